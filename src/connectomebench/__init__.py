@@ -1,0 +1,1 @@
+"""ConnectomeBench. Other programs import from `connectomebench.public`; every other module is private."""

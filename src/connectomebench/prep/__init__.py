@@ -1,0 +1,84 @@
+"""The prep stage: from a source to items and meshes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from connectomebench.errors import BadInputError
+from connectomebench.parallel import Workers
+from connectomebench.prep.recipes import Recipe, recipe_for
+from connectomebench.records import Census, Dataset, Item
+from connectomebench.sources.fib25 import write_fib25
+from connectomebench.study import DatasetSpec
+from connectomebench.terminal import Tally, say
+from connectomebench.workspace import Workspace
+
+
+def prepare(workspace: Workspace, specs: Sequence[DatasetSpec], workers: Workers, tally: Tally) -> None:
+    stale = []
+    for spec in specs:
+        _provide_files(workspace, spec)
+        recipe = recipe_for(workspace, spec)
+        if dataset := _current(recipe):
+            tally.reused += sum(census.kept for census in dataset.census.values())
+        else:
+            stale.append(recipe)
+    for recipe in stale:
+        say(f"  {recipe.spec.name}: reading")
+        recipe.check()
+    for recipe in stale:
+        workspace.save_dataset(_build(recipe, workers, tally))
+
+
+def current_dataset(workspace: Workspace, spec: DatasetSpec) -> Dataset | None:
+    """The prepared dataset, if prep would leave it as it is."""
+    if spec.files_from and not workspace.inputs(spec).exists():
+        return None
+    return _current(recipe_for(workspace, spec))
+
+
+def _current(recipe: Recipe[Any]) -> Dataset | None:
+    workspace = recipe.workspace
+    dataset = workspace.load_dataset(recipe.spec)
+    if not dataset or dataset.unavailable or dataset.inputs != recipe.inputs():
+        return None
+    return dataset if all(map(workspace.can_show, {s for item in dataset.items for s in item.scenes})) else None
+
+
+def _provide_files(workspace: Workspace, spec: DatasetSpec) -> None:
+    if spec.files_from == "fib25":
+        write_fib25(workspace.inputs(spec))
+    elif spec.files_from == "phantom" and not workspace.inputs(spec).exists():
+        from connectomebench.phantom import write_phantom
+
+        say("  generating the synthetic phantom")
+        write_phantom(workspace.inputs(spec), workspace.study.seed)
+
+
+def _build(recipe: Recipe[Any], workers: Workers, tally: Tally) -> Dataset:
+    spec, study = recipe.spec, recipe.workspace.study
+    tasks = study.tasks_of(spec)
+    items: list[Item] = []
+    census = {}
+    for subject in dict.fromkeys(task.subject for task in tasks):
+        found, census[subject] = recipe.sampling(subject).run(recipe.workspace, workers, tally)
+        items += [item for item in found if item.task in tasks]
+        say(f"  {spec.name}: {_summary(subject, census[subject])}")
+    if not items:
+        summaries = "; ".join(_summary(subject, counts) for subject, counts in census.items())
+        raise BadInputError(f"{recipe.where} gives no item for the study's tasks: {summaries}")
+    return Dataset(
+        name=spec.name,
+        species=spec.species,
+        settings=study.settings_of(spec),
+        inputs=recipe.inputs(),
+        items=tuple(items),
+        census=census,
+        notes=tuple(recipe.notes(items)),
+        stand_in=recipe.stand_in,
+    )
+
+
+def _summary(subject: str, census: Census) -> str:
+    what = "segments" if subject == "segment" else f"{subject} errors"
+    reasons = "".join(f", {count} left out ({reason})" for reason, count in census.left_out.items())
+    return f"{census.found} {what} found, {census.kept} kept{reasons}"

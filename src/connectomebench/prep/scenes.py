@@ -1,0 +1,89 @@
+"""Turns what sampling chose into scenes and items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from connectomebench.files import seeded
+from connectomebench.geometry import Box, Mesh, Point
+from connectomebench.protocol import Protocol
+from connectomebench.records import NO, YES, Item, Scene, Task
+from connectomebench.sources.segmentation import Edit, LeftOutError, Segmentation
+from connectomebench.workspace.meshes import MeshStore
+
+MAX_GAP_NM = 1000
+FRAME_MARGIN = 1.04
+TOO_FAR_APART = f"the pieces are over {MAX_GAP_NM} nm apart"
+
+
+@dataclass(frozen=True)
+class Shot:
+    """Segments to draw, blue first, and the cube to draw them in."""
+
+    segments: tuple[int, ...]
+    center_nm: Point
+    half_nm: float
+    neuron: int
+
+    @property
+    def box(self) -> Box:
+        # Whole nm, so that the last bits of a mean cannot make two machines disagree.
+        x, y, z = (float(round(value)) for value in self.center_nm)
+        return Box.around((x, y, z), self.half_nm)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """All that the work on one edit needs. It is sent to worker processes."""
+
+    source: Segmentation
+    meshes: MeshStore
+    protocol: Protocol
+    seed: int
+
+    def random(self, edit: Edit) -> np.random.Generator:
+        return np.random.default_rng(seeded(self.seed, edit.id))
+
+    def in_box(self, segment: int, box: Box) -> Mesh:
+        return self.source.mesh(segment, box).crop(box)
+
+    def items(self, subject: str, edit: Edit, shots: Sequence[Shot]) -> tuple[Item, ...]:
+        """The binary items and the choice item of an edit. The first shot is the one whose answer is yes."""
+        source, scenes = self.source, self._scenes(shots)
+
+        def item(name: str, task: str, order: Sequence[int], answer: str, neuron: int) -> Item:
+            segments = [segment for index in order for segment in shots[index].segments]
+            return Item(
+                id=f"{edit.id}/{name}",
+                task=Task(f"{subject}-{task}"),
+                scenes=tuple(scenes[index] for index in order),
+                answer=answer,
+                edit=edit.id,
+                neuron=source.name(neuron),
+                segments=tuple(map(source.name, segments)),
+                link=source.link(edit, segments, shots[order[0]].box.center_nm),
+            )
+
+        order = option_order(self.seed, edit.id, len(shots))
+        binary = zip(shots, ("yes", "no"), (YES, NO), strict=False)
+        return (
+            *(item(name, "binary", [n], answer, shot.neuron) for n, (shot, name, answer) in enumerate(binary)),
+            item("choice", "choice", order, str(order.index(0) + 1), edit.neuron),
+        )
+
+    def _scenes(self, shots: Sequence[Shot]) -> list[Scene]:
+        keys, reach_nm = [], 0.0
+        for shot in shots:
+            meshes = [self.source.mesh(segment, shot.box) for segment in shot.segments]
+            for mesh in meshes:
+                if (visible := mesh.crop(shot.box)).is_empty:
+                    raise LeftOutError("a segment has no surface in the crop")
+                reach_nm = max(reach_nm, np.abs(visible.vertices_nm - shot.box.center_nm).max())
+            keys.append(tuple(map(self.meshes.add, meshes)))
+        frame_nm = float(np.ceil(2 * reach_nm * FRAME_MARGIN)) if self.protocol.one_scale else None
+        return [Scene(key, shot.box, frame_nm, self.protocol.one_scale) for key, shot in zip(keys, shots, strict=True)]
+
+
+def option_order(seed: int, edit: str, options: int) -> list[int]:
+    return sorted(range(options), key=lambda index: seeded(seed, edit, "order", index))

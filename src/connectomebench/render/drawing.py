@@ -1,0 +1,46 @@
+"""What a worker does with a scene."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from connectomebench.geometry import Mesh
+from connectomebench.records import VIEWS, Scene
+from connectomebench.render.backend import choose_backend
+from connectomebench.render.png import encode_png
+from connectomebench.render.scale_bar import draw_scale_bar
+from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
+from connectomebench.workspace.meshes import MeshStore
+from connectomebench.workspace.pictures import PictureStore
+
+if TYPE_CHECKING:
+    from connectomebench.render.window import Window
+
+
+@cache
+def _window() -> "Window":
+    choose_backend()
+    from connectomebench.render.window import Window
+
+    return Window()
+
+
+def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool) -> list[bytes]:
+    """The three PNG files of cropped meshes that lie around the origin."""
+    window, bounds = _window(), joint_bounds(meshes)
+    window.show(meshes, white=scale_bar)
+    pngs = []
+    for view in map(CAMERAS.__getitem__, VIEWS):
+        width_nm = frame_nm or zoomed_frame_nm(bounds, view)
+        pixels = window.capture(view, width_nm)
+        if scale_bar:
+            draw_scale_bar(pixels, width_nm)
+        pngs.append(encode_png(pixels))
+    return pngs
+
+
+def draw_shard(meshes: MeshStore, pictures: PictureStore, scenes: list[Scene]) -> tuple[int, str]:
+    """Returns how many scenes were drawn, and by what."""
+    for scene in scenes:
+        pictures.add(scene, draw(meshes.in_view(scene), scene.frame_nm, scene.scale_bar))
+    return len(scenes), choose_backend()

@@ -1,0 +1,1 @@
+"""From replies to scores. docs/scoring.md states the rules."""

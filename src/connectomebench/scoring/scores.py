@@ -1,0 +1,120 @@
+"""A sheet's metrics."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from connectomebench.protocol import Protocol
+from connectomebench.records import SEGMENT_CLASSES, Item, Sheet, Status, Task
+from connectomebench.scoring.intervals import Floats, Interval, bootstrap
+from connectomebench.scoring.votes import NO_ANSWER, Ballot, Verdict, decide, read_vote
+from connectomebench.tasks.answers import allowed_answers
+
+
+@dataclass(frozen=True)
+class Score:
+    sheet: Sheet
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    metrics: dict[str, Interval] = field(default_factory=dict)
+    confusion: Floats | None = None
+    """Items by right answer (rows) and verdict (columns), both in the order of `outcomes`."""
+    statuses: Counter[Status] = field(default_factory=Counter)
+
+    @property
+    def n(self) -> int:
+        return len(self.verdicts)
+
+
+def outcomes(task: Task) -> tuple[str, ...]:
+    return (*allowed_answers(task, 2), NO_ANSWER)
+
+
+def right_answers(task: Task) -> tuple[str, ...]:
+    """Those outcomes that can be right. They come first."""
+    return outcomes(task)[: len(SEGMENT_CLASSES) if task is Task.SEGMENT_TYPE else 2]
+
+
+def headline(task: Task) -> str:
+    """The metric that the paper reports for the task."""
+    return "balanced_accuracy" if task is Task.SEGMENT_TYPE else "accuracy"
+
+
+def class_metric(metric: str, letter: str) -> str:
+    return f"{metric}_{SEGMENT_CLASSES[letter].replace(' ', '_').replace('-', '_')}"
+
+
+def score(
+    sheet: Sheet, items: Mapping[str, Item], protocol: Protocol, seed: int, unscored: Sequence[str] = ()
+) -> Score:
+    """`unscored` names segment classes to leave out of balanced accuracy."""
+    ballots = defaultdict(list)
+    for vote in sheet.votes:
+        ballots[vote.item].append(read_vote(items[vote.item], vote))
+    if not ballots:
+        return Score(sheet)
+    verdicts = {name: decide(items[name], own, protocol) for name, own in sorted(ballots.items())}
+    measure = partial(_metrics, sheet.task, unscored)
+    rows = _rows(sheet.task, list(verdicts.values()))
+    metrics = bootstrap(rows, [verdict.item.neuron for verdict in verdicts.values()], measure, seed)
+    if len(numbers := {vote.number for vote in sheet.votes}) > 1:
+        singles = []
+        for number in numbers:
+            alone = [decide(v.item, _numbered(v.ballots, number), protocol) for v in verdicts.values()]
+            sums = _rows(sheet.task, alone).sum(axis=0, keepdims=True)
+            with np.errstate(invalid="ignore"):
+                singles.append(measure(sums)[headline(sheet.task)][0])
+        metrics["single_vote_mean"] = Interval(float(np.mean(singles)))
+        metrics["single_vote_spread"] = Interval(float(np.std(singles)))
+    statuses = Counter(ballot.status for own in ballots.values() for ballot in own)
+    return Score(sheet, verdicts, metrics, _confusion(sheet.task, rows.sum(axis=0)), statuses)
+
+
+def difference(one: Sequence[Verdict], other: Sequence[Verdict], seed: int) -> Interval:
+    """The first's accuracy less the second's, from their verdicts on the same items."""
+    rows = np.array([(mine.credit - theirs.credit, 1) for mine, theirs in zip(one, other, strict=True)])
+    neurons = [verdict.item.neuron for verdict in one]
+    return bootstrap(rows, neurons, lambda sums: {"change": sums[:, 0] / sums[:, 1]}, seed)["change"]
+
+
+def _numbered(ballots: Sequence[Ballot], number: int) -> list[Ballot]:
+    return [ballot for ballot in ballots if ballot.vote.number == number]
+
+
+def _rows(task: Task, verdicts: Sequence[Verdict]) -> Floats:
+    """For each item: its entries in the confusion matrix, then its votes for the first and second place."""
+    index = {outcome: position for position, outcome in enumerate(outcomes(task))}
+    rows = np.zeros((len(verdicts), len(right_answers(task)) * len(index) + 2))
+    for row, verdict in zip(rows, verdicts, strict=True):
+        for answer, share in verdict.shares.items():
+            row[index[verdict.item.answer] * len(index) + index[answer]] = share
+        if len(verdict.item.scenes) == 2:
+            said = [ballot.said for ballot in verdict.ballots]
+            row[-2:] = said.count("1"), said.count("2")
+    return rows
+
+
+def _confusion(task: Task, sums: Floats) -> Floats:
+    return sums[..., :-2].reshape(*sums.shape[:-1], -1, len(outcomes(task)))
+
+
+def _metrics(task: Task, unscored: Sequence[str], sums: Floats) -> dict[str, Floats]:
+    confusion = _confusion(task, sums)
+    hits, present = np.diagonal(confusion, axis1=1, axis2=2), confusion.sum(axis=2)
+    total, recall = present.sum(axis=1), hits / present
+    counted = [not (task is Task.SEGMENT_TYPE and SEGMENT_CLASSES[a] in unscored) for a in right_answers(task)]
+    metrics = {"accuracy": hits.sum(axis=1) / total, "balanced_accuracy": np.nanmean(recall[:, counted], axis=1)}
+    if task.is_binary:
+        metrics["true_positive_rate"] = recall[:, 0]
+        metrics["false_positive_rate"] = confusion[:, 1, 0] / present[:, 1]
+    elif task.is_choice:
+        metrics["position_bias"] = sums[:, -2] / sums[:, -2:].sum(axis=1) - 0.5
+    else:
+        called = confusion.sum(axis=1)
+        for n, letter in enumerate(SEGMENT_CLASSES):
+            metrics[class_metric("accuracy", letter)] = 1 - (present[:, n] + called[:, n] - 2 * hits[:, n]) / total
+            metrics[class_metric("precision", letter)] = hits[:, n] / called[:, n]
+            metrics[class_metric("recall", letter)] = recall[:, n]
+    return metrics

@@ -1,0 +1,1 @@
+"""The run stage: from questions to replies."""

@@ -1,0 +1,155 @@
+"""What a solver is. docs/solvers.md shows how to write one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from connectomebench.files import digest
+from connectomebench.protocol import Protocol
+from connectomebench.records import Item, Reply, Task
+from connectomebench.study import Settings
+from connectomebench.tasks.questions import Question
+from connectomebench.tasks.subsets import folds
+from connectomebench.workspace.stores import Cache
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a run lends to a solver."""
+
+    seed: int
+    protocol: Protocol
+    cache: Cache
+    scratch: Path
+    """A folder of the solver's own, which outlasts the run."""
+    study_folder: Path
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Questions of one task that are still to be answered."""
+
+    task: Task
+    questions: int
+    requests: int
+    """One for each vote on each question."""
+    characters: int
+    """The length of a question's text."""
+
+    @property
+    def pictures(self) -> int:
+        """In one question."""
+        return 6 if self.task.is_choice else 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float = 0
+    tokens_in: float = 0
+    tokens_out: float = 0
+    dollars: float = 0
+    list_dollars: float = 0
+    """What it would cost with neither caching nor batches."""
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    key: str
+    question: Question
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    question: Question
+    answer: str
+
+
+@dataclass(frozen=True)
+class Split:
+    train: list[Item]
+    test: list[Item]
+    validation: Sequence[Item] = ()
+    vote: int = 0
+    """Tells apart models that are tested on the same items."""
+
+
+@dataclass(frozen=True)
+class Training:
+    key: str
+    """Of the solver and its examples, for naming checkpoints."""
+    examples: list[Example]
+    validation: list[Example]
+
+
+class Solver(Settings, ABC):
+    """Its fields are the keys of its [[solvers]] entry. Those that cannot change a reply are marked `exclude`."""
+
+    service: ClassVar[str] = "core"
+    """The container that it runs in."""
+    version: ClassVar[int] = 1
+    """Raise this when stored replies should no longer count."""
+    reads_prompts: ClassVar[bool] = False
+    is_random: ClassVar[bool] = False
+    """Only then is a question worth more than one vote."""
+    is_shortcut: ClassVar[bool] = False
+
+    @property
+    def identity(self) -> str:
+        # Defaults are left out, so that a new option does not orphan stored replies.
+        return digest(type(self).__qualname__, self.version, self.model_dump(exclude_defaults=True))
+
+    def obstacle(self) -> str:
+        """The one thing that keeps it from running here, and how to get it. Must be quick."""
+        return ""
+
+    def stand_in(self) -> str:
+        """How it differs from the real thing, if it does."""
+        return ""
+
+    def needs(self) -> str:
+        """What the plan should say that it takes, apart from time and money."""
+        return ""
+
+    def download_gb(self) -> float:
+        return 0
+
+    def estimate(self, workload: Workload) -> Estimate:
+        return Estimate()
+
+
+class Answerer(Solver):
+    """Answers each question by itself."""
+
+    reads_prompts: ClassVar[bool] = True
+
+    def answer(self, question: Question) -> Reply:
+        raise NotImplementedError(f"{type(self).__name__} must define answer or answer_all")
+
+    def answer_all(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
+        """Yields each request's key and reply, in any order. Each is stored before the next is asked for."""
+        for request in requests:
+            yield request.key, self.answer(request.question)
+
+    def close(self) -> None:
+        """Frees what it holds, once it has had its last question."""
+
+
+class Learner(Solver):
+    """Trains on some of a task's items and answers the others."""
+
+    train_on: str | None = None
+    """Another dataset of the study to train on, instead of folds of the one being scored."""
+
+    def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
+        parts = folds(items, FOLDS, protocol.folds_by_neuron, seed)
+        return [Split([item for part in parts if part is not test for item in part], test) for test in parts]
+
+    @abstractmethod
+    def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]: ...

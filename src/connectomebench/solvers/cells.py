@@ -1,0 +1,62 @@
+"""The cells of a study's tables: one solver, with one prompt, on one task of one dataset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from connectomebench.errors import BadInputError, suggest
+from connectomebench.records import Task
+from connectomebench.solvers.base import Solver
+from connectomebench.solvers.registry import make_solver
+from connectomebench.study import DatasetSpec, SolverSpec, Study
+from connectomebench.tasks.prompts import NULL, Prompt, Templates
+
+NO_PROMPT = "none"
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    dataset: DatasetSpec
+    task: Task
+    spec: SolverSpec
+    solver: Solver
+    prompt_name: str
+    prompt: Prompt
+
+    @property
+    def votes(self) -> int:
+        return self.spec.votes if self.solver.is_random else 1
+
+    def __str__(self) -> str:
+        prompt = "" if self.prompt_name == NO_PROMPT else f" + {self.prompt_name}"
+        return f"{self.spec.label}{prompt} on {self.dataset.name}, {self.task}"
+
+
+def study_cells(study: Study) -> list[Cell]:
+    """Every cell. Making them checks all that a study says about solvers and prompts."""
+    templates = Templates(study)
+    cells: dict[str, Cell] = {}
+    for spec in study.solvers:
+        own = list(_solver_cells(study, spec, templates))
+        if not own:
+            raise BadInputError(
+                f"{study.path}: solver '{spec.label}' has nothing to answer; check its tasks, datasets and prompts"
+            )
+        for cell in own:
+            if cells.setdefault(str(cell), cell) is not cell:
+                raise BadInputError(f"{study.path}: two solvers are both '{cell}'; give one a name of its own")
+    return list(cells.values())
+
+
+def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Iterator[Cell]:
+    solver = make_solver(study, spec)
+    for name in set(spec.prompts) - set(templates.names):
+        raise BadInputError(
+            f"{study.path}: solver '{spec.label}': the prompt '{name}' is unknown; {suggest(name, templates.names)}"
+        )
+    names = {name: name for name in spec.prompts} if solver.reads_prompts else {NO_PROMPT: NULL}
+    for dataset in study.datasets:
+        for task in study.tasks_of(dataset):
+            if task in (spec.tasks or Task) and (spec.datasets is None or dataset.name in spec.datasets):
+                for name, template in names.items():
+                    if prompt := templates.prompt(task, template):
+                        yield Cell(dataset, task, spec, solver, name, prompt)

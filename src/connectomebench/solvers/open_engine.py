@@ -1,0 +1,116 @@
+"""Runs an image-text model through transformers."""
+
+import gc
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from connectomebench.errors import UnavailableError
+from connectomebench.records import Reply, Status
+from connectomebench.solvers.base import Request
+from connectomebench.tasks.questions import Question
+
+OPENING = "<answer>"
+# What each family's image processor calls cutting a picture into tiles.
+TILING_SWITCHES = ("crop_to_patches", "do_image_splitting")
+
+
+class Engine:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        by_likelihood: bool,
+        tiling: bool,
+        max_tokens: int,
+        batch_size: int,
+        trust_remote_code: bool,
+    ) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        on_gpu = torch.cuda.is_available()
+        try:
+            self.processor = transformers.AutoProcessor.from_pretrained(
+                folder, trust_remote_code=trust_remote_code, padding_side="left"
+            )
+            self.model = transformers.AutoModelForImageTextToText.from_pretrained(
+                folder,
+                dtype=torch.bfloat16 if on_gpu else torch.float32,
+                device_map="auto" if on_gpu else None,
+                trust_remote_code=trust_remote_code,
+                use_safetensors=True,
+            ).eval()
+        except (OSError, ValueError) as error:
+            raise UnavailableError(f"transformers cannot load it: {str(error).splitlines()[0]}") from None
+        images = self.processor.image_processor
+        self.tiling = {switch: tiling for switch in TILING_SWITCHES if hasattr(images, switch)}
+        self.by_likelihood, self.max_tokens, self.batch_size = by_likelihood, max_tokens, batch_size
+
+    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
+        start = 0
+        while batch := requests[start : start + self.batch_size]:
+            try:
+                replies = self._replies([request.question for request in batch])
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise UnavailableError("one question does not fit in GPU memory: set tiling = false") from None
+                self.batch_size = len(batch) // 2
+                continue
+            yield from zip((request.key for request in batch), replies, strict=True)
+            start += len(batch)
+
+    def close(self) -> None:
+        del self.model
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    def inputs(self, questions: Sequence[Question]) -> Any:
+        opening = OPENING if self.by_likelihood else ""
+        texts = [self._chat(question) + opening for question in questions]
+        images = [[picture.rgb() for picture in question.pictures] for question in questions]
+        start = self.processor.tokenizer.bos_token
+        inputs = self.processor(
+            text=texts,
+            images=images,
+            padding=True,
+            add_special_tokens=not (start and texts[0].startswith(start)),
+            return_tensors="pt",
+            **self.tiling,
+        )
+        return inputs.to(self.model.device, dtype=self.model.dtype)
+
+    def _chat(self, question: Question) -> str:
+        content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in question.parts()]
+        chat = [{"role": "user", "content": content}]
+        return str(self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False))
+
+    def _replies(self, questions: Sequence[Question]) -> list[Reply]:
+        inputs = self.inputs(questions)
+        with torch.inference_mode():
+            output = self.model.generate(
+                **inputs,
+                do_sample=False,
+                max_new_tokens=1 if self.by_likelihood else self.max_tokens,
+                output_logits=self.by_likelihood,
+                return_dict_in_generate=True,
+            )
+        if self.by_likelihood:
+            return list(map(self._likeliest, questions, output.logits[0]))
+        return [self._written(tokens.tolist()) for tokens in output.sequences[:, inputs["input_ids"].shape[1] :]]
+
+    def _likeliest(self, question: Question, logits: Any) -> Reply:
+        """Each answer is weighed by the first token that tells it from the others, so "-1" is not the rarer for length."""
+        spelt = [self.processor.tokenizer.encode(answer, add_special_tokens=False) for answer in question.answers]
+        shared = len(os.path.commonprefix(spelt))
+        chances = logits[[tokens[shared] for tokens in spelt]].float().softmax(0)
+        return Reply.answering(question.answers[int(chances.argmax())], float(chances.max()))
+
+    def _written(self, tokens: list[int]) -> Reply:
+        ends = self.model.generation_config.eos_token_id
+        finished = set(ends if isinstance(ends, list) else [ends]) & set(tokens)
+        text = self.processor.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        return Reply(text, Status.ANSWERED if finished else Status.TRUNCATED)

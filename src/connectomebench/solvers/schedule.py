@@ -1,0 +1,60 @@
+"""Decides which solvers run here, and why the others do not."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from connectomebench.solvers.base import Estimate
+from connectomebench.solvers.jobs import Job
+from connectomebench.terminal import duration
+
+MAX_UNASKED_SECONDS = 3600
+MAX_UNASKED_DOWNLOAD_GB = 20
+
+
+@dataclass(frozen=True)
+class Permission:
+    """What the user has allowed beyond small, free work."""
+
+    named: tuple[str, ...] = ()
+    full: bool = False
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All the jobs of one solver."""
+
+    label: str
+    jobs: list[Job]
+    permission: Permission
+
+    @property
+    def estimate(self) -> Estimate:
+        return sum((job.estimate for job in self.jobs), Estimate())
+
+    @property
+    def requests(self) -> int:
+        return sum(job.workload.requests for job in self.jobs)
+
+    def obstacle(self, job: Job) -> str:
+        solver, seconds = job.cell.solver, self.estimate.seconds
+        if own := solver.obstacle():
+            return own
+        if self.permission.full or self.label in self.permission.named:
+            return ""
+        if solver.download_gb() > MAX_UNASKED_DOWNLOAD_GB:
+            return f"it downloads {solver.download_gb():.0f} GB: name it in SOLVERS, or set FULL=1"
+        if seconds > MAX_UNASKED_SECONDS:
+            return f"it takes about {duration(seconds)} here: name it in SOLVERS, or set FULL=1"
+        return ""
+
+
+def assignments(jobs: Sequence[Job], permission: Permission) -> list[Assignment]:
+    by_label = defaultdict(list)
+    for job in jobs:
+        by_label[job.cell.spec.label].append(job)
+    return [Assignment(label, own, permission) for label, own in by_label.items()]
+
+
+def obstacles(jobs: Sequence[Job], permission: Permission) -> dict[Job, str]:
+    return {job: solver.obstacle(job) for solver in assignments(jobs, permission) for job in solver.jobs}

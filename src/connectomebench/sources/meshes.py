@@ -1,0 +1,56 @@
+"""The `meshes` source: whole segments as mesh files, with a table of their types."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from connectomebench.errors import BadInputError, suggest
+from connectomebench.geometry import Mesh
+from connectomebench.sources.labels import ALL_LABELS, label_letter
+from connectomebench.sources.mesh_files import check_mesh_file, read_mesh
+from connectomebench.tables import Row, read_table
+
+
+@dataclass(frozen=True)
+class LabelledMesh:
+    id: str
+    neuron: str
+    letter: str
+    path: Path
+    nm_per_unit: float
+    row: Row
+
+    def mesh(self) -> Mesh:
+        try:
+            return read_mesh(self.path, self.nm_per_unit)
+        except BadInputError as error:
+            raise self.row.error(str(error)) from None
+
+
+def read_letter(row: Row) -> str:
+    label = row.text("label")
+    if letter := label_letter(label):
+        return letter
+    raise row.error(f"the label '{label}' is unknown; {suggest(label.lower(), ALL_LABELS.values())}")
+
+
+def mesh_path(row: Row) -> Path:
+    """The row's `file`, which starts at the table's folder."""
+    path = row.path.parent / Path(row.text("file").replace("\\", "/")).expanduser()
+    try:
+        check_mesh_file(path)
+    except BadInputError as error:
+        raise row.error(str(error)) from None
+    return path
+
+
+def labelled_meshes(table: Path, nm_per_unit: float) -> list[LabelledMesh]:
+    segments: dict[str, LabelledMesh] = {}
+    for row in read_table(table, ("segment_id", "file", "label")):
+        name = row.name("segment_id")
+        if name in segments:
+            raise row.error(f"segment {name} is in row {segments[name].row.line} too; delete one of them")
+        neuron = row.name("neuron_id") if row.cells.get("neuron_id") else name
+        segments[name] = LabelledMesh(name, neuron, read_letter(row), mesh_path(row), nm_per_unit, row)
+    if not segments:
+        raise BadInputError(f"{table}: has no rows; add one for each segment")
+    return list(segments.values())

@@ -1,0 +1,1 @@
+"""The five tasks: what is asked, and how an answer is read."""

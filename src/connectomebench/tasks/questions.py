@@ -1,0 +1,104 @@
+"""What a solver sees of an item: never its answer, ids or file names."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from connectomebench.errors import BenchError
+from connectomebench.files import digest_bytes
+from connectomebench.geometry import Mesh
+from connectomebench.records import VIEWS, Item, Scene, Task
+from connectomebench.tasks.answers import allowed_answers
+from connectomebench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    view: str
+    key: str
+    """The hash of its content."""
+    png: Callable[[], bytes] = field(repr=False, compare=False)
+
+    def rgb(self, background: str = "white") -> "Image":
+        """Pictures of the paper protocol are transparent, with black beneath: say what should show through."""
+        import PIL.Image
+
+        picture = PIL.Image.open(io.BytesIO(self.png())).convert("RGBA")
+        flat = PIL.Image.new("RGB", picture.size, background)
+        flat.paste(picture, mask=picture)
+        return flat
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """One scene."""
+
+    pictures: tuple[Picture, ...]
+    """Front, side and top."""
+    meshes: Callable[[], tuple[Mesh, ...]] = field(repr=False, compare=False)
+    """Loads what the pictures show, blue first. A dataset of finished pictures has none."""
+
+
+@dataclass(frozen=True)
+class Question:
+    task: Task
+    text: str
+    options: tuple[Option, ...]
+    """One, or for a choice as many as there are to choose from."""
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return allowed_answers(self.task, len(self.options))
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [picture for option in self.options for picture in option.pictures]
+
+    @cached_property
+    def key(self) -> str:
+        parts = (part if isinstance(part, str) else part.key for part in self.parts())
+        return digest_bytes("\0".join([self.task, *parts]).encode())
+
+    def parts(self) -> Iterator[str | Picture]:
+        """The message for a model: captioned pictures first, the text last."""
+        for number, option in enumerate(self.options, 1):
+            for picture in option.pictures:
+                caption = f"{picture.view} view:"
+                yield f"Option {number}, {caption}" if self.task.is_choice else caption.capitalize()
+                yield picture
+        yield self.text
+
+
+class Questions:
+    """Poses items as questions, looking each scene's pictures up once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._options: dict[Scene, Option | None] = {}
+
+    def pose(self, item: Item, text: str, swapped: bool = False) -> Question:
+        options = tuple(filter(None, map(self.option, item.scenes[:: -1 if swapped else 1])))
+        if len(options) < len(item.scenes):
+            raise BenchError(f"the pictures of {item.id} have not been drawn; run render")
+        return Question(item.task, sys.intern(text), options)
+
+    def option(self, scene: Scene) -> Option | None:
+        """None while its pictures are still to be drawn."""
+        if scene not in self._options:
+            store = self._workspace.pictures
+            views = zip(VIEWS, store.find(scene), strict=False)
+            pictures = tuple(Picture(view, key, partial(store.read, scene, view, key)) for view, key in views)
+            meshes = partial(self._workspace.meshes.in_view, scene)
+            self._options[scene] = Option(pictures, meshes) if pictures else None
+        return self._options[scene]
+
+
+def swap(answer: str) -> str:
+    """An answer to a choice, as it reads with the two options reversed."""
+    return {"1": "2", "2": "1"}.get(answer, answer)

@@ -1,0 +1,91 @@
+"""A study's folders. No other code knows where things lie."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from connectomebench.errors import BenchError
+from connectomebench.files import digest, sha256, write_json
+from connectomebench.records import Dataset, Scene
+from connectomebench.study import DatasetSpec, Study
+from connectomebench.workspace.meshes import MeshStore
+from connectomebench.workspace.pictures import PictureStore
+from connectomebench.workspace.stores import Cache, ReplyStore, read_record
+
+
+@dataclass(frozen=True)
+class Workspace:
+    study: Study
+    out: Path
+
+    @property
+    def work(self) -> Path:
+        return self.out / "work" / self.study.name
+
+    @property
+    def results(self) -> Path:
+        return self.out / "results" / self.study.name
+
+    @property
+    def telemetry(self) -> Path:
+        return self.out / "telemetry" / self.study.name
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.work / "cache.sqlite")
+
+    @cached_property
+    def replies(self) -> ReplyStore:
+        return ReplyStore(self.work / "replies.sqlite")
+
+    @cached_property
+    def meshes(self) -> MeshStore:
+        return MeshStore(self.work / "meshes")
+
+    @cached_property
+    def pictures(self) -> PictureStore:
+        return PictureStore(self.work / "pictures")
+
+    def scratch(self, *names: str) -> Path:
+        """A folder for what a source or solver can make again."""
+        return self.work.joinpath("scratch", *names)
+
+    def inputs(self, spec: DatasetSpec) -> Path:
+        """Where a dataset's relative paths start."""
+        if spec.files_from == "phantom":
+            return self.work / "inputs" / f"phantom-{self.study.seed}"
+        return self.work / "inputs" / spec.files_from if spec.files_from else self.study.folder
+
+    def file_hash(self, path: Path) -> str:
+        """Remembered until the file changes, since volumes are large."""
+        state = path.stat()
+        key = digest("sha256", str(path), state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+        return self.cache.remember(key, lambda: sha256(path))
+
+    def can_show(self, scene: Scene) -> bool:
+        """Whether what prep stored for the scene is all still there."""
+        return all(map(self.meshes.has, scene.meshes)) if scene.meshes else bool(self.pictures.find(scene))
+
+    def save_dataset(self, dataset: Dataset) -> None:
+        write_json(self.work / "items" / f"{dataset.name}.json", dataset)
+
+    def load_dataset(self, spec: DatasetSpec) -> Dataset | None:
+        """None unless the dataset was prepared with the study's present settings."""
+        dataset = read_record(self.work / "items" / f"{spec.name}.json", Dataset)
+        return dataset if dataset and dataset.settings == self.study.settings_of(spec) else None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps a second run out. The system lifts the lock when the process ends, however it ends."""
+        self.work.mkdir(parents=True, exist_ok=True)
+        with (self.work / "lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BenchError(
+                    f"another run is using {self.work}; wait for it, or choose another folder with OUT or --out"
+                ) from None
+            yield

@@ -1,0 +1,129 @@
+"""Stored records: files that can be made again, a disposable cache, and replies, which are never dropped."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from connectomebench.errors import BadInputError, BenchError
+from connectomebench.records import FORMAT, Reply, Status
+from connectomebench.terminal import say
+
+T = TypeVar("T")
+K = TypeVar("K")
+
+BATCH = 256
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def parse_record(text: str | bytes, kind: type[T]) -> T:
+    record: T = _adapter(kind).validate_json(text)
+    return record
+
+
+def read_record(path: Path, kind: type[T]) -> T | None:
+    """None if the file is absent or damaged, so that its stage makes it again."""
+    try:
+        record = parse_record(path.read_bytes(), kind)
+    except (FileNotFoundError, ValidationError):
+        return None
+    require_known_format(path, getattr(record, "format", FORMAT))
+    return record
+
+
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise BadInputError(f"{path}: has format {version}, from a later release; upgrade connectomebench")
+
+
+def _connect(path: Path, table: str, synchronous: str) -> sqlite3.Connection:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # No write-ahead log: it needs shared memory, which network disks and Docker Desktop's mounts lack.
+    database = sqlite3.connect(path, timeout=60, check_same_thread=False)
+    version = database.execute("PRAGMA user_version").fetchone()[0]
+    require_known_format(path, version)
+    database.execute(f"PRAGMA synchronous = {synchronous}")
+    if version == 0:
+        database.executescript(f"CREATE TABLE IF NOT EXISTS {table}; PRAGMA user_version = {FORMAT}")
+    if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+        raise sqlite3.DatabaseError("it fails SQLite's own check")
+    return database
+
+
+class Cache:
+    """JSON values by key, for what is slow to work out again. Safe to share between threads."""
+
+    TABLE = "cache (key TEXT PRIMARY KEY, value TEXT NOT NULL)"
+
+    def __init__(self, path: Path) -> None:
+        self._lock = threading.Lock()
+        try:
+            self._database = _connect(path, self.TABLE, synchronous="OFF")
+        except sqlite3.OperationalError:
+            raise  # A full or read-only disk is no damage.
+        except sqlite3.DatabaseError:
+            say(f"{path} was damaged, and is being rebuilt")
+            path.unlink()
+            self._database = _connect(path, self.TABLE, synchronous="OFF")
+
+    def get(self, key: str) -> str | None:
+        with self._lock:
+            row = self._database.execute("SELECT value FROM cache WHERE key = ?", (key,)).fetchone()
+        return row[0] if row else None
+
+    def put(self, entries: Iterable[tuple[str, str]]) -> None:
+        with self._lock, self._database:
+            self._database.executemany("REPLACE INTO cache VALUES (?, ?)", entries)
+
+    def remember(self, key: str, compute: Callable[[], T]) -> T:
+        if (text := self.get(key)) is None:
+            text = json.dumps(compute())
+            self.put([(key, text)])
+        value: T = json.loads(text)
+        return value
+
+    def remember_all(
+        self, kind: str, things: Mapping[str, K], compute: Callable[[list[K]], Iterable[T]]
+    ) -> dict[str, T]:
+        """A value for each thing, by its key. `compute` gets the things that have none yet."""
+        texts = {key: self.get(f"{kind} {key}") for key in things}
+        missing = [key for key, text in texts.items() if text is None]
+        for start in range(0, len(missing), BATCH):
+            keys = missing[start : start + BATCH]
+            fresh = dict(zip(keys, map(json.dumps, compute([things[key] for key in keys])), strict=True))
+            self.put((f"{kind} {key}", text) for key, text in fresh.items())
+            texts |= fresh
+        return {key: json.loads(text) for key, text in texts.items() if text}
+
+
+class ReplyStore:
+    """Replies by the key of their request. Each call to `put` is on disk when it returns."""
+
+    TABLE = "replies (key TEXT PRIMARY KEY, text TEXT NOT NULL, status TEXT NOT NULL, confidence REAL)"
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._database = _connect(path, self.TABLE, synchronous="NORMAL")
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError as error:
+            raise BenchError(
+                f"{path} is damaged ({error}). It holds replies that may have cost money, so it is left as it "
+                "is: restore a copy, salvage it with sqlite3's .recover, or move it away to ask everything again"
+            ) from None
+
+    def find(self, keys: Sequence[str]) -> dict[str, Reply]:
+        query = "SELECT * FROM replies WHERE key IN (SELECT value FROM json_each(?))"
+        rows = self._database.execute(query, (json.dumps(keys),))
+        return {key: Reply(text, Status(status), confidence) for key, text, status, confidence in rows}
+
+    def put(self, replies: Iterable[tuple[str, Reply]]) -> None:
+        rows = ((key, reply.text, reply.status.value, reply.confidence) for key, reply in replies)
+        with self._database:
+            self._database.executemany("REPLACE INTO replies VALUES (?, ?, ?, ?)", rows)
