@@ -1,5 +1,6 @@
 """Boxes, meshes and where two meshes meet. Lengths are nm, in x, y, z order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -68,6 +69,12 @@ class Mesh:
         used, renumbered = np.unique(np.asarray(faces, dtype=np.int32), return_inverse=True)
         vertices = np.asarray(vertices_nm).reshape(-1, 3)[used]
         return cls(vertices.astype(np.float32), renumbered.reshape(-1, 3).astype(np.int32))
+
+    @classmethod
+    def joined(cls, meshes: Sequence["Mesh"]) -> Self:
+        starts = np.cumsum([0, *(len(mesh.vertices_nm) for mesh in meshes)], dtype=np.int32)
+        faces = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]
+        return cls(np.concatenate([mesh.vertices_nm for mesh in meshes]), np.concatenate(faces))
 
     @property
     def is_empty(self) -> bool:

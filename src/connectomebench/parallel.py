@@ -28,6 +28,8 @@ class Workers:
     """A pool that starts on first use, so that a stage with nothing to do costs nothing."""
 
     count: int | None = None
+    cluster: str = ""
+    """The address of a Dask scheduler whose workers take the place of local processes."""
     _pool: Executor | None = None
 
     def __enter__(self) -> Self:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from connectomebench.files import digest_bytes
 from connectomebench.geometry import Box
@@ -17,6 +18,11 @@ PICTURE_PX = 1024
 
 YES, NO = "1", "-1"
 NEITHER = "-1"
+
+NO_PROMPT = "none"
+"""Stands for the prompt of a solver that reads none."""
+RETIRED = "retired"
+"""How an obstacle begins when the model is gone for good."""
 
 SEGMENT_CLASSES = {
     "a": "single soma",
@@ -165,3 +171,11 @@ class Sheet:
     """How the solver differs from the real thing, if it does."""
     shortcut: bool = False
     """Whether the solver only shows what can be scored without understanding shape."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The solver's kind, its votes, and each setting that shapes replies and is not at its default."""
+    dollars: float = 0
+    """About what the outstanding votes would cost."""
+
+    @property
+    def is_retired(self) -> bool:
+        return self.obstacle.startswith(RETIRED)

@@ -151,6 +151,10 @@ class Study(Settings):
     def folder(self) -> Path:
         return self.path.parent
 
+    def with_all_edits(self) -> "Study":
+        solvers = tuple(solver.model_copy(update={"max_edits": None}) for solver in self.solvers)
+        return self.model_copy(update={"solvers": solvers})
+
     def tasks_of(self, dataset: DatasetSpec) -> tuple[Task, ...]:
         return tuple(task for task in Task if task in self.tasks and task.subject in dataset.subjects)
 

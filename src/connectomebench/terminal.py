@@ -35,6 +35,10 @@ def say(text: str, style: str | None = None) -> None:
     console.print(text, style=style, soft_wrap=True)
 
 
+def complain(text: str) -> None:
+    Console(stderr=True, markup=False, highlight=False, emoji=False).print(f"Error: {text}", soft_wrap=True)
+
+
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", title_style="bold")
     for name in header:

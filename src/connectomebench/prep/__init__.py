@@ -12,6 +12,14 @@ from connectomebench.study import DatasetSpec
 from connectomebench.terminal import Tally, say
 from connectomebench.workspace import Workspace
 
+# For the plan: core-seconds to open a source, and for each edit. Downloads are guesses.
+SECONDS = {"volumes": (30, 0.04), "meshes": (0, 0.05), "published": (10, 2), "cave": (30, 10)}
+
+
+def prep_seconds(spec: DatasetSpec, edits: int, cores: int) -> float:
+    opening, each = SECONDS[spec.source]
+    return (opening + each * edits) / min(cores, 2)
+
 
 def prepare(workspace: Workspace, specs: Sequence[DatasetSpec], workers: Workers, tally: Tally) -> None:
     stale = []

@@ -10,6 +10,7 @@ from connectomebench.terminal import Tally, progress, say
 from connectomebench.workspace import Workspace
 
 SHARD_SIZE = 16
+SECONDS_PER_SCENE = 0.1
 
 
 def undrawn(workspace: Workspace, items: Iterable[Item]) -> tuple[list[Scene], int]:

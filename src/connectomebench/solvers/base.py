@@ -9,6 +9,7 @@ from typing import ClassVar
 from connectomebench.files import digest
 from connectomebench.protocol import Protocol
 from connectomebench.records import Item, Reply, Task
+from connectomebench.solvers.budget import Budget
 from connectomebench.study import Settings
 from connectomebench.tasks.questions import Question
 from connectomebench.tasks.subsets import folds
@@ -24,9 +25,10 @@ class Context:
     seed: int
     protocol: Protocol
     cache: Cache
-    scratch: Path
+    folder: Path
     """A folder of the solver's own, which outlasts the run."""
     study_folder: Path
+    budget: Budget
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Estimate:
     dollars: float = 0
     list_dollars: float = 0
     """What it would cost with neither caching nor batches."""
+    headroom: float = 0
+    """The most that one request can cost, which a budget must have to spare."""
 
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -99,6 +103,7 @@ class Solver(Settings, ABC):
     is_random: ClassVar[bool] = False
     """Only then is a question worth more than one vote."""
     is_shortcut: ClassVar[bool] = False
+    sees_both_orders: ClassVar[bool] = True
 
     @property
     def identity(self) -> str:
@@ -116,6 +121,10 @@ class Solver(Settings, ABC):
     def needs(self) -> str:
         """What the plan should say that it takes, apart from time and money."""
         return ""
+
+    def paths(self) -> list[str]:
+        """The user's files and folders that it reads, for a container to mount."""
+        return []
 
     def download_gb(self) -> float:
         return 0
@@ -136,6 +145,9 @@ class Answerer(Solver):
         """Yields each request's key and reply, in any order. Each is stored before the next is asked for."""
         for request in requests:
             yield request.key, self.answer(request.question)
+
+    def submit(self, requests: Sequence[Request], context: Context) -> None:
+        """May hand requests to a slow service, ahead of `answer_all`."""
 
     def close(self) -> None:
         """Frees what it holds, once it has had its last question."""

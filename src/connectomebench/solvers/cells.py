@@ -1,16 +1,16 @@
 """The cells of a study's tables: one solver, with one prompt, on one task of one dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from connectomebench.errors import BadInputError, suggest
-from connectomebench.records import Task
+from connectomebench.protocol import Protocol
+from connectomebench.records import NO_PROMPT, Task
 from connectomebench.solvers.base import Solver
+from connectomebench.solvers.human import ITEMS_PER_CONDITION
 from connectomebench.solvers.registry import make_solver
 from connectomebench.study import DatasetSpec, SolverSpec, Study
 from connectomebench.tasks.prompts import NULL, Prompt, Templates
-
-NO_PROMPT = "none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +26,19 @@ class Cell:
     def votes(self) -> int:
         return self.spec.votes if self.solver.is_random else 1
 
+    def both_orders(self, protocol: Protocol) -> bool:
+        return self.solver.sees_both_orders and self.task in protocol.both_orders
+
     def __str__(self) -> str:
         prompt = "" if self.prompt_name == NO_PROMPT else f" + {self.prompt_name}"
         return f"{self.spec.label}{prompt} on {self.dataset.name}, {self.task}"
 
 
-def study_cells(study: Study) -> list[Cell]:
+def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
     """Every cell. Making them checks all that a study says about solvers and prompts."""
     templates = Templates(study)
     cells: dict[str, Cell] = {}
-    for spec in study.solvers:
+    for spec in _with_raters(study.solvers, raters):
         own = list(_solver_cells(study, spec, templates))
         if not own:
             raise BadInputError(
@@ -45,6 +48,15 @@ def study_cells(study: Study) -> list[Cell]:
             if cells.setdefault(str(cell), cell) is not cell:
                 raise BadInputError(f"{study.path}: two solvers are both '{cell}'; give one a name of its own")
     return list(cells.values())
+
+
+def _with_raters(specs: Sequence[SolverSpec], raters: Sequence[str]) -> list[SolverSpec]:
+    """Each person who has rated is a solver, whether or not the study has a `human` entry."""
+    if not raters:
+        return list(specs)
+    people = [spec for spec in specs if spec.kind == "human"] or [SolverSpec(kind="human", max_items=ITEMS_PER_CONDITION)]
+    named = [spec.model_copy(update={"name": f"{spec.label} {r}", "rater": r}) for spec in people for r in raters]
+    return [*(spec for spec in specs if spec.kind != "human"), *named]
 
 
 def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Iterator[Cell]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from connectomebench.files import digest, digest_bytes
 from connectomebench.geometry import Box
-from connectomebench.records import Dataset, Item, Reply, Sheet, Status, Vote
+from connectomebench.records import RETIRED, Dataset, Item, Reply, Sheet, Status, Vote
 from connectomebench.solvers.base import Estimate, Example, Learner, Request, Training, Workload
 from connectomebench.solvers.cells import Cell
 from connectomebench.tasks.questions import Question, Questions, swap
@@ -122,15 +122,19 @@ class Job:
             todo = self.todo
             return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters)
         items = self._guessed_items() if self.is_guessed else len(self.items)
-        questions = items * (2 if cell.task in self.workspace.study.rules.both_orders else 1)
+        questions = items * (2 if cell.both_orders(self.workspace.study.rules) else 1)
         return Workload(cell.task, questions, questions * cell.votes, characters)
 
     @cached_property
     def estimate(self) -> Estimate:
         return self.cell.solver.estimate(self.workload) if self.workload.requests else Estimate()
 
+    @property
+    def stop(self) -> str:
+        """Why the last attempt ended early, if it did."""
+        return self.workspace.cache.get(self._stop_key) or ""
+
     def note_stop(self, cause: str) -> None:
-        """Keeps why the last attempt ended early, for the report."""
         self.workspace.cache.put([(self._stop_key, cause)])
 
     def sheet(self, obstacle: str) -> Sheet:
@@ -147,9 +151,10 @@ class Job:
                 keys = (trial.request.key for trial in own)
                 failed += any(key in self.replies and not self._is_answered(key) for key in keys)
                 outstanding += 1
-        why = self.missing_input
-        if outstanding:
-            why = obstacle or self.workspace.cache.get(self._stop_key) or "it has not been run"
+        why = ""
+        if outstanding or self.missing_input:
+            causes = [self.missing_input, obstacle, self.stop, "it has not been run"]
+            why = min(filter(None, causes), key=lambda cause: not cause.startswith(RETIRED))
         cell, solver = self.cell, self.cell.solver
         return Sheet(
             dataset=cell.dataset.name,
@@ -162,6 +167,8 @@ class Job:
             obstacle=why,
             stand_in=solver.stand_in(),
             shortcut=solver.is_shortcut,
+            settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),
+            dollars=self.estimate.dollars + self.estimate.headroom,
         )
 
     @property
@@ -185,7 +192,7 @@ class Job:
         """The item's questions, by whether its options are swapped. Folds share them."""
         if id(item) not in self._questions:
             text = self.cell.prompt.text(self.cell.dataset.species, item.scenes[0].box)
-            both = self.cell.task in self.workspace.study.rules.both_orders and len(item.scenes) == 2
+            both = self.cell.both_orders(self.workspace.study.rules) and len(item.scenes) == 2
             orders = (False, True) if both else (False,)
             self._questions[id(item)] = {swapped: self.questions.pose(item, text, swapped) for swapped in orders}
         return self._questions[id(item)]

@@ -1,11 +1,13 @@
 """Asks each solver what it has not answered yet."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from connectomebench.errors import UnavailableError
-from connectomebench.files import digest
 from connectomebench.records import Reply, Status
 from connectomebench.solvers.base import Answerer, Context, Learner
+from connectomebench.solvers.budget import Budget
 from connectomebench.solvers.jobs import Job, Round
 from connectomebench.solvers.schedule import Permission, obstacles
 from connectomebench.terminal import Tally, progress, say
@@ -15,56 +17,101 @@ def run_jobs(jobs: Sequence[Job], permission: Permission, tally: Tally) -> None:
     """A solver that cannot go on is left with a note of the cause; the others carry on."""
     blocked = obstacles(jobs, permission)
     tally.reused += sum(job.reused for job in jobs)
-    queue = [job for job in jobs if job.todo and not blocked[job]]
     for label, cause in dict.fromkeys((job.cell.spec.label, blocked[job]) for job in jobs if job.todo):
         if cause:
             say(f"  {label} is skipped: {cause}")
-    while queue:
-        job = queue.pop(0)
-        solver = job.cell.solver
+    queue = sorted((job for job in jobs if job.todo and not blocked[job]), key=lambda job: job.estimate.dollars)
+    budget = Budget(permission.budget_usd or 0, jobs[0].workspace.ledger)
+    is_paid = any(job.estimate.dollars for job in queue)
+    if is_paid and (carried := budget.spent + budget.held):
+        say(f"  ${carried:.2f} that an interrupted run spent or had in flight counts against the budget")
+    _Run(queue, budget, tally).finish()
+    if is_paid:
+        say(f"  spent ${budget.spent:.2f} of ${budget.cap:.2f}")
+        budget.close()
+
+
+@dataclass
+class _Run:
+    queue: list[Job]
+    budget: Budget
+    tally: Tally
+    _stops: dict[str, str] = field(default_factory=dict)
+    _dearer: dict[str, float] = field(default_factory=dict)
+    """By how much each solver's last cell overran its estimate."""
+
+    def finish(self) -> None:
+        self._submit_ahead()
+        for position, job in enumerate(self.queue, 1):
+            solver = job.cell.solver
+            job.refresh()  # An earlier cell may have asked the very same questions.
+            job.note_stop(self._stops.get(job.cell.spec.label) or self._shortfall(job))
+            if not job.stop:
+                with self._noting_stops(job):
+                    self._ask(job)
+            if isinstance(solver, Answerer) and all(j.cell.solver is not solver for j in self.queue[position:]):
+                solver.close()
+        if short := sum(job.stop.startswith("the budget") for job in self.queue):
+            say(f"  the budget does not cover {short} more cells")
+
+    def _submit_ahead(self) -> None:
+        """Batches take hours, so all that the budget should cover wait side by side."""
+        planned = self.budget.spent
+        for job in self.queue:
+            planned += job.estimate.dollars
+            solver = job.cell.solver
+            affordable = not job.estimate.dollars or planned <= self.budget.cap
+            if affordable and isinstance(solver, Answerer) and job.cell.spec.label not in self._stops:
+                with self._noting_stops(job):
+                    solver.submit(job.todo, self._context(job))
+
+    def _shortfall(self, job: Job) -> str:
+        """A cell is begun only if it should finish."""
+        dollars, left = job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1), self.budget.cap - self.budget.spent
+        if not dollars or dollars + job.estimate.headroom <= left:
+            return ""
+        return f"the budget had ${left:.2f} left, and it needs about ${dollars + job.estimate.headroom:.2f}: raise BUDGET_USD"
+
+    @contextmanager
+    def _noting_stops(self, job: Job) -> Iterator[None]:
         try:
-            _run(job, tally)
+            yield
         except UnavailableError as error:
             say(f"  {job.cell.spec.label} has stopped: {error}")
-            for stopped in [job, *(later for later in queue if later.cell.solver is solver)]:
-                stopped.note_stop(str(error))
-            queue = [later for later in queue if later.cell.solver is not solver]
-        if isinstance(solver, Answerer) and not any(later.cell.solver is solver for later in queue):
-            solver.close()
+            self._stops[job.cell.spec.label] = str(error)
+            job.note_stop(str(error))
 
+    def _ask(self, job: Job) -> None:
+        expected, spent = job.estimate.dollars, self.budget.spent
+        with progress(str(job.cell), len(job.todo)) as advance:
+            for round_ in job.rounds:
+                for replies in self._answer(job, round_):
+                    job.workspace.replies.put(replies)
+                    job.replies.update(replies)
+                    failures = [reply for _, reply in replies if reply.status is Status.FAILED]
+                    if failures:
+                        job.note_stop(f"requests failed ({failures[-1].text}): run it again")
+                    self.tally.failed += len(failures)
+                    self.tally.done += len(replies) - len(failures)
+                    advance(len(replies))
+        if expected:
+            self._dearer[job.cell.spec.label] = max(1, (self.budget.spent - spent) / expected)
 
-def _run(job: Job, tally: Tally) -> None:
-    store = job.workspace.replies
-    job.refresh()  # An earlier cell may have asked the very same questions.
-    job.note_stop("")
-    with progress(str(job.cell), len(job.todo)) as advance:
-        for round_ in job.rounds:
-            for replies in _answer(job, round_):
-                store.put(replies)
-                job.replies.update(replies)
-                failures = [reply for _, reply in replies if reply.status is Status.FAILED]
-                if failures:
-                    job.note_stop(f"requests failed ({failures[-1].text}): run it again")
-                tally.failed += len(failures)
-                tally.done += len(replies) - len(failures)
-                advance(len(replies))
-
-
-def _answer(job: Job, round_: Round) -> Iterator[list[tuple[str, Reply]]]:
-    solver, requests = job.cell.solver, job.unanswered(round_.trials)
-    if not requests:
-        return
-    if isinstance(solver, Answerer):
-        yield from ([keyed] for keyed in solver.answer_all(requests, _context(job)))
-    elif isinstance(solver, Learner) and round_.training:
-        if len({example.answer for example in round_.training.examples}) < 2:
-            job.note_stop("too few items to train on: a fold needs two different answers from other neurons")
+    def _answer(self, job: Job, round_: Round) -> Iterator[list[tuple[str, Reply]]]:
+        solver, requests = job.cell.solver, job.unanswered(round_.trials)
+        if not requests:
             return
-        replies = solver.predict(round_.training, [request.question for request in requests], _context(job))
-        yield list(zip((request.key for request in requests), replies, strict=True))
+        if isinstance(solver, Answerer):
+            yield from ([keyed] for keyed in solver.answer_all(requests, self._context(job)))
+        elif isinstance(solver, Learner) and round_.training:
+            if len({example.answer for example in round_.training.examples}) < 2:
+                job.note_stop("too few items to train on: a fold needs two different answers from other neurons")
+                return
+            questions = [request.question for request in requests]
+            replies = solver.predict(round_.training, questions, self._context(job))
+            yield list(zip((request.key for request in requests), replies, strict=True))
 
-
-def _context(job: Job) -> Context:
-    workspace, study = job.workspace, job.workspace.study
-    scratch = workspace.scratch("solvers", f"{job.cell.spec.kind}-{digest(job.cell.solver.identity)[:8]}")
-    return Context(study.seed, study.rules, workspace.cache, scratch, study.folder)
+    def _context(self, job: Job) -> Context:
+        workspace, study = job.workspace, job.workspace.study
+        folder = workspace.solver_folder(f"{job.cell.spec.kind}-{job.cell.solver.identity[:8]}")
+        return Context(study.seed, study.rules, workspace.cache, folder, study.folder, self.budget)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from connectomebench.solvers.base import Estimate
 from connectomebench.solvers.jobs import Job
@@ -18,6 +19,7 @@ class Permission:
 
     named: tuple[str, ...] = ()
     full: bool = False
+    budget_usd: float | None = None
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Assignment:
     jobs: list[Job]
     permission: Permission
 
-    @property
+    @cached_property
     def estimate(self) -> Estimate:
         return sum((job.estimate for job in self.jobs), Estimate())
 
@@ -40,7 +42,9 @@ class Assignment:
         solver, seconds = job.cell.solver, self.estimate.seconds
         if own := solver.obstacle():
             return own
-        if self.permission.full or self.label in self.permission.named:
+        if job.estimate.dollars:  # A budget is permission enough, however long it takes.
+            return "" if self.permission.budget_usd else "it costs money: set BUDGET_USD"
+        if self.permission.full or self.label.lower() in self.permission.named:
             return ""
         if solver.download_gb() > MAX_UNASKED_DOWNLOAD_GB:
             return f"it downloads {solver.download_gb():.0f} GB: name it in SOLVERS, or set FULL=1"

@@ -3,17 +3,29 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from connectomebench.errors import BenchError
 from connectomebench.files import digest, sha256, write_json
-from connectomebench.records import Dataset, Scene
+from connectomebench.records import FORMAT, SEGMENT_CLASSES, Dataset, Scene
 from connectomebench.study import DatasetSpec, Study
 from connectomebench.workspace.meshes import MeshStore
 from connectomebench.workspace.pictures import PictureStore
+from connectomebench.workspace.results import SUFFIX
 from connectomebench.workspace.stores import Cache, ReplyStore, read_record
+
+PEOPLE = "people.json"
+
+
+@dataclass
+class People:
+    """Who has rated, and the labels given to unlabelled segments. Ratings themselves are replies."""
+
+    raters: list[str] = field(default_factory=list)
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    format: int = FORMAT
 
 
 @dataclass(frozen=True)
@@ -49,8 +61,23 @@ class Workspace:
     def pictures(self) -> PictureStore:
         return PictureStore(self.work / "pictures")
 
+    @property
+    def export(self) -> Path:
+        return self.results / f"replies{SUFFIX}"
+
+    @property
+    def ledger(self) -> Path:
+        return self.work / "budget.json"
+
+    @property
+    def stage_notes(self) -> Path:
+        return self.work / "stages"
+
+    def solver_folder(self, name: str) -> Path:
+        return self.work / "solvers" / name
+
     def scratch(self, *names: str) -> Path:
-        """A folder for what a source or solver can make again."""
+        """A folder for what a stage can make again."""
         return self.work.joinpath("scratch", *names)
 
     def inputs(self, spec: DatasetSpec) -> Path:
@@ -76,6 +103,40 @@ class Workspace:
         """None unless the dataset was prepared with the study's present settings."""
         dataset = read_record(self.work / "items" / f"{spec.name}.json", Dataset)
         return dataset if dataset and dataset.settings == self.study.settings_of(spec) else None
+
+    def load_labelled(self, spec: DatasetSpec) -> Dataset | None:
+        """The dataset, with the labels that its unlabelled segments were given on the rating page."""
+        dataset, labels = self.load_dataset(spec), self.labels(spec.name)
+        if not dataset or not labels:
+            return dataset
+        usable = {segment: letter for segment, letter in labels.items() if letter in SEGMENT_CLASSES}
+        items = (item if item.answer else replace(item, answer=usable.get(item.segments[0], "")) for item in dataset.items)
+        return replace(dataset, items=tuple(items))
+
+    def labels(self, dataset: str) -> dict[str, str]:
+        """A letter for each segment id."""
+        return self._people().labels.get(dataset, {})
+
+    def set_label(self, dataset: str, segment: str, letter: str | None) -> None:
+        people = self._people()
+        labels = people.labels.setdefault(dataset, {})
+        labels.pop(segment, None)
+        labels |= {segment: letter} if letter else {}
+        write_json(self.work / PEOPLE, people, indent=1)
+
+    def raters(self) -> list[str]:
+        return self._people().raters
+
+    def add_rater(self, name: str) -> None:
+        if name not in (people := self._people()).raters:
+            people.raters.append(name)
+            write_json(self.work / PEOPLE, people, indent=1)
+
+    def _people(self) -> People:
+        people = read_record(self.work / PEOPLE, People)
+        if people is None and (self.work / PEOPLE).exists():
+            raise BenchError(f"{self.work / PEOPLE} is damaged. It holds people's labels, so mend or restore it")
+        return people or People()
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -123,6 +123,10 @@ class ReplyStore:
         rows = self._database.execute(query, (json.dumps(keys),))
         return {key: Reply(text, Status(status), confidence) for key, text, status, confidence in rows}
 
+    def remove(self, key: str) -> None:
+        with self._database:
+            self._database.execute("DELETE FROM replies WHERE key = ?", (key,))
+
     def put(self, replies: Iterable[tuple[str, Reply]]) -> None:
         rows = ((key, reply.text, reply.status.value, reply.confidence) for key, reply in replies)
         with self._database:

@@ -1,0 +1,124 @@
+"""The order of the stages, and what each is handed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from connectomebench.errors import BenchError
+from connectomebench.parallel import Workers
+from connectomebench.pipeline.manifest import note_stage, write_manifest
+from connectomebench.pipeline.selection import Selection
+from connectomebench.prep import prepare
+from connectomebench.records import Dataset, Item
+from connectomebench.render import render
+from connectomebench.solvers.cells import Cell, study_cells
+from connectomebench.solvers.jobs import Job
+from connectomebench.solvers.run import run_jobs
+from connectomebench.solvers.schedule import Permission, obstacles
+from connectomebench.study import DatasetSpec, Study
+from connectomebench.tasks.questions import Questions
+from connectomebench.telemetry.watch import watching
+from connectomebench.terminal import Tally, say
+from connectomebench.workspace import Workspace
+from connectomebench.workspace.results import Results
+
+STAGE_OF_SERVICE = {
+    "core": "baseline-cpu",
+    "resnet": "baseline-resnet",
+    "open": "eval-open",
+    "vllm": "eval-vllm",
+    "api": "eval-api",
+}
+
+
+@dataclass
+class Pipeline:
+    workspace: Workspace
+    selection: Selection = field(default_factory=Selection)
+    permission: Permission = field(default_factory=Permission)
+    workers: Workers = field(default_factory=Workers)
+
+    def __post_init__(self) -> None:
+        self.selection.check(self.study, self.cells)
+
+    @property
+    def study(self) -> Study:
+        return self.workspace.study
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return study_cells(self.study, self.workspace.raters())
+
+    @property
+    def specs(self) -> list[DatasetSpec]:
+        return self.selection.needed_datasets(self.study, self.cells)
+
+    def datasets(self) -> dict[str, Dataset]:
+        """Those that have been prepared."""
+        loaded = map(self.workspace.load_labelled, self.study.datasets)
+        return {dataset.name: dataset for dataset in loaded if dataset}
+
+    def items(self, datasets: dict[str, Dataset]) -> list[Item]:
+        chosen = (datasets[spec.name] for spec in self.specs if spec.name in datasets)
+        return [item for dataset in chosen for item in dataset.items if self.selection.has_task(item.task)]
+
+    def jobs(self, datasets: dict[str, Dataset], cells: Sequence[Cell] | None = None) -> list[Job]:
+        """One for each of these cells, by default the selected ones."""
+        questions = Questions(self.workspace)
+        chosen = filter(self.selection.has_cell, self.cells) if cells is None else cells
+        return [Job(cell, self.workspace, datasets, questions) for cell in chosen]
+
+    def prep(self) -> None:
+        with self.stage("prep") as tally, self.workers:
+            prepare(self.workspace, self.specs, self.workers, tally)
+
+    def render(self) -> None:
+        with self.stage("render") as tally, self.workers:
+            render(self.workspace, self.items(self._prepared()), self.workers, tally)
+
+    def run(self, services: Sequence[str] = ()) -> None:
+        """Asks the solvers of these services, by default of all."""
+        for service in services or STAGE_OF_SERVICE:
+            cells = [c for c in self.cells if self.selection.has_cell(c) and c.solver.service == service]
+            if cells:
+                with self.stage(STAGE_OF_SERVICE[service]) as tally:
+                    run_jobs(self.jobs(self._prepared(), cells), self.permission, tally)
+
+    def results(self) -> Results:
+        """Of the whole study, so that running one cell never blanks the others."""
+        datasets = self.datasets()
+        blocked = obstacles(self.jobs(datasets, self.cells), self.permission)
+        sheets = []
+        while blocked:  # Each job is let go once its sheet is made, since its questions take much memory.
+            job, obstacle = blocked.popitem()
+            sheets.append(job.sheet(obstacle))
+        return Results(self.study, tuple(datasets.values()), tuple(reversed(sheets)))
+
+    def report(self, require_all: bool = False) -> None:
+        from connectomebench.report import write_report
+
+        with self.stage("report") as tally:
+            results = self.results()
+            selected = [self.selection.has_cell(cell) for cell in self.cells]
+            sheets = [sheet for sheet, chosen in zip(results.sheets, selected, strict=True) if chosen]
+            write_report(self.workspace, results, write_manifest(self.workspace, results.datasets), tally)
+        say(f"Report: {self.workspace.results / 'report.html'}", "bold")
+        if require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
+            raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[Tally]:
+        with self.workspace.locked(), watching(self.workspace.telemetry, name) as tally:
+            say(f"{self.study.name}: {name}", "bold")
+            yield tally
+            if tally.done:
+                note_stage(self.workspace, name)
+            if name != "report":
+                say(f"  {tally}")
+
+    def _prepared(self) -> dict[str, Dataset]:
+        datasets = self.datasets()
+        for name in {spec.name for spec in self.specs} - set(datasets):
+            raise BenchError(f"the dataset {name} has not been prepared with these settings; run prep")
+        return datasets

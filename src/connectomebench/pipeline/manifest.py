@@ -1,0 +1,54 @@
+"""The manifest: which study, code, machine and inputs made a set of results."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+from typing import Any
+
+import connectomebench
+from connectomebench import machine
+from connectomebench.files import write_json
+from connectomebench.records import FORMAT, Dataset
+from connectomebench.workspace import Workspace
+
+# Workers and solvers load these out of this process's sight.
+ALWAYS_NOTED = ("numpy", "scipy", "vtkmodules")
+
+
+def commit() -> str:
+    """Of the checkout that this code runs from. A container is told, and an installed wheel has none."""
+    checkout = Path(connectomebench.__file__).parents[2]
+    if "CONNECTOMEBENCH_COMMIT" in os.environ or not (checkout / ".git").exists():
+        return os.environ.get("CONNECTOMEBENCH_COMMIT", "")
+    command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+    except FileNotFoundError:
+        return ""
+
+
+def note_stage(workspace: Workspace, stage: str) -> None:
+    """Each stage notes its own surroundings, since each may have run in another container."""
+    owners = packages_distributions()
+    used = {name for module in {*sys.modules, *ALWAYS_NOTED} & set(owners) for name in owners[module]}
+    note = {"commit": commit(), "hardware": machine.describe(), "versions": {n: version(n) for n in sorted(used)}}
+    write_json(workspace.stage_notes / f"{stage}.json", note)
+
+
+def write_manifest(workspace: Workspace, datasets: Sequence[Dataset]) -> dict[str, Any]:
+    notes = sorted(path for path in workspace.stage_notes.glob("[!.]*.json") if path.stem != "report")
+    manifest = {
+        "format": FORMAT,
+        "version": version("connectomebench"),
+        "commit": commit(),
+        "hardware": machine.describe(),
+        "study": workspace.study.model_dump(mode="json"),
+        "inputs": {dataset.name: dataset.inputs for dataset in datasets},
+        "stages": {path.stem: json.loads(path.read_bytes()) for path in notes},
+    }
+    write_json(workspace.results / "manifest.json", manifest, indent=2)
+    return manifest

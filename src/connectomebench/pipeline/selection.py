@@ -1,0 +1,59 @@
+"""Which part of a study one command works on."""
+
+from dataclasses import dataclass
+
+from connectomebench.errors import BadInputError, suggest
+from connectomebench.records import Task
+from connectomebench.solvers.base import Learner
+from connectomebench.solvers.cells import Cell
+from connectomebench.study import DatasetSpec, Study
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Names in lower case. Where there are none, everything is selected."""
+
+    solvers: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+    prompts: tuple[str, ...] = ()
+
+    def check(self, study: Study, cells: list[Cell]) -> None:
+        known = {
+            "solver": (self.solvers, [name for cell in cells for name in _solver_names(cell)]),
+            "task": (self.tasks, list(study.tasks)),
+            "dataset": (self.datasets, [dataset.name.lower() for dataset in study.datasets]),
+            "prompt": (self.prompts, [cell.prompt_name for cell in cells]),
+        }
+        for what, (chosen, names) in known.items():
+            for name in set(chosen) - set(names):
+                raise BadInputError(f"{study.path}: has no {what} '{name}'; {suggest(name, dict.fromkeys(names))}")
+        if (self.solvers or self.prompts) and not any(map(self.has_cell, cells)):
+            raise BadInputError(f"{study.path}: no solver has all that was selected; select less")
+
+    def has_task(self, task: Task) -> bool:
+        return not self.tasks or task in self.tasks
+
+    def has_dataset(self, spec: DatasetSpec) -> bool:
+        return not self.datasets or spec.name.lower() in self.datasets
+
+    def has_cell(self, cell: Cell) -> bool:
+        return (
+            self.has_task(cell.task)
+            and self.has_dataset(cell.dataset)
+            and (not self.prompts or cell.prompt_name in self.prompts)
+            and (not self.solvers or bool(set(self.solvers) & set(_solver_names(cell))))
+        )
+
+    def needed_datasets(self, study: Study, cells: list[Cell]) -> list[DatasetSpec]:
+        """Those selected, and those that a selected solver trains on."""
+        teachers = {c.solver.train_on for c in cells if isinstance(c.solver, Learner) and self.has_cell(c)}
+        return [
+            spec
+            for spec in study.datasets
+            if spec.name in teachers or (self.has_dataset(spec) and any(map(self.has_task, study.tasks_of(spec))))
+        ]
+
+
+def _solver_names(cell: Cell) -> tuple[str, str]:
+    return cell.spec.label.lower(), cell.spec.kind
