@@ -5,6 +5,7 @@ from pathlib import Path
 from threading import Thread
 
 from connectomebench.errors import UnavailableError
+from connectomebench.terminal import console
 
 PATIENCE_S = 10
 # No pickles: weights come as safetensors or not at all.
@@ -42,11 +43,14 @@ def repository_revision(repository: str, kind: str, revision: str | None = None)
 def model_folder(model: str, revision: str | None = None, with_code: bool = False) -> Path:
     """A local folder as it is, or a model's files from the cache, fetched first if Hugging Face answers."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if Path(model).is_absolute():
         if not Path(model).is_dir():
             raise UnavailableError(f"the model folder {model} does not exist")
         return Path(model)
+    if not console.is_terminal:
+        disable_progress_bars()
     patterns = MODEL_FILES + ["*.py"] * with_code
     try:
         repository_revision(model, "model", revision)

@@ -179,3 +179,32 @@ class Sheet:
     @property
     def is_retired(self) -> bool:
         return self.obstacle.startswith(RETIRED)
+
+
+@dataclass(frozen=True)
+class Detection:
+    """What a tool that suggests cut points made of one merge error."""
+
+    event: str
+    segment: str
+    status: str
+    """The word ok, or how the tool failed. A failure is never a miss."""
+    detail: str = ""
+    seconds: float = 0
+    suggestions: int | None = None
+    least_nm: float | None = None
+    """From the event to the nearest suggestion."""
+    random_nm: tuple[float, ...] = ()
+    """The same, from random points on the segment's surface."""
+    had_named_product: bool | None = None
+    """Whether the run made the product that the paper's adapter read."""
+
+
+@dataclass(frozen=True)
+class Detections:
+    cohort: str
+    is_papers_cohort: bool
+    events: tuple[Detection, ...]
+    settings: dict[str, Any]
+    stand_in: str = ""
+    format: int = FORMAT

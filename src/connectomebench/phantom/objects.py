@@ -15,7 +15,7 @@ AXON = Habit(step=900, wander=0.25, fork_rate=0.015, bouton_rate=0.03, taper=0.7
 SCRAP = Habit(step=90, wander=0.3, fork_rate=0.1, bouton_rate=0.25, spine_rate=0.3, max_depth=1)
 GLIA = Habit(step=500, wander=0.6, fork_rate=0.22, bouton_rate=0.15, taper=0.3)
 VESSEL = Habit(step=900, wander=0.25, fork_rate=0.012, taper=0.9, max_depth=1)
-SIDES = 7
+SIDES = 8  # Even, so that a ring is the same whichever sign LAPACK gives its axis.
 ORIGIN = np.zeros(3)
 
 

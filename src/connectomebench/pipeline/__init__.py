@@ -10,7 +10,7 @@ from connectomebench.parallel import Workers
 from connectomebench.pipeline.manifest import note_stage, write_manifest
 from connectomebench.pipeline.selection import Selection
 from connectomebench.prep import prepare
-from connectomebench.records import Dataset, Item
+from connectomebench.records import Dataset, Detections, Item
 from connectomebench.render import render
 from connectomebench.solvers.cells import Cell, study_cells
 from connectomebench.solvers.jobs import Job
@@ -22,6 +22,7 @@ from connectomebench.telemetry.watch import watching
 from connectomebench.terminal import Tally, say
 from connectomebench.workspace import Workspace
 from connectomebench.workspace.results import Results
+from connectomebench.workspace.stores import read_record
 
 STAGE_OF_SERVICE = {
     "core": "baseline-cpu",
@@ -93,7 +94,8 @@ class Pipeline:
         while blocked:  # Each job is let go once its sheet is made, since its questions take much memory.
             job, obstacle = blocked.popitem()
             sheets.append(job.sheet(obstacle))
-        return Results(self.study, tuple(datasets.values()), tuple(reversed(sheets)))
+        detections = read_record(self.workspace.detections, Detections)
+        return Results(self.study, tuple(datasets.values()), tuple(reversed(sheets)), detections)
 
     def report(self, require_all: bool = False) -> None:
         from connectomebench.report import write_report

@@ -4,12 +4,14 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 RESAMPLES = 1000
 AT_ONCE = 50
+Z = 1.959964
 
 Floats = NDArray[np.float64]
 
@@ -22,6 +24,9 @@ class Interval:
     low: float = math.nan
     high: float = math.nan
 
+    def __str__(self) -> str:
+        return f"{self.value:.3f}" + ("" if math.isnan(self.low) else f" ({self.low:.3f}, {self.high:.3f})")
+
 
 def bootstrap(
     rows: Floats, neurons: Sequence[str], metrics: Callable[[Floats], Mapping[str, Floats]], seed: int
@@ -31,14 +36,27 @@ def bootstrap(
     count = int(group.max()) + 1
     sums = np.zeros((count, rows.shape[1]))
     np.add.at(sums, group, rows)
-    random = np.random.default_rng(seed)
-    resampled = [sums.sum(axis=0, keepdims=True)]
-    for _ in range(RESAMPLES // AT_ONCE if count > 1 else 0):
-        picks = random.integers(count, size=(AT_ONCE, count))
-        resampled.append(np.array([np.bincount(row, minlength=count) for row in picks], dtype=float) @ sums)
+    draws = _draws(count, seed)
+    resampled = [sums.sum(axis=0, keepdims=True), *(draws[n : n + AT_ONCE] @ sums for n in range(0, RESAMPLES, AT_ONCE))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # A resample may lack a class.
         return {
             name: Interval(float(values[0]), *(np.nanpercentile(values[1:], [2.5, 97.5]) if count > 1 else ()))
             for name, values in metrics(np.concatenate(resampled)).items()
         }
+
+
+def wilson(hits: int, total: int) -> Interval:
+    """Wilson (1927), which stays honest at 0 hits."""
+    if not total:
+        return Interval(math.nan)
+    middle = (hits + Z**2 / 2) / (total + Z**2)
+    half = Z * math.sqrt(hits * (total - hits) / total + Z**2 / 4) / (total + Z**2)
+    return Interval(hits / total, max(0, middle - half), min(1, middle + half))
+
+
+@lru_cache(maxsize=4)
+def _draws(count: int, seed: int) -> NDArray[np.uint8]:
+    """How often each resample draws each neuron."""
+    random = np.random.default_rng(seed)
+    return np.array([np.bincount(random.integers(count, size=count), minlength=count).astype(np.uint8) for _ in range(RESAMPLES)])

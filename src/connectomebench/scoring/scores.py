@@ -1,5 +1,7 @@
 """A sheet's metrics."""
 
+import math
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -58,15 +60,16 @@ def score(
     verdicts = {name: decide(items[name], own, protocol) for name, own in sorted(ballots.items())}
     measure = partial(_metrics, sheet.task, unscored)
     rows = _rows(sheet.task, list(verdicts.values()))
-    metrics = bootstrap(rows, [verdict.item.neuron for verdict in verdicts.values()], measure, seed)
+    neurons = [verdict.item.neuron for verdict in verdicts.values()]
+    metrics = bootstrap(rows, neurons, measure, seed)
     if len(numbers := {vote.number for vote in sheet.votes}) > 1:
-        singles = []
+        singles, pooled = [], np.zeros_like(rows)
         for number in numbers:
-            alone = [decide(v.item, _numbered(v.ballots, number), protocol) for v in verdicts.values()]
-            sums = _rows(sheet.task, alone).sum(axis=0, keepdims=True)
+            alone = _rows(sheet.task, [decide(v.item, _numbered(v.ballots, number), protocol) for v in verdicts.values()])
+            pooled += alone
             with np.errstate(invalid="ignore"):
-                singles.append(measure(sums)[headline(sheet.task)][0])
-        metrics["single_vote_mean"] = Interval(float(np.mean(singles)))
+                singles.append(measure(alone.sum(axis=0, keepdims=True))[headline(sheet.task)][0])
+        metrics["single_vote_mean"] = bootstrap(pooled, neurons, measure, seed)[headline(sheet.task)]
         metrics["single_vote_spread"] = Interval(float(np.std(singles)))
     statuses = Counter(ballot.status for own in ballots.values() for ballot in own)
     return Score(sheet, verdicts, metrics, _confusion(sheet.task, rows.sum(axis=0)), statuses)
@@ -77,6 +80,14 @@ def difference(one: Sequence[Verdict], other: Sequence[Verdict], seed: int) -> I
     rows = np.array([(mine.credit - theirs.credit, 1) for mine, theirs in zip(one, other, strict=True)])
     neurons = [verdict.item.neuron for verdict in one]
     return bootstrap(rows, neurons, lambda sums: {"change": sums[:, 0] / sums[:, 1]}, seed)["change"]
+
+
+def agreement(one: Sequence[Verdict], other: Sequence[Verdict]) -> tuple[float, float]:
+    """The share of items on which two solvers agree, and Cohen's kappa."""
+    mine, theirs = ([verdict.answer for verdict in side] for side in (one, other))
+    seen = sum(map(operator.eq, mine, theirs)) / len(mine)
+    by_chance = sum(mine.count(answer) * theirs.count(answer) for answer in set(mine)) / len(mine) ** 2
+    return seen, (seen - by_chance) / (1 - by_chance) if by_chance < 1 else math.nan
 
 
 def _numbered(ballots: Sequence[Ballot], number: int) -> list[Ballot]:

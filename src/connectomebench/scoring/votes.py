@@ -10,7 +10,7 @@ from connectomebench.records import NEITHER, NO, YES, Item, Status, Vote
 from connectomebench.tasks.answers import allowed_answers, parse_answer
 from connectomebench.tasks.questions import swap
 
-NO_ANSWER = "no answer"
+NO_ANSWER, TIE = "no answer", "tie"
 
 # Baselines give the same few texts over and over.
 _parse = lru_cache(maxsize=256)(parse_answer)
@@ -41,6 +41,10 @@ class Verdict:
     @property
     def credit(self) -> float:
         return self.shares.get(self.item.answer, 0.0)
+
+    @property
+    def answer(self) -> str:
+        return next(iter(self.shares)) if len(self.shares) == 1 else TIE
 
     @property
     def yes_share(self) -> float:

@@ -66,6 +66,10 @@ class Workspace:
         return self.results / f"replies{SUFFIX}"
 
     @property
+    def detections(self) -> Path:
+        return self.work / "neurd" / "detections.json"
+
+    @property
     def ledger(self) -> Path:
         return self.work / "budget.json"
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from connectomebench.errors import BadInputError
 from connectomebench.files import write
-from connectomebench.records import FORMAT, Dataset, Sheet
+from connectomebench.records import FORMAT, Dataset, Detections, Sheet
 from connectomebench.study import Study
 from connectomebench.workspace.stores import parse_record, require_known_format
 
@@ -23,6 +23,7 @@ class Results:
     study: Study
     datasets: tuple[Dataset, ...]
     sheets: tuple[Sheet, ...]
+    detections: Detections | None = None
     format: int = FORMAT
 
     def export(self, path: Path) -> None:

@@ -1,0 +1,56 @@
+"""The report stage: from replies to tables, figures and one page."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+from connectomebench.files import digest, digest_bytes, write_json
+from connectomebench.report.neurd import write_neurd
+from connectomebench.report.pairs import pairs, write_pairs
+from connectomebench.report.paper.comparison import compare
+from connectomebench.report.paper.export import write_comparison
+from connectomebench.report.score_tables import show_scores, write_scores
+from connectomebench.report.scored import Scored
+from connectomebench.terminal import Tally, say
+from connectomebench.workspace import Workspace
+from connectomebench.workspace.results import Results
+
+
+def write_report(workspace: Workspace, results: Results, manifest: dict[str, Any], tally: Tally) -> None:
+    scored, folder = Scored.of(results), workspace.results
+    comparison = compare(scored, workspace)
+    content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
+    key = digest(content, manifest, [cell.reason for cell in comparison])
+    if workspace.cache.get("report") == digest(key, _sizes(folder)):
+        tally.reused = len(scored.scores)
+    else:
+        from connectomebench.report.page import write_page
+
+        compared = pairs(scored)
+        write_scores(folder, scored)
+        write_pairs(folder, compared)
+        write_comparison(folder, comparison)
+        write_neurd(folder, results.detections)
+        write_page(workspace, scored, compared, comparison, manifest)
+        workspace.cache.put([("report", digest(key, _sizes(folder)))])
+        tally.done = len(scored.scores)
+    show_scores(scored, comparison)
+
+
+def report_export(path: Path, out: Path) -> None:
+    """Rebuilds the tables from an exported file, beside any results of the study itself."""
+    results = Results.read(path)
+    study = results.study.model_copy(update={"name": f"{results.study.name}-export", "path": Path(results.study.name)})
+    workspace = Workspace(study, out)
+    manifest = {"export": path.name, "study": json.loads(results.study.model_dump_json())}
+    with workspace.locked():
+        write_json(workspace.results / "manifest.json", manifest, indent=2)
+        write_report(workspace, replace(results, study=study), manifest, Tally())
+    say(f"Report: {workspace.results / 'report.html'}", "bold")
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {str(path.relative_to(folder)): path.stat().st_size for path in folder.rglob("*.*")}

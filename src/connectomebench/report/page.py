@@ -1,0 +1,83 @@
+"""report.html: one file that needs no network."""
+
+import base64
+import io
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import matplotlib
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from connectomebench.files import write
+from connectomebench.report import figures
+from connectomebench.report.gallery import cards, thumbnails
+from connectomebench.report.neurd import summary
+from connectomebench.report.pairs import Pair
+from connectomebench.report.paper.comparison import Compared
+from connectomebench.report.paper.export import paper_tables
+from connectomebench.report.scored import Scored, marked_name, row_name
+from connectomebench.scoring.scores import class_metric, headline, outcomes, right_answers
+from connectomebench.tasks.answers import answer_name
+from connectomebench.telemetry.log import Sample, StageRecord, read
+from connectomebench.terminal import duration
+from connectomebench.workspace import Workspace
+
+DPI = 110
+HELPERS = (answer_name, class_metric, duration, headline, marked_name, outcomes, right_answers, row_name)
+
+
+def write_page(
+    workspace: Workspace, scored: Scored, pairs: list[Pair], comparison: Sequence[Compared], manifest: dict[str, Any]
+) -> None:
+    stages = _main_runs(read(workspace.telemetry, StageRecord))
+    runs = {(stage.run, stage.stage) for stage in stages}
+    samples = [sample for sample in read(workspace.telemetry, Sample) if (sample.run, sample.stage) in runs]
+    detections, gallery = scored.results.detections, cards(workspace, scored)
+    for stale in (workspace.results / "figures").glob("*.png"):
+        stale.unlink()
+    with matplotlib.rc_context(figures.STYLE):
+        plots = _saved(workspace, figures.score_plots(scored))
+        neurd_plots = _saved(workspace, figures.radius_plot(detections))
+        usage_plots = _saved(workspace, figures.usage_plot(samples))
+    templates = Environment(
+        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters["fixed"] = _fixed
+    page = templates.get_template("report.html").render(
+        {helper.__name__: helper for helper in HELPERS},
+        scored=scored,
+        study=scored.study,
+        manifest=manifest,
+        tables=paper_tables(comparison),
+        pairs=pairs,
+        gallery=gallery,
+        thumbnails=thumbnails(workspace, gallery),
+        neurd=summary(detections) if detections else None,
+        stages=stages,
+        plots=plots,
+        neurd_plots=neurd_plots,
+        usage_plots=usage_plots,
+    )
+    write(workspace.results / "report.html", page)
+
+
+def _main_runs(records: Sequence[StageRecord]) -> list[StageRecord]:
+    """Of each stage, the run that did the most work, since a rerun says nothing about cost."""
+    most = {record.stage: record for record in sorted(records, key=lambda record: (record.done, record.start))}
+    return [most[stage] for stage in dict.fromkeys(record.stage for record in records)]
+
+
+def _saved(workspace: Workspace, plots: Iterable[figures.Plot]) -> list[dict[str, Any]]:
+    shown = []
+    for plot in plots:
+        png = io.BytesIO()
+        plot.figure.savefig(png, format="png", dpi=DPI)
+        write(workspace.results / "figures" / f"{plot.name}.png", png.getvalue())
+        data = base64.b64encode(png.getvalue()).decode()
+        shown.append({"name": plot.name, "caption": plot.caption, "in_paper": plot.in_paper, "data": data})
+    return shown
+
+
+def _fixed(value: float | None, places: int = 3) -> str:
+    return "" if value is None or math.isnan(value) else f"{value:.{places}f}"

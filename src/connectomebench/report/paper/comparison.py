@@ -1,0 +1,202 @@
+"""Gives each figure of the paper our value and a status. docs/reviewers.md states the rules."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+
+from connectomebench.records import NO, NO_PROMPT, SEGMENT_CLASSES, YES, Sheet
+from connectomebench.report.paper import figures
+from connectomebench.report.paper.figures import DATASETS, RECIPES, TASKS, Printed
+from connectomebench.report.scored import Scored, row_name
+from connectomebench.scoring.detections import finished, hit_rate
+from connectomebench.scoring.intervals import Interval, Z, wilson
+from connectomebench.scoring.scores import Score, headline
+from connectomebench.study import SHIPPED
+from connectomebench.workspace import Workspace
+
+NEURD_EVENTS = 14
+HARMLESS_SETTINGS = {"rater", "revision"}
+BUDGET_MARGIN = 1.5
+
+
+class Verdict(StrEnum):
+    """From the most telling to the least."""
+
+    DIFFERS = "differs"
+    REPRODUCED = "reproduced"
+    ADDED = "added"
+    PARTIAL = "partial"
+    STAND_IN = "stand-in"
+    RETIRED = "retired"
+    NOT_RUN = "not run"
+
+
+@dataclass(frozen=True)
+class Compared:
+    table: str
+    dataset: str
+    row: str
+    paper: Printed | None
+    status: Verdict = Verdict.NOT_RUN
+    reason: str = ""
+    ours: Interval | None = None
+    spread: float = math.nan
+    n: int | None = None
+    command: str = ""
+
+
+def agrees(ours: Interval, paper: Interval, spread: float = math.nan) -> bool:
+    """Whether the 95% interval of the difference holds zero (Zou and Donner 2008)."""
+    below = ours.value < paper.value
+    mine = ours.high - ours.value if below else ours.value - ours.low
+    theirs = paper.value - paper.low if below else paper.high - paper.value
+    if math.isnan(theirs):  # A spread over folds leaves out the sampling of test items, which ours estimates.
+        theirs = mine if math.isnan(spread) else max(mine, Z * spread)
+    return ours.value == paper.value or abs(ours.value - paper.value) <= math.hypot(mine, theirs)
+
+
+def compare(scored: Scored, workspace: Workspace) -> list[Compared]:
+    """Nothing, unless the study has published data."""
+    names = {DATASETS[spec.species]: spec.name for spec in scored.study.datasets if spec.source == "published"}
+    return list(_Comparison(scored, workspace, names).cells()) if names else []
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    scored: Scored
+    workspace: Workspace
+    names: dict[str, str]
+    """The study's name for each of the paper's datasets."""
+
+    def cells(self) -> Iterator[Compared]:
+        printed = figures.printed()
+        for paper in printed:
+            blank = Compared(paper.table, paper.dataset, paper.row, paper)
+            if paper.table == "H.8":
+                yield self._neurd(blank, paper)
+            elif paper.table in TASKS:
+                yield self._best(blank, paper)
+            else:
+                yield self._count(blank, paper)
+        for table, task in TASKS.items():
+            for dataset, name in self.names.items():
+                rows = [paper.row for paper in printed if (paper.table, paper.dataset) == (table, dataset)]
+                for own in self.scored.groups.get((task, name), ()):
+                    if not any(_belongs(own.sheet, row) for row in rows):
+                        yield self._score(Compared(table, dataset, row_name(own.sheet), None), own)
+
+    def _count(self, blank: Compared, paper: Printed) -> Compared:
+        name = self.names.get(paper.dataset, "")
+        dataset = self.scored.datasets.get(name)
+        if paper.table == "1":
+            task, answer = "segment-type", next(a for a, kind in SEGMENT_CLASSES.items() if kind == paper.row)
+        else:
+            task, answer = f"{paper.row.split()[0]}-binary", YES if paper.row.endswith("positive") else NO
+        if not name or task not in self.scored.study.tasks:
+            return self._absent(blank)
+        if not dataset or dataset.unavailable:
+            cause = dataset.unavailable if dataset else f"{name} has not been prepared"
+            return _not_run(blank, cause, self._command("report", DATASETS=name, TASKS=task))
+        count = sum(item.task == task and item.answer == answer for item in dataset.items)
+        cell = replace(blank, ours=Interval(count))
+        if departure := dataset.stand_in or ("the protocol is not 'paper'" * (self.scored.study.protocol != "paper")):
+            return replace(cell, status=Verdict.STAND_IN, reason=departure)
+        if paper.table == "3" and self.scored.study.max_edits:
+            return replace(cell, status=Verdict.PARTIAL, reason=f"{count} items: max_edits limits the count")
+        return _judged(cell, count == paper.figure.value, "counts must be equal")
+
+    def _best(self, blank: Compared, paper: Printed) -> Compared:
+        """Several solvers may stand for one row, as raters or ResNet's recipes do. The choice never looks at scores."""
+        group = self.scored.groups.get((TASKS[paper.table], self.names.get(paper.dataset, "")), ())
+        cells = [self._score(blank, own) for own in group if _belongs(own.sheet, paper.row)]
+        rank = {status: max(place, 1) for place, status in enumerate(Verdict)}
+        return min(cells, key=lambda cell: (rank[cell.status], -(cell.n or 0)), default=self._absent(blank))
+
+    def _score(self, blank: Compared, own: Score) -> Compared:
+        sheet, paper = own.sheet, blank.paper
+        if not own.n:
+            if sheet.is_retired:
+                return replace(blank, status=Verdict.RETIRED, reason=sheet.obstacle)
+            return _not_run(blank, sheet.obstacle, self._command_for(sheet))
+        ours, spread = own.metrics[headline(sheet.task)], math.nan
+        if sheet.settings["kind"] == "resnet" and "single_vote_mean" in own.metrics:
+            ours, spread = own.metrics["single_vote_mean"], own.metrics["single_vote_spread"].value
+        cell = replace(blank, ours=ours, spread=spread, n=own.n)
+        unfinished = f"{own.n} of {sheet.wanted} items are done: {sheet.obstacle}" * bool(sheet.obstacle)
+        if departures := list(filter(None, self._departures(sheet, paper))):
+            return replace(cell, status=Verdict.STAND_IN, reason="; ".join(filter(None, [*departures, unfinished])))
+        if unfinished:
+            return replace(cell, status=Verdict.PARTIAL, reason=unfinished, command=self._command_for(sheet))
+        if not paper:
+            return replace(cell, status=Verdict.ADDED, reason="the paper has no such row")
+        if own.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
+            return replace(cell, status=Verdict.PARTIAL, reason=f"{own.n} items are done, far fewer than the paper's")
+        return _judged(cell, agrees(ours, paper.figure, paper.spread), "allowing for the sampling error of both")
+
+    def _departures(self, sheet: Sheet, paper: Printed | None) -> Iterator[str]:
+        study = self.scored.study
+        yield self.scored.data_mark(sheet.dataset)
+        yield sheet.stand_in
+        if paper:
+            expected = figures.recipe(paper.row.partition("+")[0], sheet.task)
+            keys = sorted({*expected, *sheet.settings} - HARMLESS_SETTINGS)
+            if changed := [key for key in keys if expected.get(key) != sheet.settings.get(key)]:
+                yield f"not the paper's {', '.join(changed)}"
+            yield "the protocol is not 'paper'" * (study.protocol != "paper")
+            yield "the study has templates of its own" * bool(study.templates and sheet.prompt != NO_PROMPT)
+            unscored = next(spec.unscored_classes for spec in study.datasets if spec.name == sheet.dataset)
+            if paper.table == "2" and unscored != (("non-neuronal",) if paper.dataset == "MICrONS" else ()):
+                yield "not the paper's unscored_classes"
+
+    def _neurd(self, blank: Compared, paper: Printed) -> Compared:
+        detections = self.scored.results.detections
+        if not detections or not (done := finished(detections.events)):
+            cause = f"NEURD finished no event ({detections.events[0].status})" if detections else "NEURD has not been run"
+            return _not_run(blank, cause, self._command("baseline-neurd"))
+        counts = {
+            "events": len(done),
+            "segments": len({event.segment for event in done}),
+            "events with a suggestion": sum(bool(event.suggestions) for event in done),
+        }
+        cell = replace(blank, ours=Interval(counts[paper.row]) if paper.row in counts else hit_rate(done), n=len(done))
+        if departure := detections.stand_in or "not the paper's cohort" * (not detections.is_papers_cohort):
+            return replace(cell, status=Verdict.STAND_IN, reason=departure)
+        if len(done) < len(detections.events):
+            return replace(cell, status=Verdict.PARTIAL, reason=f"{len(done)} of {len(detections.events)} events are done")
+        if paper.row in counts:
+            return _judged(cell, counts[paper.row] == paper.figure.value, "counts must be equal; the cohort is inferred")
+        return _judged(cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), "by both Wilson intervals; the cohort is inferred")
+
+    def _absent(self, blank: Compared) -> Compared:
+        return _not_run(blank, "this study leaves the cell out", "make reproduce STUDY=paper")
+
+    def _command_for(self, sheet: Sheet) -> str:
+        cell = {"TASKS": sheet.task, "DATASETS": sheet.dataset}
+        if sheet.settings["kind"] == "human":
+            return self._command("rate", **cell)
+        cell |= {"PROMPTS": sheet.prompt} if sheet.prompt != NO_PROMPT else {}
+        cell |= {"BUDGET_USD": str(math.ceil(sheet.dollars * BUDGET_MARGIN))} if sheet.dollars else {}
+        return self._command("reproduce", SOLVERS=sheet.solver, **cell)
+
+    def _command(self, target: str, **variables: str) -> str:
+        path, out = self.scored.study.path, self.workspace.out
+        place = {"STUDY": path.stem if path.parent == SHIPPED else str(path)} | ({} if out == Path.cwd() else {"OUT": str(out)})
+        return shlex.join(["make", target, *(f"{name}={value}" for name, value in (place | variables).items())])
+
+
+def _belongs(sheet: Sheet, row: str) -> bool:
+    solver, _, prompt = row.partition("+")
+    key = "model" if "model" in RECIPES[solver] else "kind"
+    prompts = [prompt.lower()] if prompt else [NO_PROMPT, "description"]
+    return sheet.settings.get(key) == RECIPES[solver][key] and sheet.prompt in prompts
+
+
+def _not_run(blank: Compared, cause: str, command: str) -> Compared:
+    return replace(blank, reason=cause, command=command)
+
+
+def _judged(cell: Compared, same: bool, rule: str) -> Compared:
+    return replace(cell, status=Verdict.REPRODUCED if same else Verdict.DIFFERS, reason=rule)

@@ -1,0 +1,67 @@
+"""What the paper printed, and how it ran each row."""
+
+import csv
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from connectomebench.records import Task
+from connectomebench.scoring.intervals import Interval
+
+DATASETS = {"fly": "FlyWire", "mouse": "MICrONS"}
+TITLES = {
+    "1": "Segments of each type",
+    "2": "Segment type, balanced accuracy",
+    "3": "Examples of split and merge errors",
+    "4": "Split errors, binary",
+    "5": "Split errors, multiple choice",
+    "6": "Merge errors, binary",
+    "7": "Merge errors, multiple choice",
+    "H.8": "NEURD",
+}
+TASKS = dict(zip("24567", Task, strict=True))
+SEGMENT_VOTES, OTHER_VOTES = 5, 10
+FEWEST_ITEMS = {"human": 45, "resnet": 20}
+FEWEST_MODEL_ITEMS = 95
+"""A run on fewer items than about the paper's is partial: its wide interval would agree with anything."""
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "Claude Sonnet 4": {"kind": "anthropic", "model": "claude-sonnet-4-20250514"},
+    "Claude Sonnet 3.7": {"kind": "anthropic", "model": "claude-3-7-sonnet-20250219"},
+    "o4-mini": {"kind": "openai", "model": "o4-mini"},
+    "GPT-4.1": {"kind": "openai", "model": "gpt-4.1"},
+    "GPT-4o": {"kind": "openai", "model": "gpt-4o"},
+    "InternVL-3": {"kind": "transformers", "model": "OpenGVLab/InternVL3-78B-hf", "tiling": False},
+    "InternVL-3-8B": {"kind": "transformers", "model": "OpenGVLab/InternVL3-8B-hf"},
+    "NVLM": {"kind": "vllm", "model": "nvidia/NVLM-D-72B", "trust_remote_code": True},
+    "ResNet-50": {"kind": "resnet"},
+    "Human": {"kind": "human"},
+}
+
+
+@dataclass(frozen=True)
+class Printed:
+    table: str
+    dataset: str
+    row: str
+    figure: Interval
+    spread: float
+    """The standard deviation over folds, which ResNet rows have in place of an interval."""
+
+
+def printed() -> list[Printed]:
+    """Table 5 prints FlyWire's ResNet spread as 0.62; the file has 0.062."""
+    with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as file:
+        _, *rows = csv.reader(file)
+    return [
+        Printed(table, dataset, row, Interval(*(float(cell or math.nan) for cell in figure)), float(spread or math.nan))
+        for table, dataset, row, *figure, spread in rows
+    ]
+
+
+def recipe(solver: str, task: Task) -> dict[str, Any]:
+    """A sheet's settings when it was run as the paper ran that solver."""
+    is_sampled = RECIPES[solver]["kind"] in ("openai", "anthropic")
+    votes = SEGMENT_VOTES if task is Task.SEGMENT_TYPE else OTHER_VOTES
+    return RECIPES[solver] | {"votes": votes if is_sampled else 1}

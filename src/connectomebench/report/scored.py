@@ -1,0 +1,79 @@
+"""A study's scores, with what must be said beside each."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from connectomebench.records import NO_PROMPT, SEGMENT_CLASSES, Dataset, Sheet, Status, Task
+from connectomebench.scoring.scores import Score, score
+from connectomebench.study import Study
+from connectomebench.workspace.results import Results
+
+COUNTED_APART = (Status.UNPARSED, Status.REFUSED, Status.TRUNCATED)
+FEW_ITEMS = 20
+
+
+@dataclass(frozen=True)
+class Scored:
+    results: Results
+    scores: list[Score]
+
+    @classmethod
+    def of(cls, results: Results) -> "Scored":
+        study = results.study
+        items = {dataset.name: {item.id: item for item in dataset.items} for dataset in results.datasets}
+        unscored = {spec.name: spec.unscored_classes for spec in study.datasets}
+        return cls(
+            results,
+            [score(s, items.get(s.dataset, {}), study.rules, study.seed, unscored[s.dataset]) for s in results.sheets],
+        )
+
+    @property
+    def study(self) -> Study:
+        return self.results.study
+
+    @cached_property
+    def datasets(self) -> dict[str, Dataset]:
+        return {dataset.name: dataset for dataset in self.results.datasets}
+
+    @cached_property
+    def groups(self) -> dict[tuple[Task, str], list[Score]]:
+        """By task and dataset, with the shortcut solvers last."""
+        groups = defaultdict(list)
+        for own in sorted(self.scores, key=lambda s: (list(Task).index(s.sheet.task), s.sheet.shortcut)):
+            groups[own.sheet.task, own.sheet.dataset].append(own)
+        return dict(groups)
+
+    def data_mark(self, dataset: str) -> str:
+        return self.datasets[dataset].stand_in if dataset in self.datasets else ""
+
+    def title(self, dataset: str) -> str:
+        return dataset + f" ({self.data_mark(dataset)})" * bool(self.data_mark(dataset))
+
+    def remarks(self, own: Score) -> list[str]:
+        """Of the solver and its replies."""
+        sheet = own.sheet
+        remarks = [f"stand-in: {sheet.stand_in}"] * bool(sheet.stand_in and own.n)
+        if 0 < own.n < FEW_ITEMS:
+            remarks.append("too few items to judge by")
+        if sheet.obstacle:
+            remarks.append(f"{own.n} of {sheet.wanted} items: {sheet.obstacle}" if own.n else sheet.obstacle)
+        return remarks + [f"{own.statuses[status]} {status}" for status in COUNTED_APART if own.statuses[status]]
+
+    def chance(self, task: Task, dataset: str) -> float:
+        """What guessing among the answers that can be right would score."""
+        if task.is_binary or dataset not in self.datasets:
+            return 1 / len(SEGMENT_CLASSES) if task is Task.SEGMENT_TYPE else 0.5
+        items = [item for item in self.datasets[dataset].items if item.task is task and item.answer]
+        if task.is_choice:
+            return sum(1 / len(item.scenes) for item in items) / len(items) if items else 0.5
+        unscored = next(spec.unscored_classes for spec in self.study.datasets if spec.name == dataset)
+        return 1 / len({SEGMENT_CLASSES[item.answer] for item in items} - set(unscored) or SEGMENT_CLASSES)
+
+
+def row_name(sheet: Sheet) -> str:
+    return sheet.solver if sheet.prompt == NO_PROMPT else f"{sheet.solver} + {sheet.prompt}"
+
+
+def marked_name(sheet: Sheet) -> str:
+    return row_name(sheet) + " (stand-in)" * bool(sheet.stand_in)
