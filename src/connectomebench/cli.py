@@ -29,7 +29,9 @@ app = typer.Typer(
 )
 
 Alone = Annotated[bool, Option("--alone", help="Do not bring the earlier stages up to date first.")]
-RequireAll = Annotated[bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")]
+RequireAll = Annotated[
+    bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")
+]
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class Common:
     prompts: Annotated[str, Option(help="Only these prompts.")] = ""
     budget_usd: Annotated[float | None, Option(envvar="BUDGET_USD", min=0, help="The most to spend.")] = None
     full: Annotated[bool, Option("--full", envvar="FULL", help="Run slow and large solvers too.")] = False
-    all_items: Annotated[bool, Option("--all-items", envvar="ALL_ITEMS", help="Lift solvers' max_edits.")] = False
+    all_items: Annotated[bool, Option("--all-items", envvar="ALL_ITEMS", help="Lift solvers' max_edits.")] = (
+        False
+    )
     workers: Annotated[int | None, Option(min=1, help="Processes for prep and render.")] = None
     cluster: Annotated[str, Option(help="A Dask scheduler's address, for prep and render.")] = ""
 
@@ -160,6 +164,14 @@ def export(common: Common) -> None:
     say(f"Exported {count} replies to {pipeline.workspace.export}")
 
 
+@verb
+def heuristics(common: Common, alone: Alone = False) -> None:
+    """Have one model draw rules from its mistakes on half the neurons, and test them on the other half."""
+    from connectomebench.pipeline.heuristics import learn_heuristics
+
+    learn_heuristics(common.pipeline() if alone else _with_pictures(common))
+
+
 @app.command()
 def init(path: Annotated[Path, Argument(help="The file to write.")] = Path("study.toml")) -> None:
     """Write a commented study file for your own data."""
@@ -188,7 +200,9 @@ def run_command(command: typer.Typer) -> None:
         complain(str(error))
         sys.exit(error.exit_code)
     except (OSError, sqlite3.OperationalError, MemoryError) as error:
-        complain(f"{error or 'out of memory'}. Finished work is kept: mend that, and run the same command again")
+        complain(
+            f"{error or 'out of memory'}. Finished work is kept: mend that, and run the same command again"
+        )
         sys.exit(1)
 
 

@@ -68,6 +68,8 @@ class Scene:
     """With a scale bar the background is white, otherwise transparent."""
     origin: str = ""
     """What identifies finished pictures."""
+    box_is_least: bool = False
+    """Whether the true box may be larger, as it is not recorded with the paper's merge-error pictures."""
 
     @property
     def key(self) -> str:
@@ -116,7 +118,12 @@ class Dataset:
     """Why this is not real data, if it is not."""
     unavailable: str = ""
     """Why it has no items, if they could not be had."""
+    lacking: dict[str, str] = field(default_factory=dict)
+    """The same, for one subject alone."""
     format: int = FORMAT
+
+    def why_not(self, task: Task) -> str:
+        return self.unavailable or self.lacking.get(task.subject, "")
 
 
 class Status(StrEnum):

@@ -4,9 +4,17 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from connectomebench.errors import BadInputError, suggest
@@ -26,6 +34,13 @@ def _plain_name(name: object) -> object:
     if isinstance(name, str) and not re.fullmatch(r"\w[\w.+-]{0,79}", name):
         raise ValueError("it names a folder, so use up to 80 letters, digits and . _ + -")
     return name
+
+
+def whole_id(value: object) -> str:
+    """An id as text. A float has lost digits already."""
+    if not isinstance(value, int | str) or not re.fullmatch(r"[0-9]{1,20}", str(value)):
+        raise ValueError(f"expected a whole id in digits, found {value!r}")
+    return str(value)
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -57,6 +72,7 @@ class _DatasetSpec(Settings):
     files_from: Literal["fib25", "phantom"] | None = None
     """Downloads or generates the files, and looks for them there instead of beside the study."""
     unscored_classes: tuple[Word, ...] = ()
+    subjects: ClassVar[tuple[str, ...]] = ("segment", "split", "merge")
 
     @model_validator(mode="after")
     def _known_classes(self) -> Self:
@@ -73,24 +89,61 @@ class VolumesSpec(_DatasetSpec):
     voxel_nm: VoxelSize
     min_piece_um3: Length = 0.005
     grow_voxels: int = Field(default=1, ge=0, le=20)
-
-    @property
-    def subjects(self) -> tuple[str, ...]:
-        return ("split", "merge")
+    subjects = ("split", "merge")
 
 
 class MeshesSpec(_DatasetSpec):
     source: Literal["meshes"]
     labels: str
     nm_per_unit: Length = 1.0
-
-    @property
-    def subjects(self) -> tuple[str, ...]:
-        return ("segment",)
+    subjects = ("segment",)
 
 
-DatasetSpec = VolumesSpec | MeshesSpec
-SOURCES: dict[str, type[DatasetSpec]] = {"volumes": VolumesSpec, "meshes": MeshesSpec}
+class Publication(Settings):
+    """Where the paper's dataset is: on Hugging Face, or in a folder that holds a copy."""
+
+    repository: str = Field(default="jeffbbrown2/ConnectomeBench", pattern=r"^\w[\w.-]*/\w[\w.-]*$")
+    revision: str | None = None
+    folder: str | None = None
+
+
+class PublishedSpec(_DatasetSpec, Publication):
+    source: Literal["published"]
+    species: Annotated[Literal["fly", "mouse"], AnyCase]
+
+
+class CaveSpec(_DatasetSpec):
+    source: Literal["cave"]
+    datastack: Name
+    server: str = Field(default="https://global.daf-apis.com", pattern=r"^https?://[^@\s]+$")
+    version: Count | None = None
+    timestamp: AwareDatetime | None = None
+    neuron_table: str | None = None
+    neuron_column: str = "pt_root_id"
+    neurons: Count = Field(default=200, le=200_000)
+    root_ids: tuple[Annotated[str, BeforeValidator(whole_id)], ...] = ()
+    published_edits: Publication | None = None
+    labels: str | None = None
+    max_segments: Count | None = None
+    min_vertices: Count = 1000
+    nucleus_table: str = "nucleus_detection_v0"
+
+    @model_validator(mode="after")
+    def _pinned(self) -> Self:
+        if sum(map(bool, (self.neuron_table, self.root_ids, self.published_edits))) != 1:
+            raise ValueError("give exactly one of neuron_table, root_ids and published_edits")
+        if not self.version and (self.neuron_table or not self.timestamp):
+            raise ValueError("pin the data: give version, or with root_ids or published_edits a timestamp")
+        return self
+
+
+DatasetSpec = VolumesSpec | MeshesSpec | PublishedSpec | CaveSpec
+SOURCES: dict[str, type[DatasetSpec]] = {
+    "volumes": VolumesSpec,
+    "meshes": MeshesSpec,
+    "published": PublishedSpec,
+    "cave": CaveSpec,
+}
 
 
 class SolverSpec(Settings):
@@ -135,12 +188,16 @@ class Study(Settings):
             if [name.lower() for name in names].count(dataset.name.lower()) > 1:
                 raise ValueError(f"two datasets are named '{dataset.name}'; rename one")
             if not self.tasks_of(dataset):
-                raise ValueError(f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give")
+                raise ValueError(
+                    f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give"
+                )
         for solver in self.solvers:
             for name in set(solver.datasets or ()) - set(names):
                 raise ValueError(f"solver '{solver.label}' has the dataset '{name}'; {suggest(name, names)}")
             for task in set(solver.tasks or ()) - set(self.tasks):
-                raise ValueError(f"solver '{solver.label}' has the task '{task}'; add it to the study's tasks")
+                raise ValueError(
+                    f"solver '{solver.label}' has the task '{task}'; add it to the study's tasks"
+                )
         return self
 
     @property
@@ -197,7 +254,7 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
     place = "".join(_steps(problem["loc"])).lstrip(".")
     match problem["type"]:
         case "extra_forbidden":
-            owners = {**SOURCES, "voxel_nm": VoxelSize}
+            owners = {**SOURCES, "voxel_nm": VoxelSize, "published_edits": Publication}
             *parents, key = map(str, problem["loc"])
             owner = owners.get(parents[-1], model) if parents else model
             known = [name for name in owner.model_fields if name != "path"]

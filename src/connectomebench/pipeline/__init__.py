@@ -12,6 +12,7 @@ from connectomebench.pipeline.selection import Selection
 from connectomebench.prep import prepare
 from connectomebench.records import Dataset, Detections, Item
 from connectomebench.render import render
+from connectomebench.solvers.budget import Budget
 from connectomebench.solvers.cells import Cell, study_cells
 from connectomebench.solvers.jobs import Job
 from connectomebench.solvers.run import run_jobs
@@ -76,15 +77,18 @@ class Pipeline:
 
     def render(self) -> None:
         with self.stage("render") as tally, self.workers:
-            render(self.workspace, self.items(self._prepared()), self.workers, tally)
+            render(self.workspace, self.items(self.prepared()), self.workers, tally)
 
     def run(self, services: Sequence[str] = ()) -> None:
         """Asks the solvers of these services, by default of all."""
         for service in services or STAGE_OF_SERVICE:
             cells = [c for c in self.cells if self.selection.has_cell(c) and c.solver.service == service]
             if cells:
-                with self.stage(STAGE_OF_SERVICE[service]) as tally:
-                    run_jobs(self.jobs(self._prepared(), cells), self.permission, tally)
+                with self.stage(STAGE_OF_SERVICE[service]) as tally, self.budget() as budget:
+                    run_jobs(self.jobs(self.prepared(), cells), self.permission, budget, tally)
+
+    def budget(self) -> Budget:
+        return Budget(self.permission.budget_usd or 0, self.workspace.ledger)
 
     def results(self) -> Results:
         """Of the whole study, so that running one cell never blanks the others."""
@@ -119,7 +123,7 @@ class Pipeline:
             if name != "report":
                 say(f"  {tally}")
 
-    def _prepared(self) -> dict[str, Dataset]:
+    def prepared(self) -> dict[str, Dataset]:
         datasets = self.datasets()
         for name in {spec.name for spec in self.specs} - set(datasets):
             raise BenchError(f"the dataset {name} has not been prepared with these settings; run prep")

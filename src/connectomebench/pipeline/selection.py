@@ -27,7 +27,9 @@ class Selection:
         }
         for what, (chosen, names) in known.items():
             for name in set(chosen) - set(names):
-                raise BadInputError(f"{study.path}: has no {what} '{name}'; {suggest(name, dict.fromkeys(names))}")
+                raise BadInputError(
+                    f"{study.path}: has no {what} '{name}'; {suggest(name, dict.fromkeys(names))}"
+                )
         if (self.solvers or self.prompts) and not any(map(self.has_cell, cells)):
             raise BadInputError(f"{study.path}: no solver has all that was selected; select less")
 
@@ -51,7 +53,8 @@ class Selection:
         return [
             spec
             for spec in study.datasets
-            if spec.name in teachers or (self.has_dataset(spec) and any(map(self.has_task, study.tasks_of(spec))))
+            if spec.name in teachers
+            or (self.has_dataset(spec) and any(map(self.has_task, study.tasks_of(spec))))
         ]
 
 

@@ -1,16 +1,25 @@
 """The prep stage: from a source to items and meshes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from connectomebench.errors import BadInputError
+from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.parallel import Workers
-from connectomebench.prep.recipes import Recipe, recipe_for
+from connectomebench.prep.recipes.base import Recipe
+from connectomebench.prep.recipes.local import FromMeshes, FromVolumes
+from connectomebench.prep.recipes.published import FromPublished
 from connectomebench.records import Census, Dataset, Item
 from connectomebench.sources.fib25 import write_fib25
 from connectomebench.study import DatasetSpec
 from connectomebench.terminal import Tally, say
 from connectomebench.workspace import Workspace
+
+RECIPES: dict[str, type[Recipe[Any]]] = {
+    "volumes": FromVolumes,
+    "meshes": FromMeshes,
+    "published": FromPublished,
+}
 
 # For the plan: core-seconds to open a source, and for each edit. Downloads are guesses.
 SECONDS = {"volumes": (30, 0.04), "meshes": (0, 0.05), "published": (10, 2), "cave": (30, 10)}
@@ -30,11 +39,29 @@ def prepare(workspace: Workspace, specs: Sequence[DatasetSpec], workers: Workers
             tally.reused += sum(census.kept for census in dataset.census.values())
         else:
             stale.append(recipe)
+    readable = []
     for recipe in stale:
         say(f"  {recipe.spec.name}: reading")
-        recipe.check()
-    for recipe in stale:
-        workspace.save_dataset(_build(recipe, workers, tally))
+        with _excusing(recipe):
+            recipe.check()
+            readable.append(recipe)
+    for recipe in readable:
+        with _excusing(recipe):
+            workspace.save_dataset(_build(recipe, workers, tally))
+
+
+@contextmanager
+def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
+    """The paper's tables are written even without its dataset, with the cause in each cell."""
+    try:
+        yield
+    except UnavailableError as error:
+        spec, workspace = recipe.spec, recipe.workspace
+        if spec.source != "published":
+            raise
+        say(f"  {spec.name} cannot be had: {error}")
+        settings = workspace.study.settings_of(spec)
+        workspace.save_dataset(Dataset(spec.name, spec.species, settings, unavailable=str(error)))
 
 
 def current_dataset(workspace: Workspace, spec: DatasetSpec) -> Dataset | None:
@@ -44,12 +71,18 @@ def current_dataset(workspace: Workspace, spec: DatasetSpec) -> Dataset | None:
     return _current(recipe_for(workspace, spec))
 
 
+def recipe_for(workspace: Workspace, spec: DatasetSpec) -> Recipe[Any]:
+    return RECIPES[spec.source](workspace, spec)
+
+
 def _current(recipe: Recipe[Any]) -> Dataset | None:
     workspace = recipe.workspace
     dataset = workspace.load_dataset(recipe.spec)
     if not dataset or dataset.unavailable or dataset.inputs != recipe.inputs():
         return None
-    return dataset if all(map(workspace.can_show, {s for item in dataset.items for s in item.scenes})) else None
+    return (
+        dataset if all(map(workspace.can_show, {s for item in dataset.items for s in item.scenes})) else None
+    )
 
 
 def _provide_files(workspace: Workspace, spec: DatasetSpec) -> None:
@@ -67,11 +100,13 @@ def _build(recipe: Recipe[Any], workers: Workers, tally: Tally) -> Dataset:
     tasks = study.tasks_of(spec)
     items: list[Item] = []
     census = {}
-    for subject in dict.fromkeys(task.subject for task in tasks):
+    for subject in dict.fromkeys(task.subject for task in tasks if task.subject not in recipe.lacking):
         found, census[subject] = recipe.sampling(subject).run(recipe.workspace, workers, tally)
         items += [item for item in found if item.task in tasks]
         say(f"  {spec.name}: {_summary(subject, census[subject])}")
-    if not items:
+    for cause in recipe.lacking.values():
+        say(f"  {spec.name}: {cause}")
+    if not items and not recipe.lacking:
         summaries = "; ".join(_summary(subject, counts) for subject, counts in census.items())
         raise BadInputError(f"{recipe.where} gives no item for the study's tasks: {summaries}")
     return Dataset(
@@ -83,6 +118,7 @@ def _build(recipe: Recipe[Any], workers: Workers, tally: Tally) -> Dataset:
         census=census,
         notes=tuple(recipe.notes(items)),
         stand_in=recipe.stand_in,
+        lacking=recipe.lacking,
     )
 
 

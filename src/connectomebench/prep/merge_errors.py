@@ -34,7 +34,9 @@ def merge_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     if sampler.protocol.matched_negatives:
         error = Shot((edit.whole,), interface.contact_nm, half_nm, edit.neuron)
         return [error, _matched_negative(sampler, edit, error)]
-    return [Shot((segment,), interface.mean_nm, half_nm, edit.neuron) for segment in (edit.whole, edit.neuron)]
+    return [
+        Shot((segment,), interface.mean_nm, half_nm, edit.neuron) for segment in (edit.whole, edit.neuron)
+    ]
 
 
 def _matched_negative(sampler: Sampler, edit: Edit, error: Shot) -> Shot:

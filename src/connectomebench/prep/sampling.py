@@ -67,7 +67,12 @@ class Sampling(Generic[C]):
         return items, Census(kept + left_out.total(), kept, dict(+left_out))
 
     def _outcomes(
-        self, batch: list[C], workspace: Workspace, workers: Workers, tally: Tally, advance: Callable[[int], None]
+        self,
+        batch: list[C],
+        workspace: Workspace,
+        workers: Workers,
+        tally: Tally,
+        advance: Callable[[int], None],
     ) -> dict[str, Outcome]:
         outcomes = {}
         for candidate in batch:

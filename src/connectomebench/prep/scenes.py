@@ -49,28 +49,19 @@ class Sampler:
         return self.source.mesh(segment, box).crop(box)
 
     def items(self, subject: str, edit: Edit, shots: Sequence[Shot]) -> tuple[Item, ...]:
-        """The binary items and the choice item of an edit. The first shot is the one whose answer is yes."""
-        source, scenes = self.source, self._scenes(shots)
-
-        def item(name: str, task: str, order: Sequence[int], answer: str, neuron: int) -> Item:
-            segments = [segment for index in order for segment in shots[index].segments]
-            return Item(
-                id=f"{edit.id}/{name}",
-                task=Task(f"{subject}-{task}"),
-                scenes=tuple(scenes[index] for index in order),
-                answer=answer,
-                edit=edit.id,
-                neuron=source.name(neuron),
-                segments=tuple(map(source.name, segments)),
-                link=source.link(edit, segments, shots[order[0]].box.center_nm),
+        """The first shot is the one whose answer is yes."""
+        name, link = self.source.name, self.source.link
+        shown = [
+            Shown(
+                scene,
+                tuple(map(name, shot.segments)),
+                name(shot.neuron),
+                link(shot.segments, shot.box.center_nm),
             )
-
-        order = option_order(self.seed, edit.id, len(shots))
-        binary = zip(shots, ("yes", "no"), (YES, NO), strict=False)
-        return (
-            *(item(name, "binary", [n], answer, shot.neuron) for n, (shot, name, answer) in enumerate(binary)),
-            item("choice", "choice", order, str(order.index(0) + 1), edit.neuron),
-        )
+            for scene, shot in zip(self._scenes(shots), shots, strict=True)
+        ]
+        every = [segment for shot in shots for segment in shot.segments]
+        return edit_items(subject, edit.id, self.seed, shown, link(every, shots[0].box.center_nm))
 
     def _scenes(self, shots: Sequence[Shot]) -> list[Scene]:
         keys, reach_nm = [], 0.0
@@ -82,8 +73,44 @@ class Sampler:
                 reach_nm = max(reach_nm, np.abs(visible.vertices_nm - shot.box.center_nm).max())
             keys.append(tuple(map(self.meshes.add, meshes)))
         frame_nm = float(np.ceil(2 * reach_nm * FRAME_MARGIN)) if self.protocol.one_scale else None
-        return [Scene(key, shot.box, frame_nm, self.protocol.one_scale) for key, shot in zip(keys, shots, strict=True)]
+        return [
+            Scene(key, shot.box, frame_nm, self.protocol.one_scale)
+            for key, shot in zip(keys, shots, strict=True)
+        ]
 
 
-def option_order(seed: int, edit: str, options: int) -> list[int]:
-    return sorted(range(options), key=lambda index: seeded(seed, edit, "order", index))
+@dataclass(frozen=True)
+class Shown:
+    scene: Scene
+    segments: tuple[str, ...]
+    neuron: str
+    link: str = ""
+
+
+def edit_items(
+    subject: str, edit: str, seed: int, shown: Sequence[Shown], link: str = ""
+) -> tuple[Item, ...]:
+    """An edit's binary items, and its choice item in a seeded order. The first one shown is the yes."""
+    binary = [
+        Item(
+            f"{edit}/{name}",
+            Task(f"{subject}-binary"),
+            (one.scene,),
+            answer,
+            edit,
+            one.neuron,
+            one.segments,
+            one.link,
+        )
+        for one, name, answer in zip(shown, ("yes", "no"), (YES, NO), strict=False)
+    ]
+    order = sorted(range(len(shown)), key=lambda index: seeded(seed, edit, "order", index))
+    scenes = tuple(shown[index].scene for index in order)
+    segments = tuple(segment for index in order for segment in shown[index].segments)
+    answer = str(order.index(0) + 1)
+    return (
+        *binary,
+        Item(
+            f"{edit}/choice", Task(f"{subject}-choice"), scenes, answer, edit, shown[0].neuron, segments, link
+        ),
+    )

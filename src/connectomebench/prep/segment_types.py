@@ -1,5 +1,6 @@
 """Segment-type items (paper 4.1): a whole segment and its label."""
 
+from collections.abc import Iterator, Sequence
 from typing import Protocol as Interface
 
 from connectomebench.geometry import Mesh
@@ -16,6 +17,8 @@ class WholeSegment(Interface):
     def neuron(self) -> str: ...
     @property
     def letter(self) -> str: ...
+    @property
+    def link(self) -> str: ...
     def mesh(self) -> Mesh: ...
 
 
@@ -25,4 +28,20 @@ def segment_items(meshes: MeshStore, protocol: Protocol, segment: WholeSegment) 
     mesh = segment.mesh()
     scene = Scene((meshes.add(mesh),), mesh.bounds, mesh.bounds.diagonal_nm, protocol.one_scale)
     name = f"segment-{segment.id}"
-    return (Item(name, Task.SEGMENT_TYPE, (scene,), segment.letter, name, segment.neuron, (segment.id,)),)
+    return (
+        Item(
+            name,
+            Task.SEGMENT_TYPE,
+            (scene,),
+            segment.letter,
+            name,
+            segment.neuron,
+            (segment.id,),
+            segment.link,
+        ),
+    )
+
+
+def unlabelled_note(items: Sequence[Item]) -> Iterator[str]:
+    if count := sum(not item.answer for item in items):
+        yield f"{count} segments came without a label. They are scored once `make rate` or a label table gives one."

@@ -28,7 +28,11 @@ HELPERS = (answer_name, class_metric, duration, headline, marked_name, outcomes,
 
 
 def write_page(
-    workspace: Workspace, scored: Scored, pairs: list[Pair], comparison: Sequence[Compared], manifest: dict[str, Any]
+    workspace: Workspace,
+    scored: Scored,
+    pairs: list[Pair],
+    comparison: Sequence[Compared],
+    manifest: dict[str, Any],
 ) -> None:
     stages = _main_runs(read(workspace.telemetry, StageRecord))
     runs = {(stage.run, stage.stage) for stage in stages}
@@ -41,7 +45,11 @@ def write_page(
         neurd_plots = _saved(workspace, figures.radius_plot(detections))
         usage_plots = _saved(workspace, figures.usage_plot(samples))
     templates = Environment(
-        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     templates.filters["fixed"] = _fixed
     page = templates.get_template("report.html").render(
@@ -64,7 +72,9 @@ def write_page(
 
 def _main_runs(records: Sequence[StageRecord]) -> list[StageRecord]:
     """Of each stage, the run that did the most work, since a rerun says nothing about cost."""
-    most = {record.stage: record for record in sorted(records, key=lambda record: (record.done, record.start))}
+    most = {
+        record.stage: record for record in sorted(records, key=lambda record: (record.done, record.start))
+    }
     return [most[stage] for stage in dict.fromkeys(record.stage for record in records)]
 
 

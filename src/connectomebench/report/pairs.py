@@ -41,7 +41,17 @@ def pairs(scored: Scored) -> list[Pair]:
                 names = marked_name(one.sheet), marked_name(other.sheet)
                 change = difference(mine, theirs, scored.study.seed)
                 people = one.sheet.settings["kind"] == other.sheet.settings["kind"] == "human"
-                found.append(Pair(scored.title(dataset), task, *names, len(shared), change, *agreement(mine, theirs), people))
+                found.append(
+                    Pair(
+                        scored.title(dataset),
+                        task,
+                        *names,
+                        len(shared),
+                        change,
+                        *agreement(mine, theirs),
+                        people,
+                    )
+                )
     return found
 
 

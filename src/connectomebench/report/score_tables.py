@@ -23,22 +23,36 @@ def write_scores(folder: Path, scored: Scored) -> None:
         sheet = own.sheet
         cell = (sheet.dataset, scored.study.protocol, sheet.task, sheet.solver, sheet.prompt)
         note = "; ".join(filter(None, [scored.data_mark(sheet.dataset), *scored.remarks(own)]))
-        scores += [(*cell, name, m.value, m.low, m.high, own.n, sheet.failed, note) for name, m in _metrics(own)]
+        scores += [
+            (*cell, name, m.value, m.low, m.high, own.n, sheet.failed, note) for name, m in _metrics(own)
+        ]
         confusions += [(*cell, *entry, note) for entry in _confusion(own)]
-    write_table(folder / "scores.csv", (*CELL, "metric", "value", "ci_low", "ci_high", "n", "n_failed", "note"), scores)
+    write_table(
+        folder / "scores.csv",
+        (*CELL, "metric", "value", "ci_low", "ci_high", "n", "n_failed", "note"),
+        scores,
+    )
     write_table(folder / "confusion.csv", (*CELL, "right_answer", "verdict", "items", "note"), confusions)
 
 
 def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
     for dataset in scored.datasets:
         rows = [
-            (task, marked_name(own.sheet), str(own.n), str(own.metrics[headline(task)]), f"{scored.chance(task, name):.2f}")
+            (
+                task,
+                marked_name(own.sheet),
+                str(own.n),
+                str(own.metrics[headline(task)]),
+                f"{scored.chance(task, name):.2f}",
+            )
             for (task, name), group in scored.groups.items()
             for own in group
             if name == dataset and own.n
         ]
         if rows:
-            show_table(scored.title(dataset), ("Task", "Solver", "n", "Accuracy* (95% interval)", "Chance"), rows)
+            show_table(
+                scored.title(dataset), ("Task", "Solver", "n", "Accuracy* (95% interval)", "Chance"), rows
+            )
     if any(own.n for own in scored.scores):
         say("* balanced, for segment types")
     stuck: dict[str, dict[str, None]] = defaultdict(dict)
@@ -49,7 +63,10 @@ def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
     for cause, solvers in stuck.items():
         say(f"  {', '.join(solvers)}: {cause}")
     if statuses := Counter(cell.status for cell in comparison if cell.paper):
-        say("The paper's figures: " + ", ".join(f"{count} {status}" for status, count in statuses.most_common()))
+        say(
+            "The paper's figures: "
+            + ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+        )
 
 
 def _metrics(own: Score) -> Iterator[tuple[str, Interval]]:

@@ -37,11 +37,16 @@ def bootstrap(
     sums = np.zeros((count, rows.shape[1]))
     np.add.at(sums, group, rows)
     draws = _draws(count, seed)
-    resampled = [sums.sum(axis=0, keepdims=True), *(draws[n : n + AT_ONCE] @ sums for n in range(0, RESAMPLES, AT_ONCE))]
+    resampled = [
+        sums.sum(axis=0, keepdims=True),
+        *(draws[n : n + AT_ONCE] @ sums for n in range(0, RESAMPLES, AT_ONCE)),
+    ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # A resample may lack a class.
         return {
-            name: Interval(float(values[0]), *(np.nanpercentile(values[1:], [2.5, 97.5]) if count > 1 else ()))
+            name: Interval(
+                float(values[0]), *(np.nanpercentile(values[1:], [2.5, 97.5]) if count > 1 else ())
+            )
             for name, values in metrics(np.concatenate(resampled)).items()
         }
 
@@ -59,4 +64,9 @@ def wilson(hits: int, total: int) -> Interval:
 def _draws(count: int, seed: int) -> NDArray[np.uint8]:
     """How often each resample draws each neuron."""
     random = np.random.default_rng(seed)
-    return np.array([np.bincount(random.integers(count, size=count), minlength=count).astype(np.uint8) for _ in range(RESAMPLES)])
+    return np.array(
+        [
+            np.bincount(random.integers(count, size=count), minlength=count).astype(np.uint8)
+            for _ in range(RESAMPLES)
+        ]
+    )

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from connectomebench.files import write_json
 from connectomebench.records import FORMAT
+from connectomebench.terminal import say
 from connectomebench.workspace.stores import read_record
+
+SPENT = "the budget is spent: raise BUDGET_USD"
 
 
 @dataclass
@@ -22,6 +26,7 @@ class Budget:
     def __init__(self, cap_usd: float, path: Path) -> None:
         self.cap, self._path = cap_usd, path
         self._ledger = read_record(path, Ledger) or Ledger()
+        self._is_used = False
 
     @property
     def spent(self) -> float:
@@ -39,16 +44,23 @@ class Budget:
         """Sets money aside before something is sent. False if the cap forbids it."""
         if not dollars:
             return True
+        if not self._is_used and (carried := self.spent + self.held):
+            say(f"  ${carried:.2f} that an interrupted run spent or had in flight counts against the budget")
         if dollars > self.free:
             return False
-        self._ledger.held[name] = dollars
+        self._ledger.held[name], self._is_used = dollars, True
         write_json(self._path, self._ledger)
         return True
 
     def settle(self, name: str, dollars: float) -> None:
         if self._ledger.held.pop(name, 0) or dollars:
-            self._ledger.spent += dollars
+            self._ledger.spent, self._is_used = self.spent + dollars, True
             write_json(self._path, self._ledger)
 
-    def close(self) -> None:
-        self._path.unlink(missing_ok=True)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._is_used and not kind:
+            say(f"  spent ${self.spent:.2f} of ${self.cap:.2f}")
+            self._path.unlink()

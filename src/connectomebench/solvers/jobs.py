@@ -7,7 +7,7 @@ from functools import cached_property
 
 from connectomebench.files import digest, digest_bytes
 from connectomebench.geometry import Box
-from connectomebench.records import RETIRED, Dataset, Item, Reply, Sheet, Status, Vote
+from connectomebench.records import RETIRED, Dataset, Item, Reply, Scene, Sheet, Status, Vote
 from connectomebench.solvers.base import Estimate, Example, Learner, Request, Training, Workload
 from connectomebench.solvers.cells import Cell
 from connectomebench.tasks.questions import Question, Questions, swap
@@ -16,7 +16,7 @@ from connectomebench.workspace import Workspace
 
 # For planning a dataset that has not been prepared and sets no max_edits.
 GUESSED_EDITS = 100
-TYPICAL_BOX = Box.around((0, 0, 0), 2048)
+TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,9 @@ class Job:
     @cached_property
     def items(self) -> list[Item]:
         spec = self.cell.spec
-        return subset(self._pool(self.cell.dataset.name), self.workspace.study.seed, spec.max_edits, spec.max_items)
+        return subset(
+            self._pool(self.cell.dataset.name), self.workspace.study.seed, spec.max_edits, spec.max_items
+        )
 
     @cached_property
     def rounds(self) -> list[Round]:
@@ -77,8 +79,8 @@ class Job:
         for name in filter(None, (own, teacher)):
             if name not in self.datasets:
                 return f"{name} has not been prepared"
-            if self.datasets[name].unavailable:
-                return self.datasets[name].unavailable
+            if cause := self.datasets[name].why_not(self.cell.task):
+                return cause
             if not self._pool(name):
                 return f"{name} has no labelled item for this task"
         needed = [*self.items, *(self._pool(teacher) if teacher else ())]
@@ -117,7 +119,7 @@ class Job:
     @cached_property
     def workload(self) -> Workload:
         cell = self.cell
-        characters = len(cell.prompt.text(cell.dataset.species, TYPICAL_BOX))
+        characters = len(cell.prompt.text(cell.dataset.species, TYPICAL_SCENE))
         if self.rounds:
             todo = self.todo
             return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters)
@@ -146,7 +148,9 @@ class Job:
         votes, failed, outstanding = [], 0, 0
         for name, own in trials.items():
             if all(self._is_answered(trial.request.key) for trial in own):
-                votes += [Vote(name, trial.swapped, trial.vote, self.replies[trial.request.key]) for trial in own]
+                votes += [
+                    Vote(name, trial.swapped, trial.vote, self.replies[trial.request.key]) for trial in own
+                ]
             else:
                 keys = (trial.request.key for trial in own)
                 failed += any(key in self.replies and not self._is_answered(key) for key in keys)
@@ -167,7 +171,8 @@ class Job:
             obstacle=why,
             stand_in=solver.stand_in(),
             shortcut=solver.is_shortcut,
-            settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),
+            settings={"kind": cell.spec.kind, "votes": cell.votes}
+            | solver.model_dump(mode="json", exclude_defaults=True),
             dollars=self.estimate.dollars + self.estimate.headroom,
         )
 
@@ -184,29 +189,40 @@ class Job:
 
     def _guessed_items(self) -> int:
         cell = self.cell
-        edits = min(filter(None, (cell.spec.max_edits, self.workspace.study.max_edits)), default=GUESSED_EDITS)
+        edits = min(
+            filter(None, (cell.spec.max_edits, self.workspace.study.max_edits)), default=GUESSED_EDITS
+        )
         items = edits * (2 if cell.task.is_binary else 1)
         return min(items, cell.spec.max_items or items)
 
     def _posed(self, item: Item) -> dict[bool, Question]:
         """The item's questions, by whether its options are swapped. Folds share them."""
         if id(item) not in self._questions:
-            text = self.cell.prompt.text(self.cell.dataset.species, item.scenes[0].box)
+            text = self.cell.prompt.text(self.cell.dataset.species, item.scenes[0])
             both = self.cell.both_orders(self.workspace.study.rules) and len(item.scenes) == 2
             orders = (False, True) if both else (False,)
-            self._questions[id(item)] = {swapped: self.questions.pose(item, text, swapped) for swapped in orders}
+            self._questions[id(item)] = {
+                swapped: self.questions.pose(item, text, swapped) for swapped in orders
+            }
         return self._questions[id(item)]
 
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [
-            Trial(item, swapped, vote, Request(digest_bytes(f"{asker} {question.key} {vote}".encode()), question))
+            Trial(
+                item,
+                swapped,
+                vote,
+                Request(digest_bytes(f"{asker} {question.key} {vote}".encode()), question),
+            )
             for item in items
             for swapped, question in self._posed(item).items()
             for vote in votes
         ]
 
     def _training(self, train: Iterable[Item], validation: Iterable[Item]) -> Training:
-        examples = [[example for item in items for example in self._examples(item)] for items in (train, validation)]
+        examples = [
+            [example for item in items for example in self._examples(item)] for items in (train, validation)
+        ]
         content = [[(example.question.key, example.answer) for example in part] for part in examples]
         study = self.workspace.study
         return Training(digest(self.cell.solver.identity, study.seed, study.protocol, content), *examples)

@@ -26,6 +26,7 @@ class Engine:
         *,
         by_likelihood: bool,
         tiling: bool,
+        background: str,
         max_tokens: int,
         batch_size: int,
         trust_remote_code: bool,
@@ -48,6 +49,7 @@ class Engine:
             raise UnavailableError(f"transformers cannot load it: {str(error).splitlines()[0]}") from None
         images = self.processor.image_processor
         self.tiling = {switch: tiling for switch in TILING_SWITCHES if hasattr(images, switch)}
+        self.background = background
         self.by_likelihood, self.max_tokens, self.batch_size = by_likelihood, max_tokens, batch_size
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
@@ -57,7 +59,9 @@ class Engine:
                 replies = self._replies([request.question for request in batch])
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
-                    raise UnavailableError("one question does not fit in GPU memory: set tiling = false") from None
+                    raise UnavailableError(
+                        "one question does not fit in GPU memory: set tiling = false"
+                    ) from None
                 self.batch_size = len(batch) // 2
                 continue
             yield from zip((request.key for request in batch), replies, strict=True)
@@ -71,11 +75,11 @@ class Engine:
     def inputs(self, questions: Sequence[Question]) -> Any:
         opening = OPENING if self.by_likelihood else ""
         texts = [self._chat(question) + opening for question in questions]
-        images = [[picture.rgb() for picture in question.pictures] for question in questions]
+        images = [[picture.rgb(self.background) for picture in question.pictures] for question in questions]
         start = self.processor.tokenizer.bos_token
         inputs = self.processor(
             text=texts,
-            images=images,
+            images=images if any(images) else None,
             padding=True,
             add_special_tokens=not (start and texts[0].startswith(start)),
             return_tensors="pt",
@@ -84,7 +88,9 @@ class Engine:
         return inputs.to(self.model.device, dtype=self.model.dtype)
 
     def _chat(self, question: Question) -> str:
-        content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in question.parts()]
+        content = [
+            {"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in question.parts()
+        ]
         chat = [{"role": "user", "content": content}]
         return str(self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False))
 
@@ -100,11 +106,15 @@ class Engine:
             )
         if self.by_likelihood:
             return list(map(self._likeliest, questions, output.logits[0]))
-        return [self._written(tokens.tolist()) for tokens in output.sequences[:, inputs["input_ids"].shape[1] :]]
+        return [
+            self._written(tokens.tolist()) for tokens in output.sequences[:, inputs["input_ids"].shape[1] :]
+        ]
 
     def _likeliest(self, question: Question, logits: Any) -> Reply:
         """Each answer is weighed by the first token that tells it from the others, so "-1" is not the rarer for length."""
-        spelt = [self.processor.tokenizer.encode(answer, add_special_tokens=False) for answer in question.answers]
+        spelt = [
+            self.processor.tokenizer.encode(answer, add_special_tokens=False) for answer in question.answers
+        ]
         shared = len(os.path.commonprefix(spelt))
         chances = logits[[tokens[shared] for tokens in spelt]].float().softmax(0)
         return Reply.answering(question.answers[int(chances.argmax())], float(chances.max()))

@@ -1,6 +1,5 @@
 """The `transformers` solver: any open image-text model, decoded greedily."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -10,13 +9,18 @@ from pydantic import Field
 from connectomebench import machine
 from connectomebench.records import Reply
 from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
+from connectomebench.solvers.sizes import (
+    MAX_CPU_BILLIONS,
+    billions_in_name,
+    download_gb,
+    gpu_need,
+    gpu_shortfall,
+)
 from connectomebench.study import Count, Length
 
 if TYPE_CHECKING:
     from connectomebench.solvers.open_engine import Engine
 
-BYTES_PER_WEIGHT = 2
-WORKING_MEMORY_SHARE = 1.2
 GPU_BATCH = 8
 
 # Measured with SmolVLM-256M on a CPU. The GPU's factor is a guess.
@@ -24,7 +28,6 @@ CORE_SECONDS_PER_TILE_AND_BILLION = 14.0
 CORE_SECONDS_PER_TOKEN_AND_BILLION = 0.25
 CORES_PER_GPU = 2000
 TYPICAL_TILES, TYPICAL_TOKENS = 10, 300
-MAX_CPU_BILLIONS = 4
 
 
 class OpenModel(Answerer):
@@ -35,6 +38,8 @@ class OpenModel(Answerer):
     mode: Literal["generate", "likelihood"] = "generate"
     """With `likelihood` it picks the most probable of the allowed answers, for models that ignore answer tags."""
     tiling: bool = True
+    background: Literal["white", "black"] = "black"
+    """What shows through transparent pictures. Dropping the alpha channel, as InternVL's loader does, gives black."""
     max_tokens: Count = 1024
     trust_remote_code: bool = Field(default=False, exclude=True)
     batch_size: Count | None = Field(default=None, exclude=True)
@@ -53,8 +58,11 @@ class OpenModel(Answerer):
     def needs(self) -> str:
         return gpu_need(self.size_billions)
 
+    def paths(self) -> list[str]:
+        return [self.model] if self.model.startswith("/") else []
+
     def download_gb(self) -> float:
-        return (self.size_billions or 0) * BYTES_PER_WEIGHT
+        return download_gb(self.size_billions)
 
     def estimate(self, workload: Workload) -> Estimate:
         tiles = workload.pictures * (TYPICAL_TILES if self.tiling else 1)
@@ -82,29 +90,8 @@ class OpenModel(Answerer):
             folder,
             by_likelihood=self.mode == "likelihood",
             tiling=self.tiling,
+            background=self.background,
             max_tokens=self.max_tokens,
             batch_size=self.batch_size or (GPU_BATCH if machine.gpus_gb() else 1),
             trust_remote_code=self.trust_remote_code,
         )
-
-
-def billions_in_name(model: str) -> float | None:
-    match = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z])", model.rsplit("/", 1)[-1].lower())
-    return float(match[1]) / (1 if match[2] == "b" else 1000) if match else None
-
-
-def gpu_gb(billions: float) -> float:
-    return billions * BYTES_PER_WEIGHT * WORKING_MEMORY_SHARE
-
-
-def gpu_need(billions: float | None) -> str:
-    if billions is None:
-        return "unknown GPU memory (set billions)"
-    return f"{gpu_gb(billions):.0f} GB of GPU memory" if billions > MAX_CPU_BILLIONS else ""
-
-
-def gpu_shortfall(billions: float | None) -> str:
-    have = sum(machine.gpus_gb())
-    if billions is None or gpu_gb(billions) <= have:
-        return ""
-    return f"it needs {gpu_gb(billions):.0f} GB of GPU memory, and this machine has {have:.0f} GB"

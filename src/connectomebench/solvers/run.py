@@ -13,22 +13,23 @@ from connectomebench.solvers.schedule import Permission, obstacles
 from connectomebench.terminal import Tally, progress, say
 
 
-def run_jobs(jobs: Sequence[Job], permission: Permission, tally: Tally) -> None:
+def run_jobs(jobs: Sequence[Job], permission: Permission, budget: Budget, tally: Tally) -> None:
     """A solver that cannot go on is left with a note of the cause; the others carry on."""
     blocked = obstacles(jobs, permission)
     tally.reused += sum(job.reused for job in jobs)
     for label, cause in dict.fromkeys((job.cell.spec.label, blocked[job]) for job in jobs if job.todo):
         if cause:
             say(f"  {label} is skipped: {cause}")
-    queue = sorted((job for job in jobs if job.todo and not blocked[job]), key=lambda job: job.estimate.dollars)
-    budget = Budget(permission.budget_usd or 0, jobs[0].workspace.ledger)
-    is_paid = any(job.estimate.dollars for job in queue)
-    if is_paid and (carried := budget.spent + budget.held):
-        say(f"  ${carried:.2f} that an interrupted run spent or had in flight counts against the budget")
+    queue = sorted(
+        (job for job in jobs if job.todo and not blocked[job]), key=lambda job: job.estimate.dollars
+    )
     _Run(queue, budget, tally).finish()
-    if is_paid:
-        say(f"  spent ${budget.spent:.2f} of ${budget.cap:.2f}")
-        budget.close()
+
+
+def context_of(job: Job, budget: Budget) -> Context:
+    workspace, study = job.workspace, job.workspace.study
+    folder = workspace.solver_folder(f"{job.cell.spec.kind}-{job.cell.solver.identity[:8]}")
+    return Context(study.seed, study.rules, workspace.cache, folder, study.folder, budget)
 
 
 @dataclass
@@ -49,7 +50,9 @@ class _Run:
             if not job.stop:
                 with self._noting_stops(job):
                     self._ask(job)
-            if isinstance(solver, Answerer) and all(j.cell.solver is not solver for j in self.queue[position:]):
+            if isinstance(solver, Answerer) and all(
+                j.cell.solver is not solver for j in self.queue[position:]
+            ):
                 solver.close()
         if short := sum(job.stop.startswith("the budget") for job in self.queue):
             say(f"  the budget does not cover {short} more cells")
@@ -63,11 +66,14 @@ class _Run:
             affordable = not job.estimate.dollars or planned <= self.budget.cap
             if affordable and isinstance(solver, Answerer) and job.cell.spec.label not in self._stops:
                 with self._noting_stops(job):
-                    solver.submit(job.todo, self._context(job))
+                    solver.submit(job.todo, context_of(job, self.budget))
 
     def _shortfall(self, job: Job) -> str:
         """A cell is begun only if it should finish."""
-        dollars, left = job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1), self.budget.cap - self.budget.spent
+        dollars, left = (
+            job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1),
+            self.budget.cap - self.budget.spent,
+        )
         if not dollars or dollars + job.estimate.headroom <= left:
             return ""
         return f"the budget had ${left:.2f} left, and it needs about ${dollars + job.estimate.headroom:.2f}: raise BUDGET_USD"
@@ -102,16 +108,13 @@ class _Run:
         if not requests:
             return
         if isinstance(solver, Answerer):
-            yield from ([keyed] for keyed in solver.answer_all(requests, self._context(job)))
+            yield from ([keyed] for keyed in solver.answer_all(requests, context_of(job, self.budget)))
         elif isinstance(solver, Learner) and round_.training:
             if len({example.answer for example in round_.training.examples}) < 2:
-                job.note_stop("too few items to train on: a fold needs two different answers from other neurons")
+                job.note_stop(
+                    "too few items to train on: a fold needs two different answers from other neurons"
+                )
                 return
             questions = [request.question for request in requests]
-            replies = solver.predict(round_.training, questions, self._context(job))
+            replies = solver.predict(round_.training, questions, context_of(job, self.budget))
             yield list(zip((request.key for request in requests), replies, strict=True))
-
-    def _context(self, job: Job) -> Context:
-        workspace, study = job.workspace, job.workspace.study
-        folder = workspace.solver_folder(f"{job.cell.spec.kind}-{job.cell.solver.identity[:8]}")
-        return Context(study.seed, study.rules, workspace.cache, folder, study.folder, self.budget)

@@ -18,6 +18,7 @@ class LabelledMesh:
     path: Path
     nm_per_unit: float
     row: Row
+    link: str = ""
 
     def mesh(self) -> Mesh:
         try:
@@ -28,6 +29,8 @@ class LabelledMesh:
 
 def read_letter(row: Row) -> str:
     label = row.text("label")
+    if label.lower() in ("unlabelled", "unlabeled"):
+        return ""
     if letter := label_letter(label):
         return letter
     raise row.error(f"the label '{label}' is unknown; {suggest(label.lower(), ALL_LABELS.values())}")
@@ -35,12 +38,21 @@ def read_letter(row: Row) -> str:
 
 def mesh_path(row: Row) -> Path:
     """The row's `file`, which starts at the table's folder."""
-    path = row.path.parent / Path(row.text("file").replace("\\", "/")).expanduser()
+    path = _named_path(row)
     try:
         check_mesh_file(path)
     except BadInputError as error:
         raise row.error(str(error)) from None
     return path
+
+
+def table_paths(table: Path) -> list[Path]:
+    """The table and, once that can be seen, the meshes that it names."""
+    return [table, *(map(_named_path, read_table(table, ("file",))) if table.is_file() else ())]
+
+
+def _named_path(row: Row) -> Path:
+    return row.path.parent / Path(row.text("file").replace("\\", "/")).expanduser()
 
 
 def labelled_meshes(table: Path, nm_per_unit: float) -> list[LabelledMesh]:

@@ -54,5 +54,5 @@ class Segmentation(Protocol):
     def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:
         """Segments that could stand beside the edit's merge error as its negative, each with its neuron."""
 
-    def link(self, edit: Edit, segments: Iterable[int], center_nm: Point) -> str:
+    def link(self, segments: Iterable[int], center_nm: Point) -> str:
         """Where to see these segments in a viewer, if there is one."""

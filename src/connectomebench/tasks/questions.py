@@ -1,6 +1,5 @@
 """What a solver sees of an item: never its answer, ids or file names."""
 
-import io
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from connectomebench.files import digest_bytes
 from connectomebench.geometry import Mesh
 from connectomebench.records import VIEWS, Item, Scene, Task
 from connectomebench.tasks.answers import allowed_answers
+from connectomebench.tasks.colours import flattened, flattened_png
 from connectomebench.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -27,12 +27,10 @@ class Picture:
 
     def rgb(self, background: str = "white") -> "Image":
         """Pictures of the paper protocol are transparent, with black beneath: say what should show through."""
-        import PIL.Image
+        return flattened(self.png(), background)
 
-        picture = PIL.Image.open(io.BytesIO(self.png())).convert("RGBA")
-        flat = PIL.Image.new("RGB", picture.size, background)
-        flat.paste(picture, mask=picture)
-        return flat
+    def flat_png(self, background: str) -> bytes:
+        return flattened_png(self.png(), background)
 
 
 @dataclass(frozen=True, slots=True)

@@ -128,6 +128,10 @@ class ReplyStore:
             self._database.execute("DELETE FROM replies WHERE key = ?", (key,))
 
     def put(self, replies: Iterable[tuple[str, Reply]]) -> None:
-        rows = ((key, reply.text, reply.status.value, reply.confidence) for key, reply in replies)
+        # JSON can carry half a surrogate pair, which SQLite refuses.
+        rows = (
+            (key, reply.text.encode(errors="replace").decode(), reply.status.value, reply.confidence)
+            for key, reply in replies
+        )
         with self._database:
             self._database.executemany("REPLACE INTO replies VALUES (?, ?, ?, ?)", rows)

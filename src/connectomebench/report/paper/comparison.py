@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-from connectomebench.records import NO, NO_PROMPT, SEGMENT_CLASSES, YES, Sheet
+from connectomebench.records import NO, NO_PROMPT, SEGMENT_CLASSES, YES, Sheet, Task
 from connectomebench.report.paper import figures
 from connectomebench.report.paper.figures import DATASETS, RECIPES, TASKS, Printed
 from connectomebench.report.scored import Scored, row_name
@@ -60,7 +60,9 @@ def agrees(ours: Interval, paper: Interval, spread: float = math.nan) -> bool:
 
 def compare(scored: Scored, workspace: Workspace) -> list[Compared]:
     """Nothing, unless the study has published data."""
-    names = {DATASETS[spec.species]: spec.name for spec in scored.study.datasets if spec.source == "published"}
+    names = {
+        DATASETS[spec.species]: spec.name for spec in scored.study.datasets if spec.source == "published"
+    }
     return list(_Comparison(scored, workspace, names).cells()) if names else []
 
 
@@ -97,12 +99,14 @@ class _Comparison:
             task, answer = f"{paper.row.split()[0]}-binary", YES if paper.row.endswith("positive") else NO
         if not name or task not in self.scored.study.tasks:
             return self._absent(blank)
-        if not dataset or dataset.unavailable:
-            cause = dataset.unavailable if dataset else f"{name} has not been prepared"
+        if not dataset or dataset.why_not(Task(task)):
+            cause = dataset.why_not(Task(task)) if dataset else f"{name} has not been prepared"
             return _not_run(blank, cause, self._command("report", DATASETS=name, TASKS=task))
         count = sum(item.task == task and item.answer == answer for item in dataset.items)
         cell = replace(blank, ours=Interval(count))
-        if departure := dataset.stand_in or ("the protocol is not 'paper'" * (self.scored.study.protocol != "paper")):
+        if departure := dataset.stand_in or (
+            "the protocol is not 'paper'" * (self.scored.study.protocol != "paper")
+        ):
             return replace(cell, status=Verdict.STAND_IN, reason=departure)
         if paper.table == "3" and self.scored.study.max_edits:
             return replace(cell, status=Verdict.PARTIAL, reason=f"{count} items: max_edits limits the count")
@@ -127,14 +131,20 @@ class _Comparison:
         cell = replace(blank, ours=ours, spread=spread, n=own.n)
         unfinished = f"{own.n} of {sheet.wanted} items are done: {sheet.obstacle}" * bool(sheet.obstacle)
         if departures := list(filter(None, self._departures(sheet, paper))):
-            return replace(cell, status=Verdict.STAND_IN, reason="; ".join(filter(None, [*departures, unfinished])))
+            return replace(
+                cell, status=Verdict.STAND_IN, reason="; ".join(filter(None, [*departures, unfinished]))
+            )
         if unfinished:
             return replace(cell, status=Verdict.PARTIAL, reason=unfinished, command=self._command_for(sheet))
         if not paper:
             return replace(cell, status=Verdict.ADDED, reason="the paper has no such row")
         if own.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
-            return replace(cell, status=Verdict.PARTIAL, reason=f"{own.n} items are done, far fewer than the paper's")
-        return _judged(cell, agrees(ours, paper.figure, paper.spread), "allowing for the sampling error of both")
+            return replace(
+                cell, status=Verdict.PARTIAL, reason=f"{own.n} items are done, far fewer than the paper's"
+            )
+        return _judged(
+            cell, agrees(ours, paper.figure, paper.spread), "allowing for the sampling error of both"
+        )
 
     def _departures(self, sheet: Sheet, paper: Printed | None) -> Iterator[str]:
         study = self.scored.study
@@ -154,21 +164,37 @@ class _Comparison:
     def _neurd(self, blank: Compared, paper: Printed) -> Compared:
         detections = self.scored.results.detections
         if not detections or not (done := finished(detections.events)):
-            cause = f"NEURD finished no event ({detections.events[0].status})" if detections else "NEURD has not been run"
+            cause = (
+                f"NEURD finished no event ({detections.events[0].status})"
+                if detections
+                else "NEURD has not been run"
+            )
             return _not_run(blank, cause, self._command("baseline-neurd"))
         counts = {
             "events": len(done),
             "segments": len({event.segment for event in done}),
             "events with a suggestion": sum(bool(event.suggestions) for event in done),
         }
-        cell = replace(blank, ours=Interval(counts[paper.row]) if paper.row in counts else hit_rate(done), n=len(done))
+        cell = replace(
+            blank, ours=Interval(counts[paper.row]) if paper.row in counts else hit_rate(done), n=len(done)
+        )
         if departure := detections.stand_in or "not the paper's cohort" * (not detections.is_papers_cohort):
             return replace(cell, status=Verdict.STAND_IN, reason=departure)
         if len(done) < len(detections.events):
-            return replace(cell, status=Verdict.PARTIAL, reason=f"{len(done)} of {len(detections.events)} events are done")
+            return replace(
+                cell,
+                status=Verdict.PARTIAL,
+                reason=f"{len(done)} of {len(detections.events)} events are done",
+            )
         if paper.row in counts:
-            return _judged(cell, counts[paper.row] == paper.figure.value, "counts must be equal; the cohort is inferred")
-        return _judged(cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), "by both Wilson intervals; the cohort is inferred")
+            return _judged(
+                cell, counts[paper.row] == paper.figure.value, "counts must be equal; the cohort is inferred"
+            )
+        return _judged(
+            cell,
+            agrees(hit_rate(done), wilson(0, NEURD_EVENTS)),
+            "by both Wilson intervals; the cohort is inferred",
+        )
 
     def _absent(self, blank: Compared) -> Compared:
         return _not_run(blank, "this study leaves the cell out", "make reproduce STUDY=paper")
@@ -183,8 +209,12 @@ class _Comparison:
 
     def _command(self, target: str, **variables: str) -> str:
         path, out = self.scored.study.path, self.workspace.out
-        place = {"STUDY": path.stem if path.parent == SHIPPED else str(path)} | ({} if out == Path.cwd() else {"OUT": str(out)})
-        return shlex.join(["make", target, *(f"{name}={value}" for name, value in (place | variables).items())])
+        place = {"STUDY": path.stem if path.parent == SHIPPED else str(path)} | (
+            {} if out == Path.cwd() else {"OUT": str(out)}
+        )
+        return shlex.join(
+            ["make", target, *(f"{name}={value}" for name, value in (place | variables).items())]
+        )
 
 
 def _belongs(sheet: Sheet, row: str) -> bool:

@@ -1,0 +1,153 @@
+"""Heuristics from a model's own mistakes (paper 4.2.3), tested on neurons that they were not drawn from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from string import Template
+
+from connectomebench.errors import BadInputError, BenchError
+from connectomebench.files import digest, read_text, seeded, write
+from connectomebench.pipeline import Pipeline
+from connectomebench.records import Status
+from connectomebench.scoring.scores import Score, difference, score
+from connectomebench.solvers.base import Answerer, Request
+from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.cells import Cell
+from connectomebench.solvers.jobs import Job
+from connectomebench.solvers.run import context_of, run_jobs
+from connectomebench.solvers.schedule import obstacles
+from connectomebench.tables import write_table
+from connectomebench.tasks.answers import TAG, answer_name
+from connectomebench.tasks.prompts import DESCRIPTION, MAX_TEMPLATE_BYTES, Prompt, Templates
+from connectomebench.tasks.questions import Question, swap
+from connectomebench.terminal import Tally, say, show_table
+
+REQUEST = Path(__file__).with_name("heuristics.txt")
+LEARNED = "learned"
+MAX_MISTAKES, MAX_REASONING = 20, 2000
+HEADER = ("dataset", "task", "n", "before", "after", "difference", "ci_low", "ci_high", "note")
+
+
+def is_for_development(seed: int, neuron: str) -> bool:
+    return seeded(seed, "development", neuron) % 2 == 0
+
+
+def learn_heuristics(pipeline: Pipeline) -> None:
+    cells = _cells(pipeline)
+    name = re.sub(r"[^\w.+-]", "-", cells[0].spec.label)
+    folder = pipeline.workspace.results / "heuristics" / name
+    rules = folder / f"split.{LEARNED}.txt"
+    with pipeline.stage("heuristics") as tally, pipeline.budget() as budget:
+        lesson = _Lesson(pipeline, budget, tally)
+        if rules.exists():
+            say(f"  testing {rules} as it stands; delete it to have new rules proposed")
+        else:
+            write(rules, lesson.propose(cells))
+        text = read_text(rules, MAX_TEMPLATE_BYTES).strip()
+        taught = [
+            replace(
+                cell,
+                prompt_name=LEARNED,
+                prompt=Prompt(cell.prompt.template, f"{cell.prompt.guidance}\n\n{text}"),
+            )
+            for cell in cells
+        ]
+        before, after = (lesson.scores(own, development=False) for own in (cells, taught))
+        rows = [lesson.change(one, other) for one, other in zip(before, after, strict=True)]
+    write_table(folder / "change.csv", HEADER, rows)
+    shown = ([f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+    show_table("Accuracy on the other neurons, before and after the rules", HEADER, shown)
+    say(f"Rules: {rules}", "bold")
+
+
+def _cells(pipeline: Pipeline) -> list[Cell]:
+    chosen = [cell for cell in pipeline.cells if pipeline.selection.has_cell(cell)]
+    models = [
+        c for c in chosen if c.task.subject == "split" and c.solver.reads_prompts and c.spec.kind != "human"
+    ]
+    if len(labels := sorted({cell.spec.label for cell in models})) != 1:
+        raise BadInputError(
+            f"{pipeline.study.path}: name one model with a split task in SOLVERS; it has {labels or 'none'}"
+        )
+    templates, each = Templates(pipeline.study), {(cell.dataset.name, cell.task): cell for cell in models}
+    return [
+        replace(cell, prompt_name=DESCRIPTION, prompt=templates.prompt(cell.task, DESCRIPTION) or cell.prompt)
+        for cell in each.values()
+    ]
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    pipeline: Pipeline
+    budget: Budget
+    tally: Tally
+
+    def jobs(self, cells: Sequence[Cell], development: bool) -> list[Job]:
+        seed, halves = self.pipeline.study.seed, {}
+        for name, dataset in self.pipeline.prepared().items():
+            items = (item for item in dataset.items if is_for_development(seed, item.neuron) == development)
+            halves[name] = replace(dataset, items=tuple(items))
+        return self.pipeline.jobs(halves, cells)
+
+    def scores(self, cells: Sequence[Cell], development: bool) -> list[Score]:
+        jobs, permission, study = self.jobs(cells, development), self.pipeline.permission, self.pipeline.study
+        run_jobs(jobs, permission, self.budget, self.tally)
+        scores = []
+        for job, obstacle in obstacles(jobs, permission).items():
+            if (sheet := job.sheet(obstacle)).obstacle:
+                raise BenchError(f"{job.cell} is incomplete: {sheet.obstacle}")
+            scores.append(score(sheet, {item.id: item for item in job.items}, study.rules, study.seed))
+        return scores
+
+    def propose(self, cells: Sequence[Cell]) -> str:
+        mistakes = sorted(_mistakes(self.scores(cells, development=True)), key=seeded)[:MAX_MISTAKES]
+        if not mistakes:
+            raise BenchError(
+                f"{cells[0].spec.label} made no mistake with reasoning on the development neurons"
+            )
+        text = Template(REQUEST.read_text(encoding="utf-8")).substitute(mistakes="\n\n".join(mistakes))
+        job = self.jobs(cells, development=True)[0]
+        request = Request(digest(job.cell.solver.identity, text), Question(job.cell.task, text, ()))
+        assert isinstance(job.cell.solver, Answerer)
+        replies = dict(job.cell.solver.answer_all([request], context_of(job, self.budget)))
+        job.workspace.replies.put(replies.items())
+        reply = replies[request.key]
+        rules = re.findall(r"^\s*(?:[-*•]|\d+[.)])\s+(\S.*)", reply.text, re.MULTILINE)
+        if reply.status is not Status.ANSWERED or not rules:
+            raise BenchError(
+                f"{job.cell.spec.label} proposed no list of rules ({reply.status}): {reply.text[:300]}"
+            )
+        return "Rules of thumb:\n" + "".join(f"- {rule.strip()}\n" for rule in rules)
+
+    def change(self, before: Score, after: Score) -> tuple[object, ...]:
+        sheet = before.sheet
+        change = difference(
+            list(after.verdicts.values()), list(before.verdicts.values()), self.pipeline.study.seed
+        )
+        marks = "; ".join(filter(None, (self.pipeline.prepared()[sheet.dataset].stand_in, sheet.stand_in)))
+        accuracies = (own.metrics["accuracy"].value for own in (before, after))
+        return (
+            sheet.dataset,
+            sheet.task,
+            before.n,
+            *accuracies,
+            change.value,
+            change.low,
+            change.high,
+            marks,
+        )
+
+
+def _mistakes(scores: Sequence[Score]) -> list[str]:
+    found = []
+    for verdict in (verdict for own in scores for verdict in own.verdicts.values() if verdict.credit < 1):
+        item = verdict.item
+        wrong = next(
+            (b.vote for b in verdict.ballots if b.meant != item.answer and b.status is not Status.UNPARSED),
+            None,
+        )
+        if wrong and len(TAG.sub("", wrong.reply.text).strip()) > 2:
+            right = answer_name(item.task, swap(item.answer) if wrong.swapped else item.answer)
+            found.append(f"The right answer was: {right}. You wrote:\n{wrong.reply.text[-MAX_REASONING:]}")
+    return found

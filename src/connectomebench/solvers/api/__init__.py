@@ -1,0 +1,1 @@
+"""Models behind an HTTP API. docs/models.md explains budgets, retries and batches."""

@@ -1,0 +1,93 @@
+"""Anthropic's messages."""
+
+import json
+from collections.abc import Mapping
+
+import anthropic
+import httpx2
+
+from connectomebench.records import Reply, Status
+from connectomebench.solvers.api.prices import Tokens
+from connectomebench.solvers.api.wire import TIMEOUT_S, Call, Failure, Json, Wire
+from connectomebench.tasks.questions import Question
+
+STATUSES = {
+    "max_tokens": Status.TRUNCATED,
+    "model_context_window_exceeded": Status.TRUNCATED,
+    "refusal": Status.REFUSED,
+    "schema_enforcement_failed": Status.REFUSED,
+}
+
+
+class AnthropicWire(Wire):
+    BATCH_BYTES, BATCH_REQUESTS = 256 * 10**6, 100_000
+    errors = (anthropic.AnthropicError, httpx2.HTTPError)
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.client = anthropic.Anthropic(
+            api_key=call.key, base_url=call.base_url, max_retries=0, timeout=TIMEOUT_S
+        )
+
+    def body(self, question: Question, cache: bool) -> Json:
+        content: list[Json] = [
+            {"type": "text", "text": part}
+            if isinstance(part, str)
+            else {
+                "type": "image",
+                "source": {"type": "base64", "media_type": "image/png", "data": self.base64(part)},
+            }
+            for part in question.parts()
+        ]
+        if cache:
+            content[-1]["cache_control"] = {"type": "ephemeral"}
+        messages = [{"role": "user", "content": content}]
+        return self.call.extra | {
+            "model": self.call.model,
+            "max_tokens": self.call.max_tokens,
+            "messages": messages,
+        }
+
+    def send(self, body: Json) -> Json:
+        sent = self.client.messages.with_raw_response.create(
+            model=self.call.model, max_tokens=self.call.max_tokens, messages=[], extra_body=body
+        )
+        return dict(json.loads(sent.http_response.read()))
+
+    def read(self, reply: Json) -> tuple[Reply, Tokens | None]:
+        text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
+        status = STATUSES.get(reply["stop_reason"], Status.ANSWERED)
+        if status is Status.ANSWERED and not text.strip():
+            raise Failure("an empty reply", may_be_billed=True)
+        names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+        usage = reply.get("usage")
+        return Reply(text, status), Tokens(*(usage.get(name) or 0 for name in names)) if usage else None
+
+    def is_retired(self) -> bool:
+        return self.client.models.retrieve(self.call.model, timeout=10).lifecycle == "retired"
+
+    def create_batch(self, name: str, bodies: Mapping[str, Json]) -> str:
+        requests = [{"custom_id": key, "params": body} for key, body in bodies.items()]
+        return self.client.messages.batches.create(requests=[], extra_body={"requests": requests}).id
+
+    def find_batch(self, name: str, requests: int, since: float, known: set[str]) -> str | None:
+        """Batches have no names here, so it goes by time and size. A wrong match only yields no results of ours."""
+        for batch in self.client.messages.batches.list(limit=100):
+            if batch.created_at.timestamp() < since:
+                break
+            if batch.id not in known and sum(batch.request_counts.to_dict().values()) == requests:  # type: ignore[arg-type]
+                return batch.id
+        return None
+
+    def batch_results(self, batch: str) -> dict[str, Json] | None:
+        state = self.client.messages.batches.retrieve(batch)
+        if state.processing_status != "ended":
+            return None
+        if state.archived_at:  # Results are kept for 29 days.
+            return {}
+        lines = list(self.client.messages.batches.results(batch))
+        if not lines:
+            raise Failure("an empty reply")
+        return {
+            line.custom_id: line.result.message.to_dict() for line in lines if line.result.type == "succeeded"
+        }

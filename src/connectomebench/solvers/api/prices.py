@@ -1,0 +1,61 @@
+"""What models cost and when they end."""
+
+import tomllib
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from connectomebench.study import Count, Settings, validated
+
+CATALOGUE = Path(__file__).with_name("models.toml")
+
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    fresh: float = 0
+    cached: float = 0
+    written: float = 0
+    """Input that was put into the cache."""
+    output: float = 0
+
+
+class Price(Settings):
+    """US$ per million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
+
+    def of(self, tokens: Tokens) -> float:
+        cached = self.input if self.cached is None else self.cached
+        written = self.cache_write or self.input
+        return (
+            tokens.fresh * self.input
+            + tokens.cached * cached
+            + tokens.written * written
+            + tokens.output * self.output
+        ) / 1e6
+
+
+FREE = Price(input=0, output=0)
+
+
+class Listing(Settings):
+    price: Price | None = None
+    picture_tokens: Count = 2000
+    reasons: bool = False
+    ends: date | None = None
+    successor: str = ""
+
+
+@cache
+def catalogue() -> dict[str, Listing]:
+    entries = tomllib.loads(CATALOGUE.read_text(encoding="utf-8"))
+    return {model: validated(Listing, entry, f"{CATALOGUE}: {model}") for model, entry in entries.items()}

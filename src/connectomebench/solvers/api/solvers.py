@@ -1,0 +1,252 @@
+"""The `openai`, `anthropic` and `vllm` solvers. An SDK is imported only when a request is due."""
+
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from connectomebench import machine
+from connectomebench.errors import UnavailableError
+from connectomebench.records import RETIRED, Reply
+from connectomebench.solvers.api.batches import Batches
+from connectomebench.solvers.api.direct import Dispatcher
+from connectomebench.solvers.api.meter import BATCH_SHARE, Meter
+from connectomebench.solvers.api.prices import FREE, Listing, Price, catalogue
+from connectomebench.solvers.api.wire import Call, Wire
+from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
+from connectomebench.solvers.sizes import billions_in_name, download_gb, gpu_need, gpu_shortfall
+from connectomebench.study import Count, Length
+
+# Guesses, for the plan. Each pair is for a plain model, then for one that reasons.
+TYPICAL_OUTPUT, TYPICAL_SECONDS = (450, 1500), (8, 25)
+MAX_OUTPUT = (4096, 16_384)
+NO_KEY = "no-key"
+VLLM_IMAGE = "vllm/vllm-openai:v0.35.0"
+
+
+class Served(Answerer):
+    """A model that answers over HTTP."""
+
+    service: ClassVar[str] = "api"
+    sdk: ClassVar[str] = "openai"
+
+    model: str
+    max_tokens: Count | None = None
+    background: Literal["as-is", "white", "black"] = "as-is"
+    """What shows through transparent pictures. The paper left that to the provider."""
+    extra: dict[str, Any] = Field(default={})
+    """Further fields of each request, such as reasoning_effort."""
+    concurrency: Count = Field(default=16, le=512, exclude=True)
+
+    @abstractmethod
+    def call(self) -> Call: ...
+
+    @property
+    def listing(self) -> Listing:
+        return catalogue().get(self.model, Listing())
+
+    @property
+    def tariff(self) -> Price | None:
+        return FREE
+
+    @cached_property
+    def meter(self) -> Meter:
+        reasons = self.listing.reasons
+        most = self.max_tokens or MAX_OUTPUT[reasons]
+        return Meter(self.tariff or FREE, self.listing.picture_tokens, TYPICAL_OUTPUT[reasons], most)
+
+    @cached_property
+    def wire(self) -> Wire:
+        from connectomebench.solvers.api.openai_wire import OpenAIWire
+
+        return OpenAIWire(self.call())
+
+    def obstacle(self) -> str:
+        return machine.missing_extra("api", self.sdk)
+
+    def estimate(self, workload: Workload) -> Estimate:
+        seconds = workload.requests * TYPICAL_SECONDS[self.listing.reasons] / self.concurrency
+        return replace(self.meter.estimate(workload), seconds=seconds)
+
+    def answer_all(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
+        return Dispatcher(self.wire, self.meter, context.budget, self.concurrency, self.is_random).answer(
+            requests
+        )
+
+
+class OpenAI(Served):
+    is_random: ClassVar[bool] = True
+    home: ClassVar[str] = "https://api.openai.com/v1"
+
+    base_url: str | None = None
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z][A-Z0-9_]*$", exclude=True)
+    batch: bool = Field(default=False, exclude=True)
+    price: Price | None = Field(default=None, exclude=True)
+    ends: date | None = Field(default=None, exclude=True)
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str) -> str | None:
+        if not re.fullmatch(r"https?://[^/@?#\s]+(/[^?#\s]*)?", url):
+            raise ValueError(
+                "give an http or https address with no password or query; name the key in api_key_env"
+            )
+        return None if url.rstrip("/") == cls.home else url.rstrip("/")
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return machine.is_loopback(self.base_url or "")
+
+    @property
+    def key_name(self) -> str:
+        """The provider's own key goes to no other host unless the study names it."""
+        is_foreign = self.base_url and not self.is_on_loopback
+        return self.api_key_env or ("" if is_foreign else f"{self.sdk.upper()}_API_KEY")
+
+    @property
+    def tariff(self) -> Price | None:
+        return self.price or (FREE if self.is_on_loopback else self.listing.price)
+
+    @cached_property
+    def meter(self) -> Meter:
+        return replace(super().meter, share=BATCH_SHARE if self.batch else 1)
+
+    def call(self) -> Call:
+        key = os.environ.get(self.key_name, "").strip() or NO_KEY
+        if not re.fullmatch(r"[!-~]+", key):
+            raise UnavailableError(f"{self.key_name} holds spaces or unusual characters: copy the key again")
+        url = machine.seen_from_here(self.base_url or self.home)
+        return Call(
+            self.model,
+            url,
+            key,
+            self.key_name or "api_key_env",
+            self.meter.max_output,
+            self.background,
+            self.extra,
+        )
+
+    def obstacle(self) -> str:
+        ends = self.ends or (None if self.base_url else self.listing.ends)
+        if ends and ends < date.today():
+            return (
+                f"{RETIRED}: {self.model} ended on {ends}"
+                + f"; {self.listing.successor} succeeds it" * bool(self.listing.successor)
+            )
+        if missing := super().obstacle():
+            return missing
+        if self.tariff is None:
+            return f"the price of {self.model} is unknown: give price = {{ input = ..., output = ... }} in US$ per million tokens"
+        if not self.base_url and machine.is_set(redirect := f"{self.sdk.upper()}_BASE_URL"):
+            return f"{redirect} is set, but only a study can name a server: put it in base_url, or unset it"
+        if (self.api_key_env or not self.base_url) and not machine.is_set(self.key_name):
+            return f"it needs a key: set {self.key_name}"
+        return ""
+
+    def stand_in(self) -> str:
+        return (
+            f"served by {urlsplit(self.base_url).hostname}, not by the model's provider"
+            if self.base_url
+            else ""
+        )
+
+    def needs(self) -> str:
+        return "batches, which may take a day" * self.batch
+
+    def submit(self, requests: Sequence[Request], context: Context) -> None:
+        if self._checked_wire and self.batch:
+            self._batches(context).submit(requests)
+
+    def answer_all(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
+        batches = self._batches(context)
+        if self.batch or batches.holds_any(requests):
+            return batches.answer(requests)
+        return super().answer_all(requests, context)
+
+    @cached_property
+    def _checked_wire(self) -> Wire:
+        self.wire.check_model()
+        return self.wire
+
+    def _batches(self, context: Context) -> Batches:
+        return Batches(
+            self._checked_wire, replace(self.meter, share=BATCH_SHARE), context.budget, context.folder
+        )
+
+
+class Anthropic(OpenAI):
+    sdk: ClassVar[str] = "anthropic"
+    home: ClassVar[str] = "https://api.anthropic.com"
+
+    @property
+    def tariff(self) -> Price | None:
+        price = super().tariff
+        return price and price.model_copy(update={"cache_write": price.cache_write or 1.25 * price.input})
+
+    @cached_property
+    def wire(self) -> Wire:
+        from connectomebench.solvers.api.anthropic_wire import AnthropicWire
+
+        return AnthropicWire(self.call())
+
+
+class Vllm(Served):
+    """A large open model in the vLLM container that Make starts. Greedy."""
+
+    service: ClassVar[str] = "vllm"
+
+    background: Literal["as-is", "white", "black"] = "black"
+    tiling: bool = True
+    trust_remote_code: bool = False
+    image: str = VLLM_IMAGE
+    billions: Length | None = Field(default=None, exclude=True)
+
+    @property
+    def size_billions(self) -> float | None:
+        return self.billions or billions_in_name(self.model)
+
+    def call(self) -> Call:
+        if not (url := os.environ.get("CONNECTOMEBENCH_VLLM_URL")):
+            raise UnavailableError("its vLLM server is not running: make eval-open starts it")
+        extra = {"temperature": 0} | (
+            {} if self.tiling else {"mm_processor_kwargs": {"max_dynamic_patch": 1}}
+        )
+        return Call(
+            self.model,
+            machine.seen_from_here(url),
+            NO_KEY,
+            "",
+            self.meter.max_output,
+            self.background,
+            extra | self.extra,
+        )
+
+    def server_arguments(self) -> list[str]:
+        gpus = 2 ** (
+            max(1, len(machine.gpus_gb())).bit_length() - 1
+        )  # Attention heads divide by powers of two.
+        sizes = [
+            f"--tensor-parallel-size={gpus}",
+            "--max-model-len=32768",
+            '--limit-mm-per-prompt={"image":6}',
+        ]
+        return [f"--model={self.model}", *sizes] + ["--trust-remote-code"] * self.trust_remote_code
+
+    def obstacle(self) -> str:
+        return super().obstacle() or gpu_shortfall(self.size_billions)
+
+    def stand_in(self) -> str:
+        return "" if self.image.startswith("vllm/") else f"served by the image {self.image}"
+
+    def needs(self) -> str:
+        return gpu_need(self.size_billions)
+
+    def download_gb(self) -> float:
+        return download_gb(self.size_billions)

@@ -1,0 +1,1 @@
+"""The `published` source: the paper's own pictures and labels."""

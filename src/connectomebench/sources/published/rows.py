@@ -1,0 +1,125 @@
+"""The rows of the dataset's plain files. Any surprise is named with its file and row."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
+
+from connectomebench.errors import BadInputError
+from connectomebench.sources.published.files import AbsentError, Files
+from connectomebench.study import whole_id
+
+Id = Annotated[str, BeforeValidator(whole_id)]
+Place = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class SegmentRow(Row):
+    proofread_root_id: Id
+    current_root_id: Id
+    xmin: FiniteFloat
+    ymin: FiniteFloat
+    zmin: FiniteFloat
+    xmax: FiniteFloat
+    ymax: FiniteFloat
+    zmax: FiniteFloat
+    unit: str = Field(pattern="^nm$")
+    front_path: str
+    side_path: str
+    top_path: str
+    label: str = Field(alias="class")
+
+
+class MergeErrorRow(Row):
+    operation_id: Id
+    split_coords: Place
+    neuron_with_merge_error: Id
+    option_1_neuron_id: Id
+    option_1_front_path: str
+    option_1_side_path: str
+    option_1_top_path: str
+    option_2_neuron_id: Id
+    option_2_front_path: str
+    option_2_side_path: str
+    option_2_top_path: str
+
+
+class EditRecord(Row):
+    neuron_id: Id
+    operation_id: Id
+    timestamp: int
+    is_merge: bool
+    interface_point: Place | None = None
+    before_root_ids: list[Id]
+
+
+class Views(Row):
+    front: str
+    side: str
+    top: str
+
+
+class Zoomed(Row):
+    zoomed: Views
+
+
+class ImagePaths(Row):
+    options: dict[Id, Zoomed]
+
+
+class FolderNote(Row):
+    """A split-error folder's generation_metadata.json."""
+
+    base_neuron_id: Id
+    image_paths: ImagePaths
+
+
+R = TypeVar("R", bound=Row)
+
+
+def edit_records(files: Files, species: str, subject: str) -> Iterator[tuple[str, EditRecord]]:
+    name = f"{species}_256nm" if subject == "split" else f"merge_error_only_{species}"
+    return rows(files, f"training_data/{name}.jsonl", EditRecord)
+
+
+def rows(files: Files, name: str, kind: type[R]) -> Iterator[tuple[str, R]]:
+    """Each row, with where it is."""
+    for number, line in enumerate(_content(files, name).splitlines(), 1):
+        if line.strip():
+            where = f"{files.where(name)}, row {number}"
+            yield where, _parsed(line, kind, where)
+
+
+def record(files: Files, name: str, kind: type[R]) -> R:
+    return _parsed(_content(files, name), kind, files.where(name))
+
+
+def _content(files: Files, name: str) -> bytes:
+    try:
+        return files.read(name).removeprefix(b"\xef\xbb\xbf")
+    except AbsentError:
+        raise BadInputError(
+            f"{files.where(name)}: expected this file, found none; pin a revision that has it"
+        ) from None
+
+
+def _parsed(text: bytes, kind: type[R], where: str) -> R:
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    field, found = ".".join(map(str, problem["loc"])), problem["input"]
+    if problem["type"] == "missing":
+        raise BadInputError(f"{where}: expected the field {field}, found only {', '.join(found)}")
+    if problem["type"] == "value_error":
+        raise BadInputError(f"{where}: {field}: {problem['ctx']['error']}")
+    raise BadInputError(
+        f"{where}: {field or 'the row'}: expected otherwise ({problem['msg']}), found {_short(found)}"
+    )
+
+
+def _short(value: Any) -> str:
+    return repr(value)[:80]
