@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from inspect import signature
 from pathlib import Path
@@ -170,6 +171,17 @@ def heuristics(common: Common, alone: Alone = False) -> None:
     from connectomebench.pipeline.heuristics import learn_heuristics
 
     learn_heuristics(common.pipeline() if alone else _with_pictures(common))
+
+
+@verb
+def rate(common: Common, alone: Alone = False, port: Annotated[int, Option(min=0, max=65535)] = 8765) -> None:
+    """Open a local page where people answer the questions, and label segments."""
+    from connectomebench.pipeline.rate import rating_server
+
+    with rating_server(common.pipeline() if alone else _with_pictures(common), port) as server:
+        say(f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.", "bold")
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()
 
 
 @app.command()

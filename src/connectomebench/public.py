@@ -2,6 +2,7 @@
 
 from connectomebench import machine
 from connectomebench.errors import BadInputError, BenchError, UnavailableError
+from connectomebench.files import replacing
 from connectomebench.geometry import Box, Mesh
 from connectomebench.hub import model_folder
 from connectomebench.protocol import Protocol
@@ -19,6 +20,7 @@ from connectomebench.solvers.base import (
 )
 from connectomebench.tasks.questions import Option, Picture, Question
 from connectomebench.tasks.subsets import folds
+from connectomebench.terminal import say
 
 __all__ = [
     "Answerer",
@@ -46,4 +48,6 @@ __all__ = [
     "folds",
     "machine",
     "model_folder",
+    "replacing",
+    "say",
 ]

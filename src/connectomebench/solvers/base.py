@@ -41,6 +41,8 @@ class Workload:
     """One for each vote on each question."""
     characters: int
     """The length of a question's text."""
+    examples: int = 0
+    """For a learner: its training examples, summed over the models that are still to be trained."""
 
     @property
     def pictures(self) -> int:

@@ -8,7 +8,7 @@ from functools import cached_property
 from connectomebench.files import digest, digest_bytes
 from connectomebench.geometry import Box
 from connectomebench.records import RETIRED, Dataset, Item, Reply, Scene, Sheet, Status, Vote
-from connectomebench.solvers.base import Estimate, Example, Learner, Request, Training, Workload
+from connectomebench.solvers.base import FOLDS, Estimate, Example, Learner, Request, Training, Workload
 from connectomebench.solvers.cells import Cell
 from connectomebench.tasks.questions import Question, Questions, swap
 from connectomebench.tasks.subsets import subset
@@ -122,10 +122,11 @@ class Job:
         characters = len(cell.prompt.text(cell.dataset.species, TYPICAL_SCENE))
         if self.rounds:
             todo = self.todo
-            return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters)
+            examples = sum(len(r.training.examples) for r in self.rounds if r.training and self.unanswered(r.trials))
+            return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters, examples)
         items = self._guessed_items() if self.is_guessed else len(self.items)
         questions = items * (2 if cell.both_orders(self.workspace.study.rules) else 1)
-        return Workload(cell.task, questions, questions * cell.votes, characters)
+        return Workload(cell.task, questions, questions * cell.votes, characters, questions * (FOLDS - 1))
 
     @cached_property
     def estimate(self) -> Estimate:

@@ -1,0 +1,72 @@
+"""The `geometry` solver: a small model on features of the meshes. docs/baselines.md describes it."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from connectomebench.public import Context, Estimate, Learner, Option, Question, Reply, Training, Workload
+from connectomebench.public import UnavailableError
+
+SECONDS_PER_SCENE, SECONDS_TO_FIT = 0.02, 6
+CALIBRATION_FOLDS = 3
+
+
+class Geometry(Learner):
+    """A choice is made by scoring each option alone, so the order of the options cannot matter."""
+
+    version: ClassVar[int] = 1
+
+    def estimate(self, workload: Workload) -> Estimate:
+        return Estimate(seconds=SECONDS_TO_FIT + workload.questions * SECONDS_PER_SCENE)
+
+    def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
+        task = questions[0].task
+        # Both orders of a choice show the same options, which must not count twice.
+        taught = {
+            _key(option): (option, str(example.answer == str(number)) if task.is_choice else example.answer)
+            for example in training.examples
+            for number, option in enumerate(example.question.options, 1)
+        }
+        options, labels = zip(*taught.values(), strict=True)
+        model = fitted(self._features(task.subject, options, context), labels, context.seed)
+        asked = [option for question in questions for option in question.options]
+        chances = model.predict_proba(self._features(task.subject, asked, context))
+        if not task.is_choice:
+            return [Reply.answering(str(model.classes_[row.argmax()]), float(row.max())) for row in chances]
+        right = chances[:, list(model.classes_).index("True")].clip(1e-6, 1 - 1e-6)
+        odds = np.split(right / (1 - right), np.cumsum([len(question.options) for question in questions])[:-1])
+        return [Reply.answering(str(own.argmax() + 1), float(own.max() / own.sum())) for own in odds]
+
+    def _features(self, subject: str, options: Sequence[Option], context: Context) -> NDArray[np.float64]:
+        from geometry_baseline.features import features
+
+        def measure(option: Option) -> list[float]:
+            if not (meshes := option.meshes()):
+                raise UnavailableError("it needs meshes, and this dataset has only pictures")
+            return features(subject, meshes)
+
+        named = {_key(option): option for option in options}
+        found = context.cache.remember_all(f"geometry {self.version} {subject}", named, lambda new: map(measure, new))
+        return np.array([found[_key(option)] for option in options])
+
+
+def fitted(features: NDArray[np.float64], labels: Sequence[str], seed: int) -> Any:
+    """Trees and a linear model together, with probabilities calibrated where each class has examples to spare."""
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.ensemble import ExtraTreesClassifier, VotingClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    trees = ExtraTreesClassifier(100, min_samples_leaf=2, max_features=0.3, class_weight="balanced", random_state=seed)
+    line = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000))
+    model = VotingClassifier([("trees", trees), ("line", line)], voting="soft")
+    if np.unique(labels, return_counts=True)[1].min() >= 3 * CALIBRATION_FOLDS:
+        model = CalibratedClassifierCV(model, cv=CALIBRATION_FOLDS, ensemble=False)
+    return model.fit(features, list(labels))
+
+
+def _key(option: Option) -> str:
+    return "".join(picture.key for picture in option.pictures)

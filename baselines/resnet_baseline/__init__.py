@@ -1,0 +1,83 @@
+"""The `resnet` solver: the paper's Appendix G, or a quick recipe on a frozen backbone."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from pydantic import Field
+
+from connectomebench.public import (
+    Context,
+    Estimate,
+    Item,
+    Learner,
+    Protocol,
+    Question,
+    Reply,
+    Split,
+    Task,
+    Training,
+    Workload,
+    folds,
+    machine,
+)
+from resnet_baseline import appendix_g
+
+if TYPE_CHECKING:
+    from resnet_baseline.fine_tuning import FineTuning
+    from resnet_baseline.quick import Quick
+
+# Measured on a CPU. The GPU's worth in cores is a guess.
+CORE_SECONDS_PER_STEP, CORE_SECONDS_PER_QUICK_SCENE = 2.0, 0.15
+CORES_PER_GPU = 400
+
+
+class ResNet(Learner):
+    service: ClassVar[str] = "resnet"
+
+    weights: str = appendix_g.WEIGHTS
+    """A Hugging Face repository, or a .safetensors file."""
+    recipe: Literal["full", "quick"] = "full"
+    epochs: int = Field(default=appendix_g.EPOCHS, gt=0)
+    size_px: int = Field(default=appendix_g.SIZE_PX, ge=64, le=1024)
+
+    def obstacle(self) -> str:
+        return machine.missing_extra("open", "torch", "torchvision", "safetensors")
+
+    def stand_in(self) -> str:
+        return "the quick recipe: a frozen backbone on small pictures" * (self.recipe == "quick")
+
+    def paths(self) -> list[str]:
+        return [self.weights] if self.weights.endswith(".safetensors") else []
+
+    def estimate(self, workload: Workload) -> Estimate:
+        cores = CORES_PER_GPU if machine.gpus_gb() else machine.cores()
+        if self.recipe == "quick":  # A choice shows the scenes of its binary task again.
+            scenes = 0 if workload.task.is_choice else workload.examples / (1 if workload.task is Task.SEGMENT_TYPE else 3.2)
+            return Estimate(seconds=2 + scenes * CORE_SECONDS_PER_QUICK_SCENE / cores)
+        area = (workload.pictures if workload.task.subject == "split" else 1) * (self.size_px / appendix_g.SIZE_PX) ** 2
+        return Estimate(seconds=workload.examples * self.epochs * area * CORE_SECONDS_PER_STEP / cores)
+
+    def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
+        def parts(of: Sequence[Item]) -> list[tuple[list[Item], list[Item]]]:
+            dealt = folds(of, appendix_g.FOLDS, protocol.folds_by_neuron, appendix_g.SEED)
+            return [([item for part in dealt if part is not held for item in part], held) for held in dealt]
+
+        rest, test = parts(items)[0]
+        is_segments = items[0].task is Task.SEGMENT_TYPE
+        if not rest or (is_segments and not protocol.folds_by_neuron):
+            return [Split(rest, test, validation=test)]  # The paper's one held-out set serves both ends.
+        inner = parts(rest)[: 1 if is_segments else None]
+        return [Split(train, test, validation, vote) for vote, (train, validation) in enumerate(inner)]
+
+    def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
+        classes = sorted({example.answer for example in training.examples})
+        chances = self._engine.chances(training, classes, questions, context)
+        return [Reply.answering(classes[row.index(max(row))], max(row)) for row in chances]
+
+    @cached_property
+    def _engine(self) -> "Quick | FineTuning":
+        from resnet_baseline.fine_tuning import FineTuning
+        from resnet_baseline.quick import Quick
+
+        return Quick(self.weights) if self.recipe == "quick" else FineTuning(self.weights, self.epochs, self.size_px)

@@ -1,0 +1,50 @@
+"""The quick recipe: each small picture goes through the frozen backbone once, and a linear model does the rest."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from connectomebench.public import Context, Picture, Question, Training
+from resnet_baseline.inputs import decoded, normalised, ordered
+from resnet_baseline.network import DEVICE, pretrained
+
+SIZE_PX, BATCH, FEATURES = 128, 32, 2048
+
+
+class Quick:
+    def __init__(self, weights: str) -> None:
+        self._weights = weights
+        self._backbone: Any = None
+
+    def chances(
+        self, training: Training, classes: Sequence[str], questions: Sequence[Question], context: Context
+    ) -> list[list[float]]:
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced", max_iter=500))
+        features = self._features([example.question for example in training.examples], context)
+        model.fit(features, [classes.index(example.answer) for example in training.examples])
+        return list(model.predict_proba(self._features(questions, context)).tolist())
+
+    def _features(self, questions: Sequence[Question], context: Context) -> NDArray[np.float64]:
+        """The mean over each option's views."""
+        pictures = {picture.key: picture for question in questions for picture in question.pictures}
+        found = context.cache.remember_all(f"resnet {self._weights}", pictures, lambda new: self._embed(new, context))
+        vectors = {key: np.frombuffer(base64.b64decode(text), np.float16) for key, text in found.items()}
+        views = np.array([[vectors[p.key] if p else np.zeros(FEATURES) for p in ordered(q)] for q in questions], float)
+        return np.asarray(views.reshape(len(questions), -1, 3, FEATURES).mean(axis=2).reshape(len(questions), -1))
+
+    def _embed(self, pictures: Sequence[Picture], context: Context) -> Iterator[str]:
+        if self._backbone is None:
+            self._backbone = pretrained(self._weights, context.study_folder)
+            self._backbone.fc = torch.nn.Identity()
+            self._backbone.to(DEVICE, memory_format=torch.channels_last).eval()
+        for batch in torch.stack(decoded(pictures, SIZE_PX, "RGB")).split(BATCH):
+            with torch.inference_mode():
+                vectors = self._backbone(normalised(batch)).half().cpu().numpy()
+            yield from (base64.b64encode(vector.tobytes()).decode() for vector in vectors)

@@ -1,0 +1,1 @@
+"""The rating page, where people answer the questions that models get, and label segments."""
