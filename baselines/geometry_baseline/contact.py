@@ -19,7 +19,10 @@ COARSE, FINE = 1200, 1500
 def contact_features(blue: Mesh, orange: Mesh) -> Iterator[float]:
     site = _site(blue, orange)
     one, other = (_around(mesh, site) for mesh in (blue, orange))
-    gaps = [_tree(b.points).query(a.points, distance_upper_bound=REACH_NM / 3)[0] for a, b in ((one, other), (other, one))]
+    gaps = [
+        _tree(b.points).query(a.points, distance_upper_bound=REACH_NM / 3)[0]
+        for a, b in ((one, other), (other, one))
+    ]
     gap = min(gaps[0].min(), REACH_NM / 3)
     spacing = max(np.sqrt(side.area / len(side)) for side in (one, other))
     touching = [own <= gap + 0.8 * spacing for own in gaps]
@@ -28,11 +31,17 @@ def contact_features(blue: Mesh, orange: Mesh) -> Iterator[float]:
     radius = np.sqrt((patches[0].area + patches[1].area) / 2 / np.pi)
     spreads, _ = patches[1].axes()
     yield from (np.log(radius), gap / (gap + radius), *np.log(spreads / radius))
-    yield from (*(float(norm(patch.facing)) for patch in patches), unit(patches[0].facing) @ unit(patches[1].facing))
+    yield from (
+        *(float(norm(patch.facing)) for patch in patches),
+        unit(patches[0].facing) @ unit(patches[1].facing),
+    )
 
     free = one[~touching[0]], other[~touching[1]]
     for rim in RIMS:
-        near = [side[~touch & (own <= gap + (0.8 + rim) * spacing)] for side, touch, own in zip((one, other), touching, gaps, strict=True)]
+        near = [
+            side[~touch & (own <= gap + (0.8 + rim) * spacing)]
+            for side, touch, own in zip((one, other), touching, gaps, strict=True)
+        ]
         yield from _seam(*near, normal)
     for reach in (*RADII_NM, *np.multiply(RADII_IN_CONTACTS, radius)):
         balls = [side[norm(side.points - site) <= reach + gap / 2] for side in free]
@@ -70,17 +79,38 @@ def _seam(one: Surface, other: Surface, normal: Floats) -> list[float]:
     across = other.points - one.points[nearest]
     bulge = np.einsum("ij,ij->i", other.normals - one.normals[nearest], across) / (norm(across) + 1)
     flare = one.facing @ normal, -other.facing @ normal
-    return [alike.mean(), alike.std(), bulge.mean(), bulge.std(), np.mean(bulge < -0.5), min(flare), max(flare), sum(flare)]
+    return [
+        alike.mean(),
+        alike.std(),
+        bulge.mean(),
+        bulge.std(),
+        np.mean(bulge < -0.5),
+        min(flare),
+        max(flare),
+        sum(flare),
+    ]
 
 
-def _arms(one: Surface, other: Surface, site: Floats, normal: Floats, reach: float, radius: float) -> Iterator[float]:
+def _arms(
+    one: Surface, other: Surface, site: Floats, normal: Floats, reach: float, radius: float
+) -> Iterator[float]:
     """The direction, calibre and shape of each side within a ball, and how the two relate."""
     headings, axes, calibres = [], [], []
     for side, outward in ((one, -normal), (other, normal)):
         (spreads, axis), offset = side.axes(), (side.center - site) * bool(len(side))
         calibre = np.sqrt(spreads[1] * spreads[2])
-        yield from (np.log(side.area / reach**2), float(norm(offset)) / reach, unit(offset) @ outward, abs(axis @ normal))
-        yield from (spreads[1] / spreads[0], spreads[2] / spreads[1], np.log(calibre / radius), abs(axis @ unit(offset)))
+        yield from (
+            np.log(side.area / reach**2),
+            float(norm(offset)) / reach,
+            unit(offset) @ outward,
+            abs(axis @ normal),
+        )
+        yield from (
+            spreads[1] / spreads[0],
+            spreads[2] / spreads[1],
+            np.log(calibre / radius),
+            abs(axis @ unit(offset)),
+        )
         # How much of it lies beyond the plane of contact, beside the other segment.
         yield side.areas[(side.points - site) @ outward < 0].sum() / side.area
         headings.append(unit(offset))

@@ -19,6 +19,7 @@ from connectomebench.terminal import complain, say
 
 if TYPE_CHECKING:
     from connectomebench.pipeline import Pipeline
+    from connectomebench.workspace import Workspace
 
 app = typer.Typer(
     help="Turn proofreading edits into picture questions, and score solvers on them.",
@@ -53,23 +54,28 @@ class Common:
     workers: Annotated[int | None, Option(min=1, help="Processes for prep and render.")] = None
     cluster: Annotated[str, Option(help="A Dask scheduler's address, for prep and render.")] = ""
 
+    def workspace(self, default: str = "demo") -> "Workspace":
+        from connectomebench.study import load_study
+        from connectomebench.workspace import Workspace
+
+        study = load_study(self.study or default)
+        return Workspace(study.with_all_edits() if self.all_items else study, self.folder)
+
     def pipeline(self, default: str = "demo") -> "Pipeline":
         from connectomebench.parallel import Workers
         from connectomebench.pipeline import Pipeline
         from connectomebench.pipeline.selection import Selection
         from connectomebench.solvers.schedule import Permission
-        from connectomebench.study import load_study
-        from connectomebench.workspace import Workspace
 
         if not math.isfinite(self.budget_usd or 0):
             raise BadInputError(f"BUDGET_USD is {self.budget_usd}; give a number of dollars")
-        study = load_study(self.study or default)
         selection = Selection(*map(_names, (self.solvers, self.tasks, self.datasets, self.prompts)))
+        workspace = self.workspace(default)
         return Pipeline(
-            Workspace(study.with_all_edits() if self.all_items else study, self.folder),
+            workspace,
             selection,
             Permission(selection.solvers, self.full, self.budget_usd),
-            Workers(self.workers, self.cluster),
+            Workers(self.workers, self.cluster, workspace.work),
         )
 
     @property
@@ -179,9 +185,35 @@ def rate(common: Common, alone: Alone = False, port: Annotated[int, Option(min=0
     from connectomebench.pipeline.rate import rating_server
 
     with rating_server(common.pipeline() if alone else _with_pictures(common), port) as server:
-        say(f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.", "bold")
+        say(
+            f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.",
+            "bold",
+        )
         with suppress(KeyboardInterrupt):
             server.serve_forever()
+
+
+@verb
+def verify(
+    common: Common,
+    reference: Annotated[Path, Option(help="The folder of reference results.")] = Path("results/reference"),
+    update: Annotated[bool, Option("--update", hidden=True)] = False,
+) -> None:
+    """Compare a finished run with reference results."""
+    from connectomebench.pipeline import verify
+
+    (verify.update_reference if update else verify.verify)(common.pipeline(), reference)
+
+
+@verb
+def needs(common: Common, service: str = "") -> None:
+    from connectomebench.pipeline.needs import mounts, needs
+
+    if service:
+        lines = ["\t".join(words) for words in dict.fromkeys(needs(common.pipeline(), service))]
+    else:
+        lines = mounts(common.workspace())
+    print(*lines, sep="\n")
 
 
 @app.command()

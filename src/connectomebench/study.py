@@ -112,12 +112,16 @@ class PublishedSpec(_DatasetSpec, Publication):
     species: Annotated[Literal["fly", "mouse"], AnyCase]
 
 
-class CaveSpec(_DatasetSpec):
-    source: Literal["cave"]
+class CavePlace(Settings):
     datastack: Name
     server: str = Field(default="https://global.daf-apis.com", pattern=r"^https?://[^@\s]+$")
     version: Count | None = None
     timestamp: AwareDatetime | None = None
+    nucleus_table: str = "nucleus_detection_v0"
+
+
+class CaveSpec(_DatasetSpec, CavePlace):
+    source: Literal["cave"]
     neuron_table: str | None = None
     neuron_column: str = "pt_root_id"
     neurons: Count = Field(default=200, le=200_000)
@@ -126,7 +130,6 @@ class CaveSpec(_DatasetSpec):
     labels: str | None = None
     max_segments: Count | None = None
     min_vertices: Count = 1000
-    nucleus_table: str = "nucleus_detection_v0"
 
     @model_validator(mode="after")
     def _pinned(self) -> Self:
@@ -134,6 +137,8 @@ class CaveSpec(_DatasetSpec):
             raise ValueError("give exactly one of neuron_table, root_ids and published_edits")
         if not self.version and (self.neuron_table or not self.timestamp):
             raise ValueError("pin the data: give version, or with root_ids or published_edits a timestamp")
+        if self.published_edits and self.species not in ("fly", "mouse"):
+            raise ValueError("published_edits has the species fly and mouse only")
         return self
 
 
@@ -177,12 +182,16 @@ class Study(Settings):
     tasks: Tasks = tuple(Task)
     max_edits: Count | None = None
     templates: str | None = None
-    datasets: tuple[Annotated[DatasetSpec, Field(discriminator="source")], ...] = Field(min_length=1)
+    datasets: tuple[Annotated[DatasetSpec, Field(discriminator="source")], ...] = ()
     solvers: tuple[SolverSpec, ...] = ()
+    neurd: dict[str, Any] = Field(default={})
+    """The NEURD baseline checks these itself."""
     path: Path = Field(default=Path("study.toml"), exclude=True)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not self.datasets and not self.neurd:
+            raise ValueError("datasets is missing; add a [[datasets]] entry")
         names = [dataset.name for dataset in self.datasets]
         for dataset in self.datasets:
             if [name.lower() for name in names].count(dataset.name.lower()) > 1:

@@ -34,7 +34,7 @@ def is_for_development(seed: int, neuron: str) -> bool:
 
 
 def learn_heuristics(pipeline: Pipeline) -> None:
-    cells = _cells(pipeline)
+    cells = heuristics_cells(pipeline)
     name = re.sub(r"[^\w.+-]", "-", cells[0].spec.label)
     folder = pipeline.workspace.results / "heuristics" / name
     rules = folder / f"split.{LEARNED}.txt"
@@ -61,7 +61,7 @@ def learn_heuristics(pipeline: Pipeline) -> None:
     say(f"Rules: {rules}", "bold")
 
 
-def _cells(pipeline: Pipeline) -> list[Cell]:
+def heuristics_cells(pipeline: Pipeline) -> list[Cell]:
     chosen = [cell for cell in pipeline.cells if pipeline.selection.has_cell(cell)]
     models = [
         c for c in chosen if c.task.subject == "split" and c.solver.reads_prompts and c.spec.kind != "human"

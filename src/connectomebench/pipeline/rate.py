@@ -15,7 +15,9 @@ from connectomebench.tasks.questions import Questions
 
 def rating_server(pipeline: Pipeline, port: int) -> RatingServer:
     pipeline.prepared()
-    return RatingServer(port, lambda rater: Sitting(list(_ratings(pipeline, rater) if rater else _labels(pipeline))))
+    return RatingServer(
+        port, lambda rater: Sitting(list(_ratings(pipeline, rater) if rater else _labels(pipeline)))
+    )
 
 
 def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
@@ -28,10 +30,17 @@ def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
             workspace.add_rater(rater)
             workspace.replies.put([(key, Reply.answering(answer))])
 
-    cells = [c for c in study_cells(pipeline.study, [rater]) if c.spec.kind == "human" and pipeline.selection.has_cell(c)]
+    cells = [
+        c
+        for c in study_cells(pipeline.study, [rater])
+        if c.spec.kind == "human" and pipeline.selection.has_cell(c)
+    ]
     for job in pipeline.jobs(pipeline.prepared(), cells):
         # A subset's answers take turns, so its own order would give them away.
-        trials = sorted((trial for round_ in job.rounds for trial in round_.trials), key=lambda t: seeded(seed, "rate", t.item.id))
+        trials = sorted(
+            (trial for round_ in job.rounds for trial in round_.trials),
+            key=lambda t: seeded(seed, "rate", t.item.id),
+        )
         for key, request in {trial.request.key: trial.request for trial in trials}.items():
             yield Page(request.question, key in job.replies, partial(save, key))
 
@@ -43,5 +52,8 @@ def _labels(pipeline: Pipeline) -> Iterator[Page]:
         labels = workspace.labels(dataset.name)
         for item in dataset.items:
             if prompt and not item.answer and pipeline.selection.has_task(item.task):
-                question, (segment,) = questions.pose(item, prompt.text(dataset.species, item.scenes[0])), item.segments
+                question, (segment,) = (
+                    questions.pose(item, prompt.text(dataset.species, item.scenes[0])),
+                    item.segments,
+                )
                 yield Page(question, segment in labels, partial(workspace.set_label, dataset.name, segment))

@@ -7,6 +7,7 @@ from typing import Any
 from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.parallel import Workers
 from connectomebench.prep.recipes.base import Recipe
+from connectomebench.prep.recipes.cave import FromCave
 from connectomebench.prep.recipes.local import FromMeshes, FromVolumes
 from connectomebench.prep.recipes.published import FromPublished
 from connectomebench.records import Census, Dataset, Item
@@ -19,6 +20,7 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "volumes": FromVolumes,
     "meshes": FromMeshes,
     "published": FromPublished,
+    "cave": FromCave,
 }
 
 # For the plan: core-seconds to open a source, and for each edit. Downloads are guesses.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.geometry import Mesh, Point, as_point, find_interface
+from connectomebench.geometry import Box, Mesh, Point, as_point, find_interface
 from connectomebench.prep.scenes import MAX_GAP_NM, TOO_FAR_APART, Sampler, Shot
 from connectomebench.sources.segmentation import Edit, LeftOutError
 
@@ -26,7 +26,13 @@ def margin_nm(one: Mesh, other: Mesh) -> int:
 
 def merge_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     """The segment with the error, then one without."""
-    one, other, *_ = sorted(map(sampler.source.mesh, edit.pieces), key=lambda mesh: -len(mesh.vertices_nm))
+    site = (
+        Box.around(edit.click_nm, MIN_MARGIN_NM)
+        if edit.click_nm and sampler.protocol.matched_negatives
+        else None
+    )
+    pieces = (sampler.source.mesh(piece, site) for piece in edit.pieces)
+    one, other, *_ = sorted(pieces, key=lambda mesh: -len(mesh.vertices_nm))
     interface = find_interface(one, other, MAX_GAP_NM)
     if not interface:
         raise LeftOutError(TOO_FAR_APART)
@@ -43,10 +49,15 @@ def _matched_negative(sampler: Sampler, edit: Edit, error: Shot) -> Shot:
     """The place on an error-free segment that has the most similar amount of surface around it."""
     random = sampler.random(edit)
     wanted = _amounts(sampler.in_box(edit.whole, error.box), [error.center_nm], error.half_nm)
+    # Where meshes must be downloaded, only the site's surroundings are searched.
+    region = error.box.grown(error.half_nm) if edit.click_nm else None
     best, least = None, math.inf
     for segment, neuron in sampler.source.error_free(edit):
-        mesh = sampler.source.mesh(segment)
-        places = [as_point(vertex) for vertex in random.choice(mesh.vertices_nm, PLACES_TRIED)]
+        mesh = sampler.source.mesh(segment, region and region.grown(error.half_nm))
+        vertices = mesh.vertices_nm[region.holds(mesh.vertices_nm)] if region else mesh.vertices_nm
+        if not len(vertices):
+            continue
+        places = [as_point(vertex) for vertex in random.choice(vertices, PLACES_TRIED)]
         mismatches = np.abs(np.log(_amounts(mesh, places, error.half_nm) / wanted))
         for place, mismatch in zip(places, mismatches, strict=True):
             if mismatch[0] <= math.log(MAX_AMOUNT_RATIO) and (cost := mismatch @ REACH_WEIGHTS) < least:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, Protocol, TypeVar
@@ -47,6 +48,9 @@ class Sampling(Generic[C]):
     quota: int | None = None
     left_out: dict[str, int] | None = None
     """What the source set aside before offering candidates."""
+    threads: int = 1
+    """In each worker, for work that waits on a server."""
+    most_workers: int | None = None
 
     def run(self, workspace: Workspace, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
         """The items of the first `quota` candidates that give any, whichever worker finishes first."""
@@ -83,9 +87,11 @@ class Sampling(Generic[C]):
                     advance(bool(outcome.items))
         tally.reused += len(outcomes)
         todo = [candidate for candidate in batch if candidate.id not in outcomes]
-        size = max(1, min(SHARD_SIZE, len(todo) // (2 * workers.size)))
+        size = max(self.threads, min(SHARD_SIZE, len(todo) // (2 * workers.size)))
         jobs = shards(todo, by=lambda candidate: str(candidate.neuron), size=size)
-        for finished in workers.map(partial(_sample_shard, self.make_items), jobs):
+        for finished in workers.map(
+            partial(_sample_shard, self.make_items, self.threads), jobs, self.most_workers
+        ):
             workspace.cache.put((digest(self.key, done.id), to_json(done).decode()) for done in finished)
             outcomes |= {done.id: done for done in finished}
             tally.done += len(finished)
@@ -93,11 +99,12 @@ class Sampling(Generic[C]):
         return outcomes
 
 
-def _sample_shard(make_items: Callable[[C], tuple[Item, ...]], shard: list[C]) -> list[Outcome]:
-    outcomes = []
-    for candidate in shard:
+def _sample_shard(make_items: Callable[[C], tuple[Item, ...]], threads: int, shard: list[C]) -> list[Outcome]:
+    def sample(candidate: C) -> Outcome:
         try:
-            outcomes.append(Outcome(candidate.id, make_items(candidate)))
+            return Outcome(candidate.id, make_items(candidate))
         except LeftOutError as reason:
-            outcomes.append(Outcome(candidate.id, left_out=str(reason)))
-    return outcomes
+            return Outcome(candidate.id, left_out=str(reason))
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(sample, shard))

@@ -39,7 +39,9 @@ class RatingServer(ThreadingHTTPServer):
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
-            raise BenchError(f"cannot listen on port {port} ({error.strerror}); choose another with PORT or --port") from None
+            raise BenchError(
+                f"cannot listen on port {port} ({error.strerror}); choose another with PORT or --port"
+            ) from None
         self._sitting_of, self._lock = cache(sitting_of), Lock()
         self.pictures: dict[str, Picture] = {}
 
@@ -57,7 +59,9 @@ class RatingServer(ThreadingHTTPServer):
                 sitting.answer(step.token, step.answer)
             elif step.action == "undo":
                 sitting.undo(step.token)
-            self.pictures |= {picture.key: picture for picture in sitting.question.pictures} if sitting.question else {}
+            self.pictures |= (
+                {picture.key: picture for picture in sitting.question.pictures} if sitting.question else {}
+            )
             return sitting.state()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from threading import get_ident
 from typing import TYPE_CHECKING
 
 from connectomebench.geometry import Mesh
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 
 @cache
-def _window() -> "Window":
+def _window(thread: int) -> "Window":
+    """An OpenGL context belongs to one thread, and a Dask worker may have several."""
     choose_backend()
     from connectomebench.render.window import Window
 
@@ -27,7 +29,7 @@ def _window() -> "Window":
 
 def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool) -> list[bytes]:
     """The three PNG files of cropped meshes that lie around the origin."""
-    window, bounds = _window(), joint_bounds(meshes)
+    window, bounds = _window(get_ident()), joint_bounds(meshes)
     window.show(meshes, white=scale_bar)
     pngs = []
     for view in map(CAMERAS.__getitem__, VIEWS):

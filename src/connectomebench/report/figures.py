@@ -86,7 +86,7 @@ def _looks(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     """The same line for a solver in every panel."""
     return {
         name: look | {"label": name} for name, look in zip(dict.fromkeys(names), STYLE["axes.prop_cycle"]())
-    }  # noqa: B905
+    }
 
 
 def _dot(axes: Any, y: float, metric: Interval, **look: Any) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from connectomebench.report.paper.comparison import Compared
 from connectomebench.report.scored import COUNTED_APART, Scored, marked_name
+from connectomebench.scoring.detections import finished, hit_rate
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import Score, headline, outcomes, right_answers
 from connectomebench.tables import write_table
@@ -62,6 +63,11 @@ def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
         say("Not run, or not finished:", "bold")
     for cause, solvers in stuck.items():
         say(f"  {', '.join(solvers)}: {cause}")
+    if (found := scored.results.detections) and (events := finished(found.events)):
+        mark = f" ({found.stand_in})" * bool(found.stand_in)
+        say(
+            f"NEURD{mark}: hit rate {hit_rate(events)} on {len(events)} of {len(found.events)} events; the paper has 0 of 14"
+        )
     if statuses := Counter(cell.status for cell in comparison if cell.paper):
         say(
             "The paper's figures: "

@@ -122,8 +122,12 @@ class Job:
         characters = len(cell.prompt.text(cell.dataset.species, TYPICAL_SCENE))
         if self.rounds:
             todo = self.todo
-            examples = sum(len(r.training.examples) for r in self.rounds if r.training and self.unanswered(r.trials))
-            return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters, examples)
+            examples = sum(
+                len(r.training.examples) for r in self.rounds if r.training and self.unanswered(r.trials)
+            )
+            return Workload(
+                cell.task, len({id(request.question) for request in todo}), len(todo), characters, examples
+            )
         items = self._guessed_items() if self.is_guessed else len(self.items)
         questions = items * (2 if cell.both_orders(self.workspace.study.rules) else 1)
         return Workload(cell.task, questions, questions * cell.votes, characters, questions * (FOLDS - 1))

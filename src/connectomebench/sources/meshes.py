@@ -18,7 +18,9 @@ class LabelledMesh:
     path: Path
     nm_per_unit: float
     row: Row
-    link: str = ""
+
+    def link(self, mesh: Mesh) -> str:
+        return ""
 
     def mesh(self) -> Mesh:
         try:
@@ -38,7 +40,7 @@ def read_letter(row: Row) -> str:
 
 def mesh_path(row: Row) -> Path:
     """The row's `file`, which starts at the table's folder."""
-    path = _named_path(row)
+    path = named_path(row)
     try:
         check_mesh_file(path)
     except BadInputError as error:
@@ -48,11 +50,11 @@ def mesh_path(row: Row) -> Path:
 
 def table_paths(table: Path) -> list[Path]:
     """The table and, once that can be seen, the meshes that it names."""
-    return [table, *(map(_named_path, read_table(table, ("file",))) if table.is_file() else ())]
+    return [table, *(map(named_path, read_table(table, ("file",))) if table.is_file() else ())]
 
 
-def _named_path(row: Row) -> Path:
-    return row.path.parent / Path(row.text("file").replace("\\", "/")).expanduser()
+def named_path(row: Row, column: str = "file") -> Path:
+    return row.path.parent / Path(row.text(column).replace("\\", "/")).expanduser()
 
 
 def labelled_meshes(table: Path, nm_per_unit: float) -> list[LabelledMesh]:

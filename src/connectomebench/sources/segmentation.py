@@ -22,6 +22,8 @@ class Edit:
     whole: int = 0
     time_ms: int = 0
     click_nm: Point | None = None
+    anchor: int = 0
+    """A supervoxel at a join, where the source has such."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,6 @@ class Edits:
 
 class Segmentation(Protocol):
     """Segments are known by numbers that only this source need understand. It is sent to worker processes."""
-
-    @property
-    def extent(self) -> Box | None:
-        """Where the data ends, if that is near enough to cut crops."""
-
-    def edits(self, subject: str) -> Edits:
-        """The joins for "split", the cuts for "merge"."""
 
     def name(self, segment: int) -> str:
         """The id that the user knows the segment by."""

@@ -94,6 +94,7 @@ class Volumes:
         return Box((0.0, 0.0, 0.0), as_point(np.multiply(self._array("labels").shape[::-1], self.voxel_nm)))
 
     def edits(self, subject: str) -> Edits:
+        """The joins for "split", the cuts for "merge"."""
         body = self._array("main_body")
         if subject == "split":
             return Edits([

@@ -4,6 +4,7 @@ import io
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -26,12 +27,15 @@ def flattened_png(png: bytes, background: str) -> bytes:
     return file.getvalue()
 
 
+def tints(image: "Image") -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which pixels are blue, and which orange."""
+    red, _, blue, alpha = map(np.asarray, image.convert("RGBA").split())
+    tint, visible = blue.astype(np.int16) - red, alpha > 0
+    return (tint > MIN_TINT) & visible, (tint < -MIN_TINT) & visible
+
+
 def colour_counts(png: bytes) -> tuple[int, int]:
-    """How many pixels are blue, and how many orange."""
     import PIL.Image
 
-    red, _, blue, alpha = map(np.asarray, PIL.Image.open(io.BytesIO(png)).convert("RGBA").split())
-    tint, visible = blue.astype(np.int16) - red, alpha > 0
-    return int(np.count_nonzero((tint > MIN_TINT) & visible)), int(
-        np.count_nonzero((tint < -MIN_TINT) & visible)
-    )
+    blue, orange = tints(PIL.Image.open(io.BytesIO(png)))
+    return int(np.count_nonzero(blue)), int(np.count_nonzero(orange))

@@ -13,7 +13,7 @@ from connectomebench.prep.sampling import Sampling
 from connectomebench.prep.scenes import Sampler
 from connectomebench.prep.split_errors import split_shots
 from connectomebench.records import Item
-from connectomebench.sources.segmentation import Edit, Segmentation
+from connectomebench.sources.segmentation import Edit, Edits, Segmentation
 from connectomebench.study import SAMPLING, DatasetSpec
 from connectomebench.workspace import Workspace
 
@@ -29,7 +29,7 @@ class Recipe(ABC, Generic[Spec]):
     def inputs(self) -> dict[str, str]:
         """The hash or revision of each input. Quick, since every run asks."""
 
-    def check(self) -> None:  # noqa: B027
+    def check(self) -> None:
         """Refuses bad input before any dataset is worked on."""
 
     @abstractmethod
@@ -67,8 +67,8 @@ class Recipe(ABC, Generic[Spec]):
     def _key(self, subject: str) -> str:
         return digest(self.content, subject, self.workspace.study.protocol, self.workspace.study.seed)
 
-    def _edit_sampling(self, subject: str, source: Segmentation) -> Sampling[Edit]:
-        study, edits = self.workspace.study, source.edits(subject)
+    def _edit_sampling(self, subject: str, source: Segmentation, edits: Edits) -> Sampling[Edit]:
+        study = self.workspace.study
         sampler = Sampler(source, self.workspace.meshes, study.rules, study.seed)
         make_items = partial(_edit_items, sampler, subject)
         label = f"{self.spec.name}, {subject} errors"

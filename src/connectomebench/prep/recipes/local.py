@@ -39,7 +39,7 @@ class FromVolumes(Recipe[VolumesSpec]):
         _ = self.source  # Only the analysis tells whether there are errors to ask about.
 
     def sampling(self, subject: str) -> Sampling[Edit]:
-        return self._edit_sampling(subject, self.source)
+        return self._edit_sampling(subject, self.source, self.source.edits(subject))
 
     def notes(self, items: list[Item]) -> Iterator[str]:
         extent = self.source.extent

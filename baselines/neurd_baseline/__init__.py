@@ -1,0 +1,1 @@
+"""The NEURD baseline (paper, Appendix H). docs/neurd.md explains it."""

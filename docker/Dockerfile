@@ -1,0 +1,58 @@
+# A target per stage. Each installs its own lock file first and our code last, so an edit rebuilds no dependency.
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${BASE_IMAGE} AS python
+COPY docker/apt-add docker/pip-add /usr/local/bin/
+RUN apt-add ca-certificates python3 python3-venv && python3 -m venv /opt/venv
+# The root is read-only and the user has no home, so whatever libraries write goes to /tmp.
+ENV PATH=/opt/venv/bin:$PATH PYTHONPATH=/opt/app PYTHONUNBUFFERED=1 USER=stage LANG=C.UTF-8 \
+    XDG_CACHE_HOME=/tmp MPLCONFIGDIR=/tmp CLOUD_VOLUME_DIR=/tmp CLOUD_FILES_DIR=/tmp TRITON_HOME=/tmp
+ENTRYPOINT ["/opt/app/bin/connectomebench"]
+
+FROM python AS app
+COPY docker/locks/build.txt /locks/
+RUN pip-add build
+COPY pyproject.toml README.md LICENSE /source/
+COPY baselines /source/baselines
+COPY src /source/src
+RUN pip install --no-deps --no-build-isolation --target /opt/app /source
+
+FROM python AS core
+COPY docker/locks/core.txt /locks/
+RUN pip-add core
+COPY --from=app /opt/app /opt/app
+
+FROM python AS render
+RUN apt-add libegl1 libosmesa6
+COPY docker/locks/render.txt /locks/
+RUN pip-add render
+COPY --from=app /opt/app /opt/app
+
+FROM python AS api
+COPY docker/locks/api.txt /locks/
+RUN pip-add api
+COPY --from=app /opt/app /opt/app
+
+FROM python AS torch
+COPY docker/locks/torch.txt /locks/
+RUN pip-add torch
+COPY --from=app /opt/app /opt/app
+
+# Some of cloud-volume's codecs have no wheel for arm64.
+FROM python AS prep-compiler
+RUN [ "$(uname -m)" = x86_64 ] || apt-add build-essential python3-dev
+COPY docker/locks/prep.txt /locks/
+RUN pip-add prep
+
+FROM python AS prep-libraries
+COPY --from=prep-compiler /opt/venv /opt/venv
+
+FROM prep-libraries AS prep
+COPY --from=app /opt/app /opt/app
+
+FROM prep-libraries AS neurd-prep
+RUN apt-add libgl1 libglib2.0-0 libopengl0 libfontconfig1
+COPY docker/locks/decimation.txt /locks/
+RUN pip-add decimation
+COPY --from=app /opt/app /opt/app
+ENTRYPOINT ["python", "-m", "neurd_baseline"]

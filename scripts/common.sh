@@ -1,0 +1,48 @@
+# Shared by scripts/stage and scripts/neurd. Keeps to bash 3.2, which is what a Mac has.
+
+fail() {
+  echo "Error: $1" >&2
+  exit "${2:-1}"
+}
+
+# Reads NAME=value lines as data. What the environment already has wins.
+load_env_file() {
+  local line name value
+  [ -f .env ] || return 0
+  while IFS= read -r line || [ -n "$line" ]; do
+    line=${line#$'\xef\xbb\xbf'}
+    [[ ${line%$'\r'} =~ ^[[:space:]]*(export[[:space:]]+)?([A-Za-z_][A-Za-z0-9_]*)[[:space:]]*=[[:space:]]*(.*)$ ]] || continue
+    name=${BASH_REMATCH[2]} value=${BASH_REMATCH[3]}
+    case $value in
+      \"*\"*) value=${value#\"} value=${value%%\"*} ;;
+      \'*\'*) value=${value#\'} value=${value%%\'*} ;;
+      *) value=${value%%[[:space:]]#*} value=${value%"${value##*[![:space:]]}"} ;;
+    esac
+    # Money is spent only on the say of the command at hand.
+    [ -n "${!name:-}" ] || [ "$name" = BUDGET_USD ] || export "$name=$value"
+  done <.env
+}
+
+has_docker() {
+  docker version >/dev/null 2>&1 && docker compose version >/dev/null 2>&1
+}
+
+absolute() {
+  local path=$1
+  case $path in "~"/*) path=$HOME/${path#"~/"} ;; esac
+  if [ -d "$(dirname -- "$path")" ] && [ ! -d "$path" ]; then
+    echo "$(cd -P -- "$(dirname -- "$path")" && pwd)/$(basename -- "$path")"
+  else
+    mkdir -p -- "$path" && cd -P -- "$path" && pwd
+  fi
+}
+
+# Sets `study` and `out`, as containers and the host will both see them.
+locate() {
+  study=${STUDY:-$1}
+  case $study in "~"/*) study=$HOME/${study#"~/"} ;; esac
+  [ ! -f "$study" ] || study=$(absolute "$study")
+  out=$(absolute "${OUT:-.}")
+}
+
+load_env_file

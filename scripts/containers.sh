@@ -1,0 +1,110 @@
+# Builds and runs the services of compose.yaml. Sourced by scripts/stage, which sets `study` and `out`.
+
+prepare_engine() {
+  local engine name
+  engine=$(docker info --format '{{.SecurityOptions}} {{range $name, $_ := .Runtimes}}{{$name}} {{end}}')
+  compose=(docker compose --env-file /dev/null --file compose.yaml)
+  case $engine in *rootless*) STAGE_USER=0:0 ;; *) STAGE_USER=$(id -u):$(id -g) ;; esac
+  CONNECTOMEBENCH_GPUS_MIB=
+  if [[ $engine = *nvidia* ]] && name=$(nvidia-smi --query-gpu=memory.total --format=csv,noheader,nounits 2>/dev/null); then
+    CONNECTOMEBENCH_GPUS_MIB=${name//$'\n'/ }
+    compose+=(--file docker/gpu.yaml)
+  fi
+  if [ "${NETWORK:-}" = host ] || ! docker network inspect bridge >/dev/null 2>&1; then
+    export BUILD_NETWORK=host STAGE_NETWORK=host
+  fi
+  CONNECTOMEBENCH_SET=" "
+  for name in $(compgen -e); do
+    [ -z "${!name}" ] || CONNECTOMEBENCH_SET+="$name "
+  done
+  CONNECTOMEBENCH_COMMIT=$(git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null || true)
+  SOURCES=$(find pyproject.toml compose.yaml docker src baselines -type f ! -name '*.pyc' | sort | tr '\n' '\0' | xargs -0 cksum | cksum)
+  SOURCES+=" ${BASE_IMAGE:-}"
+  MODELS=${HF_HUB_CACHE:-${HF_HOME:-$HOME/.cache/huggingface}/hub}
+  export STAGE_USER CONNECTOMEBENCH_GPUS_MIB CONNECTOMEBENCH_SET CONNECTOMEBENCH_COMMIT SOURCES MODELS
+  export NEURD_DOCKERFILE=$PWD/docker/neurd.Dockerfile
+  container=connectomebench-$$
+  extra=(--env "HOME=$HOME")
+  trap 'exit 130' INT
+  trap 'exit 143' TERM HUP
+  trap remove_containers EXIT
+}
+
+remove_containers() {
+  local ids
+  trap '' INT TERM
+  ids=$(docker ps --all --quiet --filter "name=^/?$container-")
+  # Stopping first lets a stage keep its replies and write its telemetry.
+  [ -z "$ids" ] || { docker stop --time 10 $ids; docker rm --force $ids; } >/dev/null 2>&1 || true
+}
+
+build() {
+  local image=$1
+  case $1 in open | resnet) image=torch ;; rate) image=core ;; esac
+  [ "$(docker image inspect --format '{{.Config.Labels.sources}}' "connectomebench-$image" 2>/dev/null)" != "$SOURCES" ] || return 0
+  echo "Building the image connectomebench-$image" >&2
+  quietly "${compose[@]}" build "$1" || fail "the image connectomebench-$image did not build; if it reached no server, try NETWORK=host"
+}
+
+quietly() {
+  local log status=0
+  log=$(mktemp)
+  "$@" >"$log" 2>&1 || { status=$?; tail -n 40 "$log" >&2; }
+  rm "$log"
+  return $status
+}
+
+# Everything is mounted at its own path, so that messages name files as the user knows them.
+mount() {
+  case $1 in *:*) fail "$1: Docker cannot mount a path with a colon; move it, or use RUNNER=local" 2 ;; esac
+  [ ! -e "$1" ] || [[ " ${extra[*]} " = *" $1:$1:"* ]] || extra+=(--volume "$1:$1:$2")
+}
+
+mount_study() {
+  local folder path listed= before
+  for folder in work results telemetry; do
+    mkdir -p "$out/$folder"
+    mount "$out/$folder" rw
+  done
+  [ -f "$study" ] || return 0
+  mount "$study" ro
+  [[ $study != *.json.gz ]] || return 0
+  # A table can name further files only once it has been mounted itself.
+  while before=$listed; listed=$(in_container core needs "$study" --out "$out") || exit; [ "$listed" != "$before" ]; do
+    while IFS= read -r path; do mount "$path" ro; done <<<"$listed"
+    grep -qiE '\.(csv|tsv|txt)$' <<<"$listed" || break
+  done
+}
+
+in_container() {
+  local service=$1 status=0
+  shift
+  build "$service"
+  # In the background, so that a signal reaches the trap at once.
+  "${compose[@]}" run --rm --no-TTY --name "$container-$service" --workdir "$PWD" "${extra[@]}" "$service" "$@" </dev/null &
+  wait $! || status=$?
+  [ $status != 137 ] || echo "Error: the $service container was killed, most likely for lack of memory; give Docker more" >&2
+  return $status
+}
+
+reach_loopback() {
+  if [ "$(uname)" = Darwin ]; then
+    extra+=(--env CONNECTOMEBENCH_LOOPBACK=host.docker.internal)
+  else
+    export STAGE_NETWORK=host
+  fi
+}
+
+# Starts vLLM and waits until it answers. Fails if it ends first.
+start_vllm() {
+  local name=$container-vllm
+  export VLLM_IMAGE=$1 CONNECTOMEBENCH_VLLM_URL=http://127.0.0.1:${VLLM_PORT:-8123}/v1
+  shift
+  mkdir -p "$MODELS"
+  echo "Starting vLLM ($VLLM_IMAGE). Loading a large model takes many minutes."
+  "${compose[@]}" run --detach --name "$name" vllm --host=127.0.0.1 "--port=${VLLM_PORT:-8123}" "$@" >/dev/null || return
+  until docker exec "$name" python3 -c "import urllib.request as r; r.urlopen('${CONNECTOMEBENCH_VLLM_URL%/v1}/health')" 2>/dev/null; do
+    [ "$(docker inspect --format '{{.State.Running}}' "$name")" = true ] || { docker logs --tail 30 "$name" >&2; return 1; }
+    sleep 2
+  done
+}

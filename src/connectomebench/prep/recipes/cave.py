@@ -1,0 +1,141 @@
+"""The recipe for a CAVE datastack."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from connectomebench.errors import BadInputError
+from connectomebench.files import digest, seeded
+from connectomebench.prep.recipes.base import Recipe
+from connectomebench.prep.recipes.published import downloads
+from connectomebench.prep.sampling import Sampling
+from connectomebench.prep.segment_types import segment_items, unlabelled_note
+from connectomebench.records import Item
+from connectomebench.sources.cave.datastack import Datastack, Json, to_time
+from connectomebench.sources.cave.history import Operation, edits_of, lineage_segments, logged_operations
+from connectomebench.sources.cave.segmentation import Cave, LineageSegment
+from connectomebench.sources.cave.transport import CONNECTIONS
+from connectomebench.sources.meshes import read_letter
+from connectomebench.sources.published.files import Files
+from connectomebench.sources.published.rows import edit_records
+from connectomebench.sources.segmentation import Edits
+from connectomebench.study import CaveSpec
+from connectomebench.tables import read_table
+
+POLITE_WORKERS = 4
+
+
+class FromCave(Recipe[CaveSpec]):
+    @cached_property
+    def stack(self) -> Datastack:
+        return Datastack(self.spec, self.workspace.scratch("cave"))
+
+    @property
+    def source(self) -> Cave:
+        return Cave(self.stack, self.spec.min_vertices)
+
+    def paths(self) -> list[Path]:
+        names = (self.spec.labels, self.spec.published_edits and self.spec.published_edits.folder)
+        return [self._path(name) for name in names if name]
+
+    def inputs(self) -> dict[str, str]:
+        spec = self.spec
+        pinned = {
+            "datastack": spec.datastack,
+            "version": str(spec.version or ""),
+            "timestamp": str(spec.timestamp or ""),
+        }
+        return pinned | ({"labels": digest(sorted(self._labels.items()))} if spec.labels else {})
+
+    def check(self) -> None:
+        _ = self.stack.info, self.stack.pinned_ms
+
+    def sampling(self, subject: str) -> Sampling[Any]:
+        if subject == "segment":
+            make_items = partial(segment_items, self.workspace.meshes, self.workspace.study.rules)
+            sampling: Sampling[Any] = Sampling(
+                f"{self.spec.name}, segments", self._key(subject), self._segments(), make_items
+            )
+        else:
+            sampling = self._edit_sampling(subject, self.source, self.edits(subject))
+        # Whole neurons take gigabytes each, so only the work around clicks goes on side by side.
+        is_local = subject != "segment" and self.workspace.study.rules.matched_negatives
+        return replace(sampling, threads=CONNECTIONS if is_local else 1, most_workers=POLITE_WORKERS)
+
+    def edits(self, subject: str) -> Edits:
+        operations = (
+            self._published(subject) if self.spec.published_edits else logged_operations(self._logs, subject)
+        )
+        return edits_of(self.stack, operations, subject)
+
+    def notes(self, items: list[Item]) -> Iterator[str]:
+        pinned = to_time(self.stack.pinned_ms).isoformat(timespec="milliseconds")
+        yield f"{len(self._neurons)} neurons of {self.spec.datastack}, as they stood at {pinned}."
+        if unknown := [str(root) for root in self._neurons if root not in self._logs]:
+            yield f"The server rejected {len(unknown)} of the ids: {', '.join(unknown[:10])}."
+        if unedited := sum(not log for log in self._logs.values()):
+            yield f"{unedited} of the neurons were never edited."
+        yield from unlabelled_note(items)
+
+    @property
+    def stand_in(self) -> str:
+        return self.stack.stand_in or super().stand_in
+
+    @cached_property
+    def _neurons(self) -> list[int]:
+        spec = self.spec
+        if spec.published_edits:
+            return sorted(
+                {edit.neuron for subject in ("split", "merge") for edit in self._published(subject)}
+            )
+        if not spec.neuron_table:
+            return sorted(set(map(int, spec.root_ids)))
+        found = {row[spec.neuron_column] for row in self.stack.rows(spec.neuron_table, [spec.neuron_column])}
+        if not all(isinstance(root, int) for root in found):
+            raise BadInputError(
+                f"{self.where}: neuron_column names {spec.neuron_column}, which does not hold whole ids"
+            )
+        return sorted(
+            sorted(found - {0}, key=lambda root: seeded(self.workspace.study.seed, root))[: spec.neurons]
+        )
+
+    @cached_property
+    def _logs(self) -> dict[int, list[Json]]:
+        return self.stack.logs(self._neurons)
+
+    @cached_property
+    def _labels(self) -> dict[int, str]:
+        labels: dict[int, str] = {}
+        for row in (
+            read_table(self._path(self.spec.labels), ("segment_id", "label")) if self.spec.labels else ()
+        ):
+            if labels.setdefault(row.id("segment_id"), read_letter(row)) != read_letter(row):
+                raise row.error(
+                    f"segment {row.id('segment_id')} has another label in an earlier row; delete one"
+                )
+        return labels
+
+    def _published(self, subject: str) -> Iterator[Operation]:
+        if place := self.spec.published_edits:
+            folders = self.workspace.study.folder, downloads(self.workspace, place)
+            files = Files.known(place, *folders)
+            for _, edit in edit_records(
+                files if files.revision else Files.open(place, *folders), self.spec.species, subject
+            ):
+                yield Operation(
+                    int(edit.operation_id), int(edit.neuron_id), tuple(map(int, edit.before_root_ids))
+                )
+
+    def _segments(self) -> list[LineageSegment]:
+        """Those drawn from the lineages, and all that the label table names."""
+        seed, neuron_of = self.workspace.study.seed, {}
+        for neuron, log in self._logs.items():
+            pinned = [row for row in log if row["timestamp"] <= self.stack.pinned_ms]
+            neuron_of |= dict.fromkeys(lineage_segments(pinned, seed), neuron)
+        drawn = sorted(neuron_of, key=lambda root: seeded(seed, root))[: self.spec.max_segments]
+        return [
+            LineageSegment(self.source, str(root), str(neuron_of.get(root, root)), self._labels.get(root, ""))
+            for root in dict.fromkeys([*drawn, *self._labels])
+        ]

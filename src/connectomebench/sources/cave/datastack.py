@@ -1,0 +1,249 @@
+"""One datastack at a pinned time. Every answer is kept on disk."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from connectomebench import machine
+from connectomebench.errors import BadInputError, UnavailableError, suggest
+from connectomebench.files import digest
+from connectomebench.geometry import Box
+from connectomebench.sources.cave.clients import Clients, clients_of
+from connectomebench.sources.cave.transport import by_halves, persist
+from connectomebench.sources.segmentation import LeftOutError
+from connectomebench.study import CavePlace
+from connectomebench.workspace.downloads import Downloads
+
+ROOTS_AT_ONCE, OPERATIONS_AT_ONCE, BATCHES_AT_ONCE = 50, 100, 4
+MAX_TABLE_ROWS = 200_000
+STORAGE_ATTEMPTS = 2
+"""cloud-volume itself tries each file seven times."""
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Whatever names a proofreader is not among these.
+LOG_COLUMNS = (
+    "operation_id",
+    "timestamp",
+    "before_root_ids",
+    "after_root_ids",
+    "is_merge",
+    "in_neuron",
+    "is_relevant",
+)
+DETAILS = ("roots", "timestamp", "operation_status", "source_coords", "sink_coords", "added_edges", "removed_edges", "undo_operation_id", "redo_operation_id")  # fmt: skip
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+def to_ms(time: datetime) -> int:
+    return (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1)
+
+
+def to_time(time_ms: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=time_ms)
+
+
+@dataclass(frozen=True)
+class Datastack:
+    """It holds only settings and a folder's name, so it is cheap to send to a worker."""
+
+    place: CavePlace
+    scratch: Path
+
+    @property
+    def clients(self) -> Clients:
+        return clients_of(self.place.server, self.place.datastack, self.scratch)
+
+    @cached_property
+    def downloads(self) -> Downloads:
+        return Downloads(self.scratch / digest(self.place.server, self.place.datastack))
+
+    @property
+    def stand_in(self) -> str:
+        return "a stand-in for CAVE" * machine.is_loopback(self.place.server)
+
+    def remember(self, fetch: Callable[[], T], *key: object) -> T:
+        if (data := self.downloads.get(digest(*key))) is None:
+            self.downloads.put(digest(*key), data := json.dumps(fetch()).encode())
+        value: T = json.loads(data)
+        return value
+
+    @cached_property
+    def info(self) -> Json:
+        def fetch() -> Json:
+            clients = self.clients
+            stack, graph = (
+                persist(clients.cave.info.get_datastack_info),
+                persist(lambda: clients.graph.segmentation_info),
+            )
+            scale = graph["scales"][0]
+            return {
+                "voxel_nm": scale["resolution"],
+                "low": scale["voxel_offset"],
+                "high": np.add(scale["voxel_offset"], scale["size"]).tolist(),
+                "root_layer": graph["graph"]["n_layers"],
+                "segmentation": stack["segmentation_source"],
+                "image": stack["aligned_volume"].get("image_source"),
+                "synapse_table": stack.get("synapse_table"),
+            }
+
+        return self.remember(fetch, "info")
+
+    @cached_property
+    def version_ms(self) -> int:
+        def fetch() -> int:
+            tables, version = self.clients.tables, self.place.version
+            if version not in (versions := sorted(persist(tables.get_versions))):
+                raise BadInputError(
+                    f"version {version} of {self.place.datastack} has expired or never existed. Choose one of "
+                    f"{', '.join(map(str, versions))}; or give root_ids with a timestamp, which never expires"
+                )
+            return to_ms(persist(partial(tables.get_timestamp, version)))
+
+        return self.remember(fetch, "version", self.place.version)
+
+    @property
+    def pinned_ms(self) -> int:
+        return to_ms(self.place.timestamp) if self.place.timestamp else self.version_ms
+
+    def voxels(self, box: Box) -> tuple[list[int], list[int]]:
+        """The corners of a box, in the whole voxels inside the volume that the server demands."""
+        info = self.info
+        corners = (
+            np.floor(np.divide(box.low_nm, info["voxel_nm"])),
+            np.ceil(np.divide(box.high_nm, info["voxel_nm"])),
+        )
+        low, high = (np.clip(corner, info["low"], info["high"]).astype(int) for corner in corners)
+        if (low >= high).any():
+            raise LeftOutError("the site lies outside the volume")
+        return low.tolist(), high.tolist()
+
+    def supervoxels(self, box: Box) -> list[int]:
+        def fetch() -> list[int]:
+            volume = self.clients.volume
+            from cloudvolume import Bbox
+            from cloudvolume.exceptions import EmptyVolumeException
+
+            try:
+                cutout = persist(
+                    partial(volume.download, Bbox(*corners), mip=0, agglomerate=False), STORAGE_ATTEMPTS
+                )
+            except EmptyVolumeException:
+                raise LeftOutError("a chunk of the segmentation is missing or forbidden") from None
+            return [found for found in np.unique(cutout).tolist() if found]
+
+        corners = self.voxels(box)
+        return self.remember(fetch, "supervoxels", corners)
+
+    def roots(self, supervoxels: Sequence[int], time_ms: int) -> list[int | None]:
+        """Through caveclient, since cloud-volume rounds times up to whole seconds."""
+
+        def fetch() -> list[int]:
+            return list(
+                persist(
+                    partial(self.clients.graph.get_roots, supervoxels, timestamp=to_time(time_ms))
+                ).tolist()
+            )
+
+        found = self.remember(fetch, "roots", supervoxels, time_ms) if supervoxels else []
+        # What the server does not know, it hands back unchanged.
+        return [root if root >> 56 == self.info["root_layer"] else None for root in found]
+
+    def logs(self, roots: Iterable[int]) -> dict[int, list[Json]]:
+        """Each neuron's edits, unfiltered. An id that the server rejects is absent."""
+
+        def fetch(ids: list[int]) -> dict[int, list[Json]]:
+            frames = self.clients.graph.get_tabular_change_log(ids, filtered=False)
+            return {
+                root: _records(frame, LOG_COLUMNS) if len(frame) else [] for root, frame in frames.items()
+            }
+
+        return self._in_batches(fetch, "log", roots, ROOTS_AT_ONCE)
+
+    def details(self, operations: Iterable[int]) -> dict[int, Json]:
+        def fetch(ids: list[int]) -> dict[int, Json]:
+            found = self.clients.graph.get_operation_details(ids)
+            return {
+                int(name): {key: own[key] for key in DETAILS if key in own} for name, own in found.items()
+            }
+
+        return self._in_batches(fetch, "details", operations, OPERATIONS_AT_ONCE)
+
+    def rows(
+        self, table: str, columns: Sequence[str], among: dict[str, list[int]] | None = None
+    ) -> list[Json]:
+        """A table at the pinned version, with positions in nm."""
+
+        def fetch() -> list[Json]:
+            _ = self.version_ms
+            options = {
+                "split_positions": True,
+                "desired_resolution": [1, 1, 1],
+                "metadata": False,
+                "filter_in_dict": among,
+            }
+            frame = persist(
+                partial(
+                    self.clients.tables.query_table,
+                    table,
+                    materialization_version=self.place.version,
+                    **options,
+                )
+            )
+            for name in set(columns) - set(frame.columns):
+                raise BadInputError(f"the table {table} has no column {name}; {suggest(name, frame.columns)}")
+            if len(frame) == MAX_TABLE_ROWS:
+                raise UnavailableError(
+                    f"the server cut the table {table} at {MAX_TABLE_ROWS:,} rows; give root_ids"
+                )
+            return _records(frame, columns)
+
+        return self.remember(fetch, "table", table, self.place.version, columns, among)
+
+    def rows_of(self, root: int, time_ms: int, table: str, point: str, columns: Sequence[str]) -> list[Json]:
+        """The rows whose point lay on a root at that time. Tables know only the roots of their own version."""
+
+        def heirs() -> list[int]:
+            graph, when = self.clients.graph, to_time(self.version_ms)
+            return sorted(persist(partial(graph.get_latest_roots, root, timestamp=when)).tolist())
+
+        among = {f"{point}_root_id": self.remember(heirs, "heirs", root, self.version_ms)}
+        found = self.rows(table, [*columns, f"{point}_supervoxel_id"], among)
+        then = self.roots([row[f"{point}_supervoxel_id"] for row in found], time_ms)
+        return [row for row, owner in zip(found, then, strict=True) if owner == root]
+
+    def _in_batches(
+        self, fetch: Callable[[list[int]], dict[int, T]], kind: str, ids: Iterable[int], size: int
+    ) -> dict[int, T]:
+        def fetch_and_keep(batch: list[int]) -> None:
+            found = by_halves(fetch, batch)
+            if not found and len(batch) > 1:
+                raise UnavailableError(
+                    f"CAVE gives no {kind} for any of {len(batch)} ids: check the datastack, or run again later"
+                )
+            for name in batch:
+                self.downloads.put(keys[name], json.dumps(found.get(name)).encode())
+
+        keys = {name: digest(kind, name) for name in ids}
+        missing = [name for name, key in keys.items() if self.downloads.get(key) is None]
+        with ThreadPoolExecutor(BATCHES_AT_ONCE) as threads:
+            if missing:
+                _ = self.clients.graph  # A server that fails here must not look like a bad id.
+            list(threads.map(fetch_and_keep, [missing[n : n + size] for n in range(0, len(missing), size)]))
+        kept = {name: json.loads(self.downloads.get(key) or "null") for name, key in keys.items()}
+        return {name: value for name, value in kept.items() if value is not None}
+
+
+def _records(frame: Any, columns: Sequence[str]) -> list[Json]:
+    """Column by column, since a row of mixed types would turn ids into floats."""
+    return [
+        dict(zip(columns, row, strict=True))
+        for row in zip(*(frame[name].tolist() for name in columns), strict=True)
+    ]

@@ -1,0 +1,94 @@
+"""From change logs, or the paper's edit records, to edits."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from connectomebench.files import seeded
+from connectomebench.geometry import Point, as_point
+from connectomebench.sources.cave.datastack import Datastack, Json, to_ms
+from connectomebench.sources.segmentation import Edit, Edits, LeftOutError
+
+ORIGINALS_DRAWN = 3
+
+
+@dataclass(frozen=True)
+class Operation:
+    id: int
+    neuron: int
+    before: tuple[int, ...]
+    still_holds: bool = True
+    """Whether a join's ends are still in the neuron, or a cut's still apart."""
+
+
+def logged_operations(logs: Mapping[int, Sequence[Json]], subject: str) -> Iterator[Operation]:
+    for neuron, log in logs.items():
+        for row in log:
+            if row["is_merge"] == (subject == "split"):
+                holds = row["in_neuron"] and row["is_relevant"]
+                yield Operation(row["operation_id"], neuron, tuple(row["before_root_ids"]), holds)
+
+
+def edits_of(stack: Datastack, operations: Iterable[Operation], subject: str) -> Edits:
+    """An operation in the history of two neurons is one edit."""
+    ranked = sorted(operations, key=lambda operation: (operation.still_holds, -operation.neuron))
+    unique = {operation.id: operation for operation in ranked}
+    details = stack.details(operation.id for operation in unique.values() if operation.still_holds)
+    usable, left_out = [], Counter[str]()
+    for _, operation in sorted(unique.items()):
+        try:
+            usable.append(_edit(stack, operation, details.get(operation.id), subject))
+        except LeftOutError as reason:
+            left_out[str(reason)] += 1
+    return Edits(usable, dict(left_out))
+
+
+def _edit(stack: Datastack, operation: Operation, details: Json | None, subject: str) -> Edit:
+    if not operation.still_holds:
+        raise LeftOutError("it was reversed later, or does not concern this neuron")
+    if not details or details.get("operation_status", 0):
+        raise LeftOutError("the server has no finished record of it")
+    if "undo_operation_id" in details or "redo_operation_id" in details:
+        raise LeftOutError("it undoes or repeats another edit")
+    if (time_ms := to_ms(datetime.fromisoformat(details["timestamp"]))) > stack.pinned_ms:
+        raise LeftOutError("it is later than the pinned time")
+    # The change log lists only those pieces of a cut that stayed in the neuron.
+    pieces = tuple(sorted(operation.before if subject == "split" else details["roots"]))
+    if len(pieces) < 2:
+        raise LeftOutError(
+            "it joined a segment to itself" if subject == "split" else "the cut left one piece"
+        )
+    name, whole = ("join", 0) if subject == "split" else ("cut", operation.before[0])
+    anchor = next(iter(details.get("added_edges", ())), [0])[0]
+    return Edit(
+        f"{name}-{operation.id}", operation.neuron, pieces, whole, time_ms, _click_nm(stack, details), anchor
+    )
+
+
+def _click_nm(stack: Datastack, details: Json) -> Point | None:
+    """Midway between the two nearest clicks. They are in the segmentation's voxels; some old ones are garbled."""
+    sides = [np.reshape(details.get(side) or [], (-1, 3)) for side in ("source_coords", "sink_coords")]
+    clicks, info = np.concatenate(sides), stack.info
+    if not all(map(len, sides)) or (clicks < info["low"]).any() or (clicks >= info["high"]).any():
+        return None
+    sources, sinks = ((side + 0.5) * info["voxel_nm"] for side in sides)
+    one, other = divmod(np.linalg.norm(sources[:, None] - sinks, axis=2).argmin(), len(sinks))
+    return as_point((sources[one] + sinks[other]) / 2)
+
+
+def lineage_segments(log: Sequence[Json], seed: int) -> list[int]:
+    """As the authors drew them: three that no edit made, the inputs of the first edit and the output of the last."""
+    if not (rows := sorted(log, key=lambda row: row["timestamp"])):
+        return []
+    made = {root for row in rows for root in row["after_root_ids"]}
+    originals = sorted(
+        {root for row in rows for root in row["before_root_ids"]} - made, key=lambda r: seeded(seed, r)
+    )
+    return list(
+        dict.fromkeys(
+            [*originals[:ORIGINALS_DRAWN], *rows[0]["before_root_ids"], *rows[-1]["after_root_ids"]]
+        )
+    )

@@ -1,0 +1,90 @@
+"""A root's mesh, fragment by fragment. cloud-volume's own assembly passes over missing fragments in silence."""
+
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from connectomebench.files import digest
+from connectomebench.geometry import Box, Mesh
+from connectomebench.sources.cave.datastack import STORAGE_ATTEMPTS, Datastack
+from connectomebench.sources.cave.transport import CONNECTIONS, persist
+from connectomebench.sources.segmentation import LeftOutError
+
+IN_SHARD = re.compile(r"~(\d+/[\d-]+\.shard):(\d+):(\d+)")
+CHUNK_LAYER = 2
+
+
+def fetch_mesh(stack: Datastack, root: int, box: Box | None = None) -> Mesh:
+    """With a box, only the chunks that it touches are fetched, and the mesh may be empty."""
+    corners = stack.voxels(box) if box else None
+    names = sorted(stack.remember(partial(_manifest, stack, root, corners), "manifest", root, corners))
+    fragments = {name: stack.downloads.get(digest("fragment", name)) for name in names}
+    if missing := [name for name, data in fragments.items() if data is None]:
+        fragments |= _download(stack, missing)
+    if not names:
+        if box:
+            return Mesh.of([], [])
+        raise LeftOutError("a segment has no mesh")
+    mesh = Mesh.joined([_decoded(data) for data in fragments.values()])
+    return _welded(mesh.crop(box) if box else mesh)
+
+
+def _manifest(stack: Datastack, root: int, corners: tuple[list[int], list[int]] | None) -> list[str]:
+    source = stack.clients.volume.mesh
+    from cloudvolume import Bbox
+
+    level, bounds = (CHUNK_LAYER, Bbox(*corners)) if corners else (root >> 56, None)
+    return list(
+        filter(None, persist(partial(source.fetch_manifest, root, level=level, bbox=bounds))["fragments"])
+    )
+
+
+def _download(stack: Datastack, names: list[str]) -> dict[str, bytes | None]:
+    volume = stack.clients.volume
+    from cloudfiles import CloudFiles
+
+    layout, wanted = volume.mesh.meta, {}
+    for name in names:
+        if match := IN_SHARD.fullmatch(name):
+            wanted[f"{layout.sharded_mesh_dir}/{match[1]}", int(match[2]), int(match[2]) + int(match[3])] = (
+                name
+            )
+        else:
+            wanted[f"{layout.unsharded_mesh_dir}/{name}" if layout.is_sharded() else name, None, None] = name
+    threads = min(len(names), CONNECTIONS) if len(names) > 1 else 0
+    files = CloudFiles(
+        volume.meta.join(volume.meta.cloudpath, layout.mesh_path), num_threads=threads, progress=False
+    )
+    asked: list[Any] = [{"path": path, "start": start, "end": end} for path, start, end in wanted]
+    found = {}
+    for file in persist(partial(files.get, asked), STORAGE_ATTEMPTS):
+        name = wanted[file["path"], *file["byte_range"]]
+        found[name] = file["content"]
+        _decoded(found[name])  # Nothing unusable is kept.
+        stack.downloads.put(digest("fragment", name), found[name])
+    return found
+
+
+def _decoded(data: bytes | None) -> Mesh:
+    import DracoPy
+
+    if not data:
+        raise LeftOutError("a mesh fragment is missing or forbidden")
+    try:
+        draco = DracoPy.decode(data)
+    except (DracoPy.FileTypeException, ValueError):
+        raise LeftOutError("a mesh fragment is damaged") from None
+    faces = np.asarray(getattr(draco, "faces", []), np.int32)
+    return Mesh(np.asarray(draco.points, np.float32).reshape(-1, 3), faces.reshape(-1, 3))
+
+
+def _welded(mesh: Mesh) -> Mesh:
+    """Fragments repeat the vertices on their borders, which would show as seams and count twice."""
+    order = np.lexsort(mesh.vertices_nm.T)
+    vertices = mesh.vertices_nm[order]
+    is_new = np.concatenate([[True], (vertices[1:] != vertices[:-1]).any(axis=1)])[: len(order)]
+    renumbered = np.empty(len(order), np.int32)
+    renumbered[order] = is_new.cumsum() - 1
+    return Mesh(vertices[is_new], renumbered[mesh.faces])

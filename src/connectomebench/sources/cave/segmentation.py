@@ -1,0 +1,77 @@
+"""A datastack, as sampling sees it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from connectomebench.geometry import Box, Mesh, Point
+from connectomebench.sources.cave.datastack import Datastack
+from connectomebench.sources.cave.meshes import fetch_mesh
+from connectomebench.sources.segmentation import Edit
+
+VIEWER = "https://spelunker.cave-explorer.org/"
+
+
+@dataclass(frozen=True)
+class Cave:
+    stack: Datastack
+    min_vertices: int
+
+    def name(self, segment: int) -> str:
+        return str(segment)
+
+    def mesh(self, segment: int, box: Box | None = None) -> Mesh:
+        return fetch_mesh(self.stack, segment, box)
+
+    def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
+        return len(mesh.vertices_nm) >= self.min_vertices
+
+    def neighbours(self, box: Box, edit: Edit) -> dict[int, int | None]:
+        stack, supervoxels = self.stack, self.stack.supervoxels(box)
+        # At the very time of the edit, the server already answers with its result.
+        before = stack.roots(supervoxels, edit.time_ms - 1)
+        # The neuron's id may be outdated at the pinned time, so it is known by one of its supervoxels.
+        *finals, own = stack.roots([*supervoxels, edit.anchor], stack.pinned_ms)
+        ends = defaultdict(set)
+        for segment, final in zip(before, finals, strict=True):
+            ends[segment].add(edit.neuron if final and final == own else final)
+        return {
+            segment: found.pop() if len(found) == 1 else None for segment, found in ends.items() if segment
+        }
+
+    def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:
+        return [(edit.neuron, edit.neuron)]
+
+    def link(self, segments: Iterable[int], center_nm: Point) -> str:
+        info = self.stack.info
+        source = info["segmentation"].replace("graphene://https", "graphene://middleauth+https")
+        image = [{"type": "image", "source": info["image"], "name": "image"}] if info["image"] else []
+        chosen = {
+            "type": "segmentation",
+            "source": source,
+            "name": "segments",
+            "segments": sorted(set(map(str, segments))),
+        }
+        state = {
+            "dimensions": {axis: [nm / 1e9, "m"] for axis, nm in zip("xyz", info["voxel_nm"], strict=True)},
+            "position": [round(at / nm, 1) for at, nm in zip(center_nm, info["voxel_nm"], strict=True)],
+            "layers": [*image, chosen],
+            "layout": "xy-3d",
+        }
+        return f"{VIEWER}#!{quote(json.dumps(state, separators=(',', ':')), safe='/:,')}"
+
+
+@dataclass(frozen=True)
+class LineageSegment:
+    source: Cave
+    id: str
+    neuron: str
+    letter: str
+
+    def mesh(self) -> Mesh:
+        return self.source.mesh(int(self.id))
+
+    def link(self, mesh: Mesh) -> str:
+        return self.source.link([int(self.id)], mesh.bounds.center_nm)
