@@ -45,9 +45,7 @@ class Geometry(Learner):
         if not task.is_choice:
             return [Reply.answering(str(model.classes_[row.argmax()]), float(row.max())) for row in chances]
         right = chances[:, list(model.classes_).index("True")].clip(1e-6, 1 - 1e-6)
-        odds = np.split(
-            right / (1 - right), np.cumsum([len(question.options) for question in questions])[:-1]
-        )
+        odds = np.split(right / (1 - right), np.cumsum([len(question.options) for question in questions])[:-1])
         return [Reply.answering(str(own.argmax() + 1), float(own.max() / own.sum())) for own in odds]
 
     def _features(self, subject: str, options: Sequence[Option], context: Context) -> NDArray[np.float64]:
@@ -59,9 +57,7 @@ class Geometry(Learner):
             return features(subject, meshes)
 
         named = {_key(option): option for option in options}
-        found = context.cache.remember_all(
-            f"geometry {self.version} {subject}", named, lambda new: map(measure, new)
-        )
+        found = context.cache.remember_all(f"geometry {self.version} {subject}", named, lambda new: map(measure, new))
         return np.array([found[_key(option)] for option in options])
 
 
@@ -73,9 +69,7 @@ def fitted(features: NDArray[np.float64], labels: Sequence[str], seed: int) -> A
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    trees = ExtraTreesClassifier(
-        100, min_samples_leaf=2, max_features=0.3, class_weight="balanced", random_state=seed
-    )
+    trees = ExtraTreesClassifier(100, min_samples_leaf=2, max_features=0.3, class_weight="balanced", random_state=seed)
     line = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000))
     model = VotingClassifier([("trees", trees), ("line", line)], voting="soft")
     if np.unique(labels, return_counts=True)[1].min() >= 3 * CALIBRATION_FOLDS:

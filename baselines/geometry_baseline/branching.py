@@ -22,8 +22,7 @@ def branching_features(mesh: Mesh) -> Iterator[float]:
     opposed = normals @ surface.normals.T < -0.5
     # Behind a wall lies the far wall of the same neurite; in front of it, another neurite.
     behind, ahead = (
-        np.where(opposed & side, distances, distances.max()).min(axis=1)
-        for side in (heights < 0, heights > 0)
+        np.where(opposed & side, distances, distances.max()).min(axis=1) for side in (heights < 0, heights > 0)
     )
     calibre = np.median(behind) / 2 + 1
     yield from np.quantile(np.log1p(behind / calibre), QUANTILES)

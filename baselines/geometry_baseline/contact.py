@@ -1,6 +1,7 @@
 """Split errors: how two segments meet, and whether one carries on where the other ends."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -16,12 +17,11 @@ RIMS = (1, 2.5, 5)
 COARSE, FINE = 1200, 1500
 
 
-def contact_features(blue: Mesh, orange: Mesh) -> Iterator[float]:
+def contact_features(blue: Mesh, orange: Mesh) -> Iterator[Any]:
     site = _site(blue, orange)
     one, other = (_around(mesh, site) for mesh in (blue, orange))
     gaps = [
-        _tree(b.points).query(a.points, distance_upper_bound=REACH_NM / 3)[0]
-        for a, b in ((one, other), (other, one))
+        _tree(b.points).query(a.points, distance_upper_bound=REACH_NM / 3)[0] for a, b in ((one, other), (other, one))
     ]
     gap = min(gaps[0].min(), REACH_NM / 3)
     spacing = max(np.sqrt(side.area / len(side)) for side in (one, other))
@@ -31,10 +31,7 @@ def contact_features(blue: Mesh, orange: Mesh) -> Iterator[float]:
     radius = np.sqrt((patches[0].area + patches[1].area) / 2 / np.pi)
     spreads, _ = patches[1].axes()
     yield from (np.log(radius), gap / (gap + radius), *np.log(spreads / radius))
-    yield from (
-        *(float(norm(patch.facing)) for patch in patches),
-        unit(patches[0].facing) @ unit(patches[1].facing),
-    )
+    yield from (*(float(norm(patch.facing)) for patch in patches), unit(patches[0].facing) @ unit(patches[1].facing))
 
     free = one[~touching[0]], other[~touching[1]]
     for rim in RIMS:
@@ -42,10 +39,10 @@ def contact_features(blue: Mesh, orange: Mesh) -> Iterator[float]:
             side[~touch & (own <= gap + (0.8 + rim) * spacing)]
             for side, touch, own in zip((one, other), touching, gaps, strict=True)
         ]
-        yield from _seam(*near, normal)
+        yield from _seam(near[0], near[1], normal)
     for reach in (*RADII_NM, *np.multiply(RADII_IN_CONTACTS, radius)):
         balls = [side[norm(side.points - site) <= reach + gap / 2] for side in free]
-        yield from _arms(*balls, site, normal, reach, radius)
+        yield from _arms(balls[0], balls[1], site, normal, reach, radius)
 
 
 def _tree(points: Floats) -> KDTree:
@@ -70,7 +67,7 @@ def _around(mesh: Mesh, site: Floats) -> Surface:
     return Surface.of(mesh, FINE, mesh.faces[distances <= distances.min() + REACH_NM])
 
 
-def _seam(one: Surface, other: Surface, normal: Floats) -> list[float]:
+def _seam(one: Surface, other: Surface, normal: Floats) -> list[Any]:
     """Across a false cut the skin runs on smoothly. Two cells that touch meet in a crease."""
     if not len(one) or not len(other):
         return [0.0] * 8
@@ -87,13 +84,11 @@ def _seam(one: Surface, other: Surface, normal: Floats) -> list[float]:
         np.mean(bulge < -0.5),
         min(flare),
         max(flare),
-        sum(flare),
+        flare[0] + flare[1],
     ]
 
 
-def _arms(
-    one: Surface, other: Surface, site: Floats, normal: Floats, reach: float, radius: float
-) -> Iterator[float]:
+def _arms(one: Surface, other: Surface, site: Floats, normal: Floats, reach: float, radius: float) -> Iterator[Any]:
     """The direction, calibre and shape of each side within a ball, and how the two relate."""
     headings, axes, calibres = [], [], []
     for side, outward in ((one, -normal), (other, normal)):

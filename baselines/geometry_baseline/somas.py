@@ -16,18 +16,8 @@ BLOBS = 3
 def whole_segment_features(mesh: Mesh) -> Iterator[float]:
     surface = Surface.of(mesh, SAMPLES)
     spreads, _ = surface.axes()
-    volume = (
-        float(
-            np.einsum("ij,ij->", mesh.vertices_nm[mesh.faces[:, 0]] - surface.center, mesh.face_normals_nm2)
-        )
-        / 3
-    )
-    yield from (
-        np.log(surface.area),
-        np.log1p(abs(volume) / surface.area),
-        *np.log(spreads),
-        *spreads[1:] / spreads[0],
-    )
+    volume = float(np.einsum("ij,ij->", mesh.vertices_nm[mesh.faces[:, 0]] - surface.center, mesh.face_normals_nm2)) / 3
+    yield from (np.log(surface.area), np.log1p(abs(volume) / surface.area), *np.log(spreads), *spreads[1:] / spreads[0])
     yield from (np.log(surface.area / spreads[0] ** 2), np.log1p(abs(volume)) - 1.5 * np.log(surface.area))
     for radius in BLOB_RADII_NM:
         # Each face votes for the centre of a ball that it could belong to. Files differ in which way faces point.

@@ -47,8 +47,7 @@ def _work(step: str, workspace: Workspace, settings: Neurd) -> None:
         run_cohort(workspace, settings)
     else:  # The tutorial's mesh is small.
         run_control(
-            workspace,
-            settings.model_copy(update={"memory_gb": settings.memory_gb or CONTROL_MEMORY_GB, "parallel": 1}),
+            workspace, settings.model_copy(update={"memory_gb": settings.memory_gb or CONTROL_MEMORY_GB, "parallel": 1})
         )
 
 

@@ -36,13 +36,9 @@ def check() -> dict[str, Any]:
     problems += [f"{program} is not on the PATH" for program in missing]
     if not missing:
         # With no arguments it prints its usage, whatever it then exits with.
-        tried = subprocess.run(
-            ["xvfb-run", "-a", "meshlabserver"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
+        tried = subprocess.run(["xvfb-run", "-a", "meshlabserver"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         if b"usage" not in tried.stdout.lower():
-            problems.append(
-                f"meshlabserver does not start under xvfb ({tried.stdout[-200:].decode(errors='replace')})"
-            )
+            problems.append(f"meshlabserver does not start under xvfb ({tried.stdout[-200:].decode(errors='replace')})")
     return {"problems": problems, "stand_in": getattr(sys.modules.get("neurd"), "STAND_IN", "")}
 
 
@@ -50,13 +46,9 @@ def cut_points(filtering_info: dict[str, Any]) -> dict[str, list[list[float]]]:
     """By filter. Row 0 of a suggestion is the cut; row 1 is the far end of its branch, up to 90 um away."""
     found = {key: limbs for key, limbs in filtering_info.items() if key.endswith("_" + PRODUCT)}
     if not found:
-        raise LookupError(
-            f"filtering_info has no key that ends in _{PRODUCT}; it has {sorted(filtering_info)}"
-        )
+        raise LookupError(f"filtering_info has no key that ends in _{PRODUCT}; it has {sorted(filtering_info)}")
     return {
-        key[: -len(PRODUCT) - 1]: [
-            [round(float(nm), 1) for nm in rows[0]] for limb in limbs.values() for rows in limb
-        ]
+        key[: -len(PRODUCT) - 1]: [[round(float(nm), 1) for nm in rows[0]] for limb in limbs.values() for rows in limb]
         for key, limbs in found.items()
     }
 
@@ -73,16 +65,12 @@ class Run:
     def __init__(self, job: dict[str, Any], folder: Path) -> None:
         self.job, self.folder, self.cache = job, folder, folder / "cache"
         self.segment = int(job["segment"])
-        self.timings: dict[str, float] = dict.fromkeys(
-            ("initialisation", "mesh", "neuron_build", "auto_proof"), 0.0
-        )
+        self.timings: dict[str, float] = dict.fromkeys(("initialisation", "mesh", "neuron_build", "auto_proof"), 0.0)
 
     def log(self, event: str, **fields: Any) -> None:
         with (self.folder / "log.jsonl").open("a") as file:
             print(
-                json.dumps(
-                    {"time": time.time(), "segment": str(self.segment), "event": event, **fields}, default=str
-                ),
+                json.dumps({"time": time.time(), "segment": str(self.segment), "event": event, **fields}, default=str),
                 file=file,
             )
 
@@ -117,15 +105,11 @@ class Run:
             self.vdi.set_synapse_filepath(self.job["synapses"])
         with self.stage("mesh"):
             self.mesh = self.vdi.fetch_segment_id_mesh(self.segment, mesh_filepath=self.job["mesh"])
-        proofread = self.load(POST) or self.save(
-            POST, self.proofread(self.load(PRE) or self.save(PRE, self.build()))
-        )
+        proofread = self.load(POST) or self.save(POST, self.proofread(self.load(PRE) or self.save(PRE, self.build())))
         points = set()
         for number, piece in enumerate(proofread):
             by_filter = cut_points(piece.pipeline_products["auto_proof"].filtering_info)
-            self.log(
-                "suggestions", piece=number, counts={name: len(found) for name, found in by_filter.items()}
-            )
+            self.log("suggestions", piece=number, counts={name: len(found) for name, found in by_filter.items()})
             points |= {tuple(point) for found in by_filter.values() for point in found}
             if self.job["after_statistics"]:
                 self.add_statistics(piece)
@@ -159,23 +143,16 @@ class Run:
             if not pieces:
                 raise LookupError("NEURD made no neuron of this mesh")
             if not self.job["geometry_only"]:
-                pieces = [
-                    self.pipeline.cell_type_ax_dendr_stage(piece, mesh_decimated=self.mesh)
-                    for piece in pieces
-                ]
+                pieces = [self.pipeline.cell_type_ax_dendr_stage(piece, mesh_decimated=self.mesh) for piece in pieces]
             for number, piece in enumerate(pieces):
-                facts = {
-                    name: getattr(piece, name, None) for name in ("cell_type", "axon_limb_name", "n_synapses")
-                }
+                facts = {name: getattr(piece, name, None) for name in ("cell_type", "axon_limb_name", "n_synapses")}
                 self.log("piece", piece=number, of=len(pieces), **facts)
         return pieces
 
     def proofread(self, pieces: list[Any]) -> list[Any]:
         with self.stage("auto_proof"):
             return [
-                self.pipeline.auto_proof_stage(
-                    piece, mesh_decimated=self.mesh, calculate_after_proof_stats=False
-                )
+                self.pipeline.auto_proof_stage(piece, mesh_decimated=self.mesh, calculate_after_proof_stats=False)
                 for piece in pieces
             ]
 
@@ -195,10 +172,7 @@ class Run:
         try:
             pieces = [
                 self.vdi.load_neuron_obj(
-                    segment_id=self.segment,
-                    mesh_decimated=self.mesh,
-                    directory=str(self.cache),
-                    suffix=f"_{tier}_{n}",
+                    segment_id=self.segment, mesh_decimated=self.mesh, directory=str(self.cache), suffix=f"_{tier}_{n}"
                 )
                 for n in range(int(self.marker(tier).read_text()))
             ]

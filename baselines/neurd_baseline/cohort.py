@@ -52,9 +52,7 @@ def cohort_of(workspace: Workspace, settings: Neurd) -> Cohort:
     if settings.dataset:
         stack, events = merge_events(workspace, settings.dataset, stack)
         nuclei = stack.place.nucleus_table
-        events = [
-            event for event in events if stack.rows_of(event.segment, event.before_ms, nuclei, "pt", ())
-        ]
+        events = [event for event in events if stack.rows_of(event.segment, event.before_ms, nuclei, "pt", ())]
         description = f"the nucleus-backed merge errors of {settings.dataset}"
         if not events:
             raise BadInputError(
@@ -72,11 +70,7 @@ def cohort_of(workspace: Workspace, settings: Neurd) -> Cohort:
         for event in events
     }
     return Cohort(
-        description,
-        events,
-        origins,
-        f"{stack.place.datastack}, version {stack.place.version}",
-        stack.stand_in,
+        description, events, origins, f"{stack.place.datastack}, version {stack.place.version}", stack.stand_in
     )
 
 
@@ -84,12 +78,7 @@ def local_paths(table: Path) -> list[Path]:
     rows = read_table(table, COLUMNS)
     return [
         table,
-        *(
-            named_path(row, column)
-            for row in rows
-            for column in ("file", "synapses")
-            if row.cells.get(column)
-        ),
+        *(named_path(row, column) for row in rows for column in ("file", "synapses") if row.cells.get(column)),
     ]
 
 
@@ -105,16 +94,9 @@ def _local(workspace: Workspace, settings: Neurd, table: Path) -> Cohort:
         event, files = _event(row), [mesh_path(row)]
         if not settings.geometry_only:
             if not row.cells.get("synapses") or not named_path(row, "synapses").is_file():
-                raise row.error(
-                    "synapses names no file; name the segment's synapse table, or set geometry_only"
-                )
+                raise row.error("synapses names no file; name the segment's synapse table, or set geometry_only")
             files.append(named_path(row, "synapses"))
-        key = (
-            event.segment,
-            *map(workspace.file_hash, files),
-            settings.mesh_unit_nm,
-            settings.synapse_unit_nm,
-        )
+        key = (event.segment, *map(workspace.file_hash, files), settings.mesh_unit_nm, settings.synapse_unit_nm)
         synapses = partial(read_synapses, files[-1], event.segment, settings.synapse_unit_nm.xyz)
         origin = Origin(key, partial(_scaled, files[0], settings), synapses)
         if events.setdefault(event.id, event) is not event:

@@ -46,13 +46,9 @@ class Engine:
             self._client: Any = docker.from_env()
             self._info, self.image = self._client.info(), self._client.images.get(IMAGE)
         except docker.errors.ImageNotFound:
-            raise UnavailableError(
-                f"the image {IMAGE} has not been built: make baseline-neurd builds it"
-            ) from None
+            raise UnavailableError(f"the image {IMAGE} has not been built: make baseline-neurd builds it") from None
         except (docker.errors.DockerException, OSError) as error:
-            raise UnavailableError(
-                f"no Docker engine answers ({error}): start one, or set DOCKER_HOST"
-            ) from None
+            raise UnavailableError(f"no Docker engine answers ({error}): start one, or set DOCKER_HOST") from None
 
     @cached_property
     def memory_gb(self) -> float:
@@ -78,22 +74,16 @@ class Engine:
             try:
                 found = json.loads(said.splitlines()[-1])
             except (ValueError, IndexError):
-                raise UnavailableError(
-                    f"the check in {IMAGE} did not finish: {_last_words(container)}"
-                ) from None
+                raise UnavailableError(f"the check in {IMAGE} did not finish: {_last_words(container)}") from None
         if found["problems"]:
-            raise UnavailableError(
-                f"NEURD does not work in the image {IMAGE}: {'; '.join(found['problems'])}"
-            )
+            raise UnavailableError(f"NEURD does not work in the image {IMAGE}: {'; '.join(found['problems'])}")
         base = self.image.labels.get("base")
         return str(found["stand_in"] or f"an image built on {base}" * (base != VENDOR_IMAGE))
 
     def make_room(self, segments: int) -> None:
         for orphan in self._client.containers.list(all=True, filters={"label": f"{LABEL}={self._label}"}):
             orphan.remove(force=True)  # Left by a run that was killed.
-        if (free := shutil.disk_usage(self._workspace.work).free / 1e9) < (
-            needed := segments * DISK_GB_PER_SEGMENT
-        ):
+        if (free := shutil.disk_usage(self._workspace.work).free / 1e9) < (needed := segments * DISK_GB_PER_SEGMENT):
             raise UnavailableError(
                 f"NEURD needs about {needed} GB of disk, and {self._workspace.work} has {free:.0f} GB free"
             )
@@ -113,9 +103,7 @@ class Engine:
 
             with watching(self._workspace.telemetry, f"neurd-{job['segment']}", probe) as tally:
                 ended = self._wait(container, seconds)
-                outcome = read_record(folder / "result.json", Outcome) or self._failure(
-                    container, ended, started
-                )
+                outcome = read_record(folder / "result.json", Outcome) or self._failure(container, ended, started)
                 tally.done, tally.failed = int(outcome.status == "ok"), int(outcome.status != "ok")
             (folder / "output.txt").write_bytes(container.logs(tail=5000))
         shutil.rmtree(folder / "scratch", ignore_errors=True)
@@ -124,9 +112,7 @@ class Engine:
     def _failure(self, container: Any, ended: bool, started: float) -> Outcome:
         state, timings = container.attrs["State"], {"total": round(time.monotonic() - started, 2)}
         if not ended:
-            return Outcome(
-                "timed out", f"the limit was {self._settings.hours:g} h: raise hours", timings=timings
-            )
+            return Outcome("timed out", f"the limit was {self._settings.hours:g} h: raise hours", timings=timings)
         if state["OOMKilled"] or state["ExitCode"] == KILLED:
             status = "out of memory" if state["OOMKilled"] else "killed"
             return Outcome(status, f"its memory limit was {self.memory_gb:.3g} GB", timings=timings)
@@ -142,9 +128,7 @@ class Engine:
         return bool(container.status == "exited")
 
     @contextmanager
-    def _container(
-        self, argument: str, volumes: dict[Path, tuple[str, bool]], folder: str = "/tmp"
-    ) -> Iterator[Any]:
+    def _container(self, argument: str, volumes: dict[Path, tuple[str, bool]], folder: str = "/tmp") -> Iterator[Any]:
         from docker.errors import APIError
         from docker.types import DeviceRequest, Mount
 
@@ -153,10 +137,7 @@ class Engine:
         container = self._client.containers.create(
             self.image.id,
             entrypoint=["python3", "-u", "/adapter.py", argument],  # The vendor's own starts JupyterLab.
-            mounts=[
-                Mount(target, str(source), "bind", read_only)
-                for source, (target, read_only) in mounts.items()
-            ],
+            mounts=[Mount(target, str(source), "bind", read_only) for source, (target, read_only) in mounts.items()],
             working_dir=folder,
             environment={"HOME": folder, "USER": "neurd"},
             user="0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",

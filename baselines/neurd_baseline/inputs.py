@@ -82,9 +82,7 @@ def prepare(workspace: Workspace, settings: Neurd, tally: Tally) -> None:
                     tally.failed += 1
             segments.append(segment)
             advance(1)
-    write_json(
-        home(workspace) / "inputs.json", Inputs(cohort.description, cohort.release, cohort.stand_in, segments)
-    )
+    write_json(home(workspace) / "inputs.json", Inputs(cohort.description, cohort.release, cohort.stand_in, segments))
 
 
 def decimated(mesh: Mesh, faces: int) -> Mesh:
@@ -97,9 +95,7 @@ def decimated(mesh: Mesh, faces: int) -> Mesh:
     meshes = pymeshlab.MeshSet()
     meshes.add_mesh(pymeshlab.Mesh(mesh.vertices_nm.astype(float), mesh.faces))
     if not hasattr(meshes, "meshing_decimation_quadric_edge_collapse"):
-        raise UnavailableError(
-            "pymeshlab cannot load its filters: install libopengl0 and libgl1, or use RUNNER=docker"
-        )
+        raise UnavailableError("pymeshlab cannot load its filters: install libopengl0 and libgl1, or use RUNNER=docker")
     meshes.meshing_decimation_quadric_edge_collapse(targetfacenum=faces, preservenormal=True)
     return Mesh.of(meshes.current_mesh().vertex_matrix(), meshes.current_mesh().face_matrix())
 
@@ -107,19 +103,13 @@ def decimated(mesh: Mesh, faces: int) -> Mesh:
 def _write(folder: Path, origin: Origin, events: list[MergeEvent], settings: Neurd, seed: int) -> Segment:
     mesh, name = origin.mesh(), events[0].segment
     for event in events:
-        if (
-            distance := np.linalg.norm(mesh.vertices_nm - event.point_nm, axis=1).min()
-        ) > MAX_EVENT_DISTANCE_NM:
-            raise LeftOutError(
-                f"event {event.id} lies {distance:.0f} nm from its mesh; check the units of both"
-            )
+        if (distance := np.linalg.norm(mesh.vertices_nm - event.point_nm, axis=1).min()) > MAX_EVENT_DISTANCE_NM:
+            raise LeftOutError(f"event {event.id} lies {distance:.0f} nm from its mesh; check the units of both")
     write_synapses(folder / SYNAPSES, name, [] if settings.geometry_only else origin.synapses(mesh))
     smaller = decimated(mesh, settings.faces)
     write_mesh(folder / MESH, smaller)
     say(f"  {name}: {len(mesh.faces)} faces" + f", decimated to {len(smaller.faces)}" * (smaller is not mesh))
-    faces = np.random.default_rng(seed).choice(
-        mesh.faces, RANDOM_POINTS, p=mesh.face_areas_nm2 / mesh.area_nm2
-    )
+    faces = np.random.default_rng(seed).choice(mesh.faces, RANDOM_POINTS, p=mesh.face_areas_nm2 / mesh.area_nm2)
     points = tuple(map(tuple, mesh.vertices_nm[faces].mean(axis=1).round().tolist()))
     segment = Segment(str(name), events, folder.name, len(smaller.faces), points, _sizes(folder))
     write_json(folder / "segment.json", segment)

@@ -40,17 +40,12 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
         kept = folder / f"outcome{'-with-statistics' * settings.after_statistics}.json"
         if not (outcome := read_record(kept, Outcome)):
             job = {"segment": segment.id, "mesh": f"/inputs/{MESH}", "synapses": f"/inputs/{SYNAPSES}"}
-            outcome = engine.run(
-                job | settings.model_dump(include=SWITCHES), folder, folder_of(workspace, segment.key)
-            )
+            outcome = engine.run(job | settings.model_dump(include=SWITCHES), folder, folder_of(workspace, segment.key))
         if outcome.status == "ok":  # A failure is tried again by the next run.
             write_json(kept, outcome)
         return outcome
 
-    with (
-        ThreadPoolExecutor(settings.parallel) as threads,
-        progress("segments", len(inputs.segments)) as advance,
-    ):
+    with ThreadPoolExecutor(settings.parallel) as threads, progress("segments", len(inputs.segments)) as advance:
         running = {threads.submit(outcome_of, segment): segment for segment in inputs.segments}
         try:
             for future in as_completed(running):
@@ -59,16 +54,9 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
         finally:
             engine.stopping.set()
             threads.shutdown(cancel_futures=True)
-    events = tuple(
-        found for future, segment in running.items() for found in detections(segment, future.result())
-    )
-    used = settings.model_dump(include=SWITCHES | {"faces"}) | {
-        "release": inputs.release,
-        "image": engine.image.labels,
-    }
-    write_json(
-        workspace.detections, Detections(inputs.cohort, inputs.is_papers_cohort, events, used, stand_in)
-    )
+    events = tuple(found for future, segment in running.items() for found in detections(segment, future.result()))
+    used = settings.model_dump(include=SWITCHES | {"faces"}) | {"release": inputs.release, "image": engine.image.labels}
+    write_json(workspace.detections, Detections(inputs.cohort, inputs.is_papers_cohort, events, used, stand_in))
 
 
 def run_control(workspace: Workspace, settings: Neurd) -> None:
@@ -78,25 +66,19 @@ def run_control(workspace: Workspace, settings: Neurd) -> None:
     engine.make_room(1)
     shutil.rmtree(folder, ignore_errors=True)
     job = {"segment": TUTORIAL_SEGMENT, "mesh": f"{TUTORIAL}.off", "synapses": f"{TUTORIAL}_synapses.csv"}
-    outcome = engine.run(
-        job | settings.model_dump(include=SWITCHES) | {"require_pre_cache": False}, folder, None
-    )
+    outcome = engine.run(job | settings.model_dump(include=SWITCHES) | {"require_pre_cache": False}, folder, None)
     found = _in_words(outcome) + f" ({stand_in})" * bool(stand_in)
     if not outcome.points_nm:
         raise BenchError(f"the positive control failed: {found}; see {folder}")
     named = "exists" if outcome.had_named_product else "does not exist"
-    say(
-        f"The positive control passed: {found}. The product that the paper names {named} in this run.", "bold"
-    )
+    say(f"The positive control passed: {found}. The product that the paper names {named} in this run.", "bold")
 
 
 def detections(segment: Segment, outcome: Outcome) -> Iterator[Detection]:
     def least_nm(places: Sequence[Sequence[float]]) -> tuple[float, ...]:
         if not outcome.points_nm or not places:
             return ()
-        return tuple(
-            np.linalg.norm(np.array(places)[:, None] - outcome.points_nm, axis=2).min(axis=1).tolist()
-        )
+        return tuple(np.linalg.norm(np.array(places)[:, None] - outcome.points_nm, axis=2).min(axis=1).tolist())
 
     for event in segment.events:
         yield Detection(

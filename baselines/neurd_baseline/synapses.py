@@ -6,15 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from connectomebench.bundled import (
-    Datastack,
-    LeftOutError,
-    MergeEvent,
-    Point,
-    as_point,
-    read_table,
-    write_table,
-)
+from connectomebench.bundled import Datastack, LeftOutError, MergeEvent, Point, as_point, read_table, write_table
 from connectomebench.public import BadInputError, Mesh
 from neurd_baseline.settings import NEURD_VOXEL_NM
 
@@ -38,9 +30,7 @@ def fetch_synapses(stack: Datastack, event: MergeEvent, mesh: Mesh) -> list[Syna
         Synapse(row["id"], side, as_point([row[column] for column in place]), row["size"])
         for point, side in SIDES.items()
         for row in (
-            stack.rows_of(event.segment, event.before_ms, table, point, ["id", "size", *place])
-            if table
-            else ()
+            stack.rows_of(event.segment, event.before_ms, table, point, ["id", "size", *place]) if table else ()
         )
     ]
     if not synapses:
@@ -58,9 +48,7 @@ def read_synapses(path: Path, segment: int, unit_nm: Point, mesh: Mesh) -> list[
             place_nm = as_point(np.multiply([row.number(column) for column in PLACE], unit_nm))
             synapses.append(Synapse(row.id("synapse_id"), side, place_nm, row.number("synapse_size")))
     if not synapses:
-        raise BadInputError(
-            f"{path}: no row has the segment_id {segment}; check that a spreadsheet has not rounded it"
-        )
+        raise BadInputError(f"{path}: no row has the segment_id {segment}; check that a spreadsheet has not rounded it")
     places_nm = np.array([synapse.place_nm for synapse in synapses])
     if not _lie_on(mesh, places_nm):
         in_nm = _lie_on(mesh, places_nm / unit_nm)
@@ -69,19 +57,13 @@ def read_synapses(path: Path, segment: int, unit_nm: Point, mesh: Mesh) -> list[
             if in_nm
             else "check synapse_unit_nm and mesh_unit_nm"
         )
-        raise BadInputError(
-            f"{path}: read as voxels of {' x '.join(f'{n:g}' for n in unit_nm)} nm, the synapses lie far from the mesh; {mend}"
-        )
+        raise BadInputError(f"{path}: read as voxels of {unit_nm} nm, the synapses lie far from the mesh; {mend}")
     return synapses
 
 
 def write_synapses(path: Path, segment: int, synapses: Sequence[Synapse]) -> None:
-    voxels = (
-        np.rint(np.divide(synapse.place_nm, NEURD_VOXEL_NM.xyz)).astype(int).tolist() for synapse in synapses
-    )
-    write_table(
-        path, COLUMNS, ((segment, s.id, s.side, *at, s.size) for s, at in zip(synapses, voxels, strict=True))
-    )
+    voxels = (np.rint(np.divide(synapse.place_nm, NEURD_VOXEL_NM.xyz)).astype(int).tolist() for synapse in synapses)
+    write_table(path, COLUMNS, ((segment, s.id, s.side, *at, s.size) for s, at in zip(synapses, voxels, strict=True)))
 
 
 def _lie_on(mesh: Mesh, places_nm: np.ndarray) -> bool:

@@ -54,14 +54,10 @@ class ResNet(Learner):
         cores = CORES_PER_GPU if machine.gpus_gb() else machine.cores()
         if self.recipe == "quick":  # A choice shows the scenes of its binary task again.
             scenes = (
-                0
-                if workload.task.is_choice
-                else workload.examples / (1 if workload.task is Task.SEGMENT_TYPE else 3.2)
+                0 if workload.task.is_choice else workload.examples / (1 if workload.task is Task.SEGMENT_TYPE else 3.2)
             )
             return Estimate(seconds=2 + scenes * CORE_SECONDS_PER_QUICK_SCENE / cores)
-        area = (workload.pictures if workload.task.subject == "split" else 1) * (
-            self.size_px / appendix_g.SIZE_PX
-        ) ** 2
+        area = (workload.pictures if workload.task.subject == "split" else 1) * (self.size_px / appendix_g.SIZE_PX) ** 2
         return Estimate(seconds=workload.examples * self.epochs * area * CORE_SECONDS_PER_STEP / cores)
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
@@ -86,8 +82,4 @@ class ResNet(Learner):
         from resnet_baseline.fine_tuning import FineTuning
         from resnet_baseline.quick import Quick
 
-        return (
-            Quick(self.weights)
-            if self.recipe == "quick"
-            else FineTuning(self.weights, self.epochs, self.size_px)
-        )
+        return Quick(self.weights) if self.recipe == "quick" else FineTuning(self.weights, self.epochs, self.size_px)

@@ -14,16 +14,7 @@ from resnet_baseline import appendix_g
 from resnet_baseline.inputs import Inputs
 from resnet_baseline.network import DEVICE, adapted, pretrained
 
-CURVE = (
-    "training",
-    "task",
-    "epoch",
-    "train_loss",
-    "validation_loss",
-    "validation_accuracy",
-    "head_rate",
-    "seconds",
-)
+CURVE = ("training", "task", "epoch", "train_loss", "validation_loss", "validation_accuracy", "head_rate", "seconds")
 
 
 class FineTuning:
@@ -44,17 +35,9 @@ class FineTuning:
             started_s = time.monotonic()
             figures = trainer.run_epoch()
             trainer.save(checkpoint)
-            row = (
-                training.key[:8],
-                questions[0].task,
-                trainer.epoch,
-                *figures,
-                round(time.monotonic() - started_s, 2),
-            )
+            row = (training.key[:8], questions[0].task, trainer.epoch, *figures, round(time.monotonic() - started_s, 2))
             _log(context.folder / "curves.csv", row)
-            say(
-                f"    epoch {trainer.epoch} of {self._epochs}: loss {figures[0]:.3f}, validation accuracy {figures[2]:.3f}"
-            )
+            say(f"    epoch {trainer.epoch} of {self._epochs}: validation accuracy {figures[2]:.3f}")
         network.load_state_dict(trainer.best)
         chances = trainer.logits(questions).softmax(dim=1).tolist()
         checkpoint.unlink()
@@ -63,12 +46,7 @@ class FineTuning:
 
 class Trainer:
     def __init__(self, network: Any, inputs: Inputs, training: Training, classes: Sequence[str]) -> None:
-        self.network, self._inputs, self._classes, self._examples = (
-            network,
-            inputs,
-            list(classes),
-            training.examples,
-        )
+        self.network, self._inputs, self._classes, self._examples = (network, inputs, list(classes), training.examples)
         self._validation = [example for example in training.validation if example.answer in classes]
         is_segments = self._examples[0].question.task is Task.SEGMENT_TYPE
         self.batch_size = appendix_g.SEGMENT_BATCH if is_segments else appendix_g.OTHER_BATCH
@@ -93,15 +71,10 @@ class Trainer:
         # Seeded by the epoch, so that a resumed run draws what an unbroken one would.
         random = torch.Generator().manual_seed(appendix_g.SEED + self.epoch)
         drawn = torch.multinomial(self.draw_weights, len(self._examples), replacement=True, generator=random)
-        losses = [
-            self.step([self._examples[n] for n in batch.tolist()]) for batch in drawn.split(self.batch_size)
-        ]
+        losses = [self.step([self._examples[n] for n in batch.tolist()]) for batch in drawn.split(self.batch_size)]
         judged = self._validation or self._examples
         logits, labels = self.logits([example.question for example in judged]), self._labels(judged)
-        loss, accuracy = (
-            float(self.loss(logits, labels)),
-            float((logits.argmax(dim=1) == labels).float().mean()),
-        )
+        loss, accuracy = (float(self.loss(logits, labels)), float((logits.argmax(dim=1) == labels).float().mean()))
         self.scheduler.step(loss)
         if accuracy > self.best_accuracy or not self._validation:
             self.best_accuracy, self.best = accuracy, copy.deepcopy(self.network.state_dict())
@@ -121,17 +94,12 @@ class Trainer:
         self.network.eval()
         with torch.no_grad():
             return torch.cat(
-                [
-                    self._forward(questions[n : n + self.batch_size])
-                    for n in range(0, len(questions), self.batch_size)
-                ]
+                [self._forward(questions[n : n + self.batch_size]) for n in range(0, len(questions), self.batch_size)]
             )
 
     def save(self, path: Path) -> None:
         with replacing(path) as draft, draft.open("wb") as file:
-            torch.save(
-                [[part.state_dict() for part in self._parts], self.epoch, self.best_accuracy, self.best], file
-            )
+            torch.save([[part.state_dict() for part in self._parts], self.epoch, self.best_accuracy, self.best], file)
 
     def resume(self, path: Path) -> None:
         if not path.exists():

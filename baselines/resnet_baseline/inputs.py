@@ -27,11 +27,7 @@ def decoded(pictures: Sequence[Picture], size_px: int, mode: str) -> list[Any]:
     """Bytes, as height x width x channels."""
 
     def decode(picture: Picture) -> Any:
-        image = (
-            picture.rgb(appendix_g.BACKGROUND)
-            .convert(mode)
-            .resize((size_px, size_px), Image.Resampling.BILINEAR)
-        )
+        image = picture.rgb(appendix_g.BACKGROUND).convert(mode).resize((size_px, size_px), Image.Resampling.BILINEAR)
         return torch.from_numpy(np.atleast_3d(np.array(image)))
 
     with ThreadPoolExecutor(machine.cores()) as threads:
@@ -40,9 +36,7 @@ def decoded(pictures: Sequence[Picture], size_px: int, mode: str) -> list[Any]:
 
 def normalised(batch: Any) -> Any:
     """Bytes travel to the GPU, which does the arithmetic. Permuting leaves them channels-last."""
-    mean, std = (
-        torch.tensor(v * (batch.shape[-1] // 3), device=DEVICE) for v in (appendix_g.MEAN, appendix_g.STD)
-    )
+    mean, std = (torch.tensor(v * (batch.shape[-1] // 3), device=DEVICE) for v in (appendix_g.MEAN, appendix_g.STD))
     return ((batch.to(DEVICE) / 255 - mean) / std).permute(0, 3, 1, 2)
 
 
@@ -65,7 +59,5 @@ class Inputs:
     def batch(self, questions: Sequence[Question]) -> Any:
         """Two colours need RGB, so those views go side by side. Grey views are stacked as channels."""
         blank = torch.zeros_like(next(iter(self._pixels.values())))
-        views = (
-            [self._pixels[picture.key] if picture else blank for picture in ordered(q)] for q in questions
-        )
+        views = ([self._pixels[picture.key] if picture else blank for picture in ordered(q)] for q in questions)
         return normalised(torch.stack([torch.cat(own, dim=1 if self._in_colour else 2) for own in views]))

@@ -33,9 +33,7 @@ def adapted(network: Any, channels: int, classes: int) -> Any:
 
 def _weights_file(weights: str, study_folder: Path) -> Path:
     if weights.endswith((".pt", ".pth", ".bin")):
-        raise BadInputError(
-            f"weights names {weights}, a pickle, which could run code; convert it to .safetensors"
-        )
+        raise BadInputError(f"weights names {weights}, a pickle, which could run code; convert it to .safetensors")
     if weights.endswith(".safetensors"):
         return study_folder / Path(weights).expanduser()
     return model_folder(weights) / "model.safetensors"

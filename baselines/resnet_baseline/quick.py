@@ -26,9 +26,7 @@ class Quick:
     def chances(
         self, training: Training, classes: Sequence[str], questions: Sequence[Question], context: Context
     ) -> list[list[float]]:
-        model = make_pipeline(
-            StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced", max_iter=500)
-        )
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced", max_iter=500))
         features = self._features([example.question for example in training.examples], context)
         model.fit(features, [classes.index(example.answer) for example in training.examples])
         return list(model.predict_proba(self._features(questions, context)).tolist())
@@ -36,16 +34,10 @@ class Quick:
     def _features(self, questions: Sequence[Question], context: Context) -> NDArray[np.float64]:
         """The mean over each option's views."""
         pictures = {picture.key: picture for question in questions for picture in question.pictures}
-        found = context.cache.remember_all(
-            f"resnet {self._weights}", pictures, lambda new: self._embed(new, context)
-        )
+        found = context.cache.remember_all(f"resnet {self._weights}", pictures, lambda new: self._embed(new, context))
         vectors = {key: np.frombuffer(base64.b64decode(text), np.float16) for key, text in found.items()}
-        views = np.array(
-            [[vectors[p.key] if p else np.zeros(FEATURES) for p in ordered(q)] for q in questions], float
-        )
-        return np.asarray(
-            views.reshape(len(questions), -1, 3, FEATURES).mean(axis=2).reshape(len(questions), -1)
-        )
+        views = np.array([[vectors[p.key] if p else np.zeros(FEATURES) for p in ordered(q)] for q in questions], float)
+        return np.asarray(views.reshape(len(questions), -1, 3, FEATURES).mean(axis=2).reshape(len(questions), -1))
 
     def _embed(self, pictures: Sequence[Picture], context: Context) -> Iterator[str]:
         if self._backbone is None:

@@ -31,9 +31,7 @@ app = typer.Typer(
 )
 
 Alone = Annotated[bool, Option("--alone", help="Do not bring the earlier stages up to date first.")]
-RequireAll = Annotated[
-    bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")
-]
+RequireAll = Annotated[bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")]
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,7 @@ class Common:
     prompts: Annotated[str, Option(help="Only these prompts.")] = ""
     budget_usd: Annotated[float | None, Option(envvar="BUDGET_USD", min=0, help="The most to spend.")] = None
     full: Annotated[bool, Option("--full", envvar="FULL", help="Run slow and large solvers too.")] = False
-    all_items: Annotated[bool, Option("--all-items", envvar="ALL_ITEMS", help="Lift solvers' max_edits.")] = (
-        False
-    )
+    all_items: Annotated[bool, Option("--all-items", envvar="ALL_ITEMS", help="Lift solvers' max_edits.")] = False
     workers: Annotated[int | None, Option(min=1, help="Processes for prep and render.")] = None
     cluster: Annotated[str, Option(help="A Dask scheduler's address, for prep and render.")] = ""
 
@@ -185,10 +181,7 @@ def rate(common: Common, alone: Alone = False, port: Annotated[int, Option(min=0
     from connectomebench.pipeline.rate import rating_server
 
     with rating_server(common.pipeline() if alone else _with_pictures(common), port) as server:
-        say(
-            f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.",
-            "bold",
-        )
+        say(f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.", "bold")
         with suppress(KeyboardInterrupt):
             server.serve_forever()
 
@@ -244,9 +237,7 @@ def run_command(command: typer.Typer) -> None:
         complain(str(error))
         sys.exit(error.exit_code)
     except (OSError, sqlite3.OperationalError, MemoryError) as error:
-        complain(
-            f"{error or 'out of memory'}. Finished work is kept: mend that, and run the same command again"
-        )
+        complain(f"{error or 'out of memory'}. Finished work is kept: mend that, and run the same command again")
         sys.exit(1)
 
 

@@ -41,9 +41,7 @@ def _asking(repository: str, kind: str, revision: str | None) -> tuple[Future[st
 
     def ask() -> None:
         try:
-            answer.set_result(
-                str(HfApi().repo_info(repository, repo_type=kind, revision=revision, expand=["sha"]).sha)
-            )
+            answer.set_result(str(HfApi().repo_info(repository, repo_type=kind, revision=revision).sha))
         except Exception as error:
             answer.set_exception(error)
 
@@ -70,9 +68,7 @@ def model_folder(model: str, revision: str | None = None, with_code: bool = Fals
         offline = error
     try:
         return Path(
-            snapshot_download(
-                model, revision=revision, allow_patterns=patterns, local_files_only=bool(offline)
-            )
+            snapshot_download(model, revision=revision, allow_patterns=patterns, local_files_only=bool(offline))
         )
     except Exception as error:
         raise offline or UnavailableError(f"the download of {model} broke off ({error}): run again") from None

@@ -41,10 +41,7 @@ def is_planning_for_containers() -> bool:
 
 
 def is_set(variable: str) -> bool:
-    return (
-        bool(os.environ.get(variable, "").strip())
-        or variable in os.environ.get("CONNECTOMEBENCH_SET", "").split()
-    )
+    return bool(os.environ.get(variable, "").strip()) or variable in os.environ.get("CONNECTOMEBENCH_SET", "").split()
 
 
 def is_loopback(url: str) -> bool:

@@ -75,10 +75,7 @@ class Workers:
                     yield future.result()
         except Exception as error:
             # By name, since Dask is imported only for a cluster.
-            if (
-                not isinstance(error, BrokenProcessPool | CancelledError)
-                and type(error).__name__ != "KilledWorker"
-            ):
+            if not isinstance(error, BrokenProcessPool | CancelledError) and type(error).__name__ != "KilledWorker":
                 raise
             raise BenchError(
                 "a worker died, most likely for lack of memory, or the cluster was lost. Finished work is kept: "
@@ -102,18 +99,14 @@ def _connect(address: str) -> Any:
     try:
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise UnavailableError(
-            f"no Dask scheduler answers at {address} ({error}); check the address"
-        ) from None
+        raise UnavailableError(f"no Dask scheduler answers at {address} ({error}); check the address") from None
     say(f"  {address} has {len(client.nthreads())} workers; more may join at any time")
     return client
 
 
 def _on_cluster(shared: Path, release: str, work: Callable[[T], R], job: T) -> R:
     if not shared.exists() or release != version("connectomebench"):
-        raise BenchError(
-            f"the worker on {platform.node()} must see {shared} and have connectomebench {release}"
-        )
+        raise BenchError(f"the worker on {platform.node()} must see {shared} and have connectomebench {release}")
     os.environ.update(ONE_THREAD)
     return work(job)
 

@@ -6,15 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import (
-    AwareDatetime,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from connectomebench.errors import BadInputError, suggest
@@ -197,16 +189,12 @@ class Study(Settings):
             if [name.lower() for name in names].count(dataset.name.lower()) > 1:
                 raise ValueError(f"two datasets are named '{dataset.name}'; rename one")
             if not self.tasks_of(dataset):
-                raise ValueError(
-                    f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give"
-                )
+                raise ValueError(f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give")
         for solver in self.solvers:
             for name in set(solver.datasets or ()) - set(names):
                 raise ValueError(f"solver '{solver.label}' has the dataset '{name}'; {suggest(name, names)}")
             for task in set(solver.tasks or ()) - set(self.tasks):
-                raise ValueError(
-                    f"solver '{solver.label}' has the task '{task}'; add it to the study's tasks"
-                )
+                raise ValueError(f"solver '{solver.label}' has the task '{task}'; add it to the study's tasks")
         return self
 
     @property

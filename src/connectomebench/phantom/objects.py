@@ -22,14 +22,7 @@ ORIGIN = np.zeros(3)
 def single_soma(random: Generator, center: Floats = ORIGIN) -> Mesh:
     radius, reach = random.uniform(4000, 7000), random.uniform(25_000, 110_000)
     processes = [
-        grow(
-            random,
-            DENDRITE,
-            center,
-            any_heading(random),
-            random.uniform(500, 1100),
-            reach * random.uniform(0.5, 1),
-        )
+        grow(random, DENDRITE, center, any_heading(random), random.uniform(500, 1100), reach * random.uniform(0.5, 1))
         for _ in range(random.integers(2, 8))
     ]
     processes.append(grow(random, AXON, center, any_heading(random), 300, 1.5 * reach))
@@ -39,17 +32,13 @@ def single_soma(random: Generator, center: Floats = ORIGIN) -> Mesh:
 def multiple_somas(random: Generator) -> Mesh:
     cells = [single_soma(random)]
     for _ in range(random.choice([1, 1, 2])):
-        bridge = grow(
-            random, replace(DENDRITE, taper=1), ORIGIN, any_heading(random), 500, random.uniform(15e3, 9e4)
-        )
+        bridge = grow(random, replace(DENDRITE, taper=1), ORIGIN, any_heading(random), 500, random.uniform(15e3, 9e4))
         cells += [_tubes(bridge), single_soma(random, bridge.points[-1])]
     return Mesh.joined(cells)
 
 
 def process(random: Generator) -> Mesh:
-    habit, radius, length = [(AXON, 250, 150_000), (DENDRITE, 700, 80_000), (SCRAP, 130, 9000)][
-        random.integers(3)
-    ]
+    habit, radius, length = [(AXON, 250, 150_000), (DENDRITE, 700, 80_000), (SCRAP, 130, 9000)][random.integers(3)]
     return _tubes(grow(random, habit, ORIGIN, any_heading(random), radius, length * random.uniform(0.3, 1.3)))
 
 
@@ -62,14 +51,7 @@ def non_neuronal(random: Generator) -> Mesh:
         length = random.uniform(40_000, 120_000)
         return _tubes(grow(random, VESSEL, ORIGIN, any_heading(random), random.uniform(1800, 3200), length))
     arms = [
-        grow(
-            random,
-            GLIA,
-            ORIGIN,
-            any_heading(random),
-            random.uniform(400, 900),
-            random.uniform(12_000, 26_000),
-        )
+        grow(random, GLIA, ORIGIN, any_heading(random), random.uniform(400, 900), random.uniform(12_000, 26_000))
         for _ in range(random.integers(6, 13))
     ]
     return Mesh.joined([_lump(random, ORIGIN, random.uniform(2500, 4500), 0.18), *map(_tubes, arms)])
@@ -107,10 +89,5 @@ def _tube(branch: Branch) -> Mesh:
     radii = np.concatenate([[1], branch.radii[1:-1], [1]])  # Closes both ends.
     here = np.arange(rings.size // 3).reshape(-1, SIDES)
     beside = np.roll(here, -1, axis=1)
-    faces = [
-        np.stack([here[:-1], beside[:-1], beside[1:]], -1),
-        np.stack([here[:-1], beside[1:], here[1:]], -1),
-    ]
-    return Mesh.of(
-        branch.points[:, None] + radii[:, None, None] * rings, np.concatenate(faces).reshape(-1, 3)
-    )
+    faces = [np.stack([here[:-1], beside[:-1], beside[1:]], -1), np.stack([here[:-1], beside[1:], here[1:]], -1)]
+    return Mesh.of(branch.points[:, None] + radii[:, None, None] * rings, np.concatenate(faces).reshape(-1, 3))

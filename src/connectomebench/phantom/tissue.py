@@ -25,7 +25,7 @@ Labels = NDArray[np.int32]
 
 def grow_tissue(random: Generator, shape_zyx: tuple[int, int, int]) -> tuple[Labels, Labels]:
     """The automatic and the proofread labels. Points are z, y, x in here."""
-    size_nm = shape_zyx * VOXEL_NM_ZYX
+    size_nm = VOXEL_NM_ZYX * shape_zyx
     block = _Block(random, shape_zyx)
     neurites = list(_neurites(random, size_nm))
     push_apart(neurites)
@@ -69,9 +69,7 @@ class _Block:
         self.breaks: list[Floats] = []
         noise = gaussian_filter(random.standard_normal(shape, np.float32), 1.6)
         self._depth = (1 + ROUGHNESS * np.clip(noise / noise.std(), -2, 2)) ** 2
-        self._axes = [
-            ((np.arange(n) + 0.5) * nm).astype(np.float32) for n, nm in zip(shape, VOXEL_NM_ZYX, strict=True)
-        ]
+        self._axes = [((np.arange(n) + 0.5) * nm).astype(np.float32) for n, nm in zip(shape, VOXEL_NM_ZYX, strict=True)]
 
     def new_piece(self, body: int) -> int:
         self.body_of.append(body)
@@ -84,9 +82,7 @@ class _Block:
         highs = np.clip((branch.points + reach) / VOXEL_NM_ZYX + 1, 0, self.pieces.shape).astype(int)
         breaking = self.random.random(len(lows)) < BREAKS_PER_UM * step_um
         pieces = []
-        for point, radius, low, high, breaks in zip(
-            branch.points, branch.radii, lows, highs, breaking, strict=True
-        ):
+        for point, radius, low, high, breaks in zip(branch.points, branch.radii, lows, highs, breaking, strict=True):
             if breaks:
                 piece = self.new_piece(body)
                 self.breaks.append(point)
@@ -97,18 +93,14 @@ class _Block:
             self.paint(child, body, pieces[at])
 
     def _ball(self, center: Floats, radius: float, box: tuple[slice, ...], piece: int) -> None:
-        z, y, x = (
-            ((axis[part] - at) / radius) ** 2 for axis, part, at in zip(self._axes, box, center, strict=True)
-        )
+        z, y, x = (((axis[part] - at) / radius) ** 2 for axis, part, at in zip(self._axes, box, center, strict=True))
         depth = z[:, None, None] + y[:, None] + x
         deeper = depth < self._depth[box]
         self._depth[box][deeper] = depth[deeper]
         self.pieces[box][deeper] = piece
 
 
-def _falsely_joined(
-    random: Generator, pieces: Labels, body_of: Labels, breaks: list[Floats], count: int
-) -> Labels:
+def _falsely_joined(random: Generator, pieces: Labels, body_of: Labels, breaks: list[Floats], count: int) -> Labels:
     """The automatic label of each piece. As in real tissue, a false join lies where a neurite has broken."""
     label_of = np.arange(len(body_of), dtype=np.int32)
     voxels = np.bincount(pieces.ravel(), minlength=len(body_of))
@@ -116,9 +108,7 @@ def _falsely_joined(
     free[0] = False
     for site in (random.permutation(breaks) / VOXEL_NM_ZYX).astype(int):
         near = pieces[tuple(slice(max(0, at - JOIN_REACH), max(0, at + JOIN_REACH)) for at in site)]
-        for one, other in np.unique(
-            np.stack([near[..., 1:].ravel(), near[..., :-1].ravel()], axis=1), axis=0
-        ):
+        for one, other in np.unique(np.stack([near[..., 1:].ravel(), near[..., :-1].ravel()], axis=1), axis=0):
             alike = max(voxels[one], voxels[other]) <= MAX_JOINED_RATIO * min(voxels[one], voxels[other])
             if count and free[one] and free[other] and alike and body_of[one] != body_of[other]:
                 label_of[other], free[[one, other]], count = one, False, count - 1

@@ -53,18 +53,10 @@ def any_heading(random: Generator) -> Floats:
 
 
 def grow(
-    random: Generator,
-    habit: Habit,
-    start: Floats,
-    heading: Floats,
-    radius: float,
-    length: float,
-    depth: int = 0,
+    random: Generator, habit: Habit, start: Floats, heading: Floats, radius: float, length: float, depth: int = 0
 ) -> Branch:
     count = max(4, int(length / habit.step))
-    headings = unit(
-        heading + habit.wander * (_smooth(random, (count, 3), 7) + _smooth(random, (count, 3), 40))
-    )
+    headings = unit(heading + habit.wander * (_smooth(random, (count, 3), 7) + _smooth(random, (count, 3), 40)))
     points = start + habit.step * (np.cumsum(headings, axis=0) - headings[0])
     plain = radius * np.linspace(1, habit.taper, count) * np.exp(0.16 * _smooth(random, (count,), 4))
     radii = plain.copy()
@@ -75,9 +67,7 @@ def grow(
     for at in places(habit.bouton_rate):
         swelling = np.exp(-(((np.arange(count) - at) / random.uniform(4, 8)) ** 2))
         radii = np.maximum(radii, random.uniform(1.6, 2.6) * plain * swelling)
-    children = [
-        (at, _spine(random, habit, points[at], headings[at], plain[at])) for at in places(habit.spine_rate)
-    ]
+    children = [(at, _spine(random, habit, points[at], headings[at], plain[at])) for at in places(habit.spine_rate)]
     for at in places(habit.fork_rate if depth < habit.max_depth else 0):
         turned = unit(headings[at] + random.uniform(0.6, 2) * _across(random, headings[at]))
         thinner, shorter = plain[at] * random.uniform(0.65, 0.95), length * random.uniform(0.25, 0.6)

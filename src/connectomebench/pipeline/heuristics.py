@@ -46,11 +46,7 @@ def learn_heuristics(pipeline: Pipeline) -> None:
             write(rules, lesson.propose(cells))
         text = read_text(rules, MAX_TEMPLATE_BYTES).strip()
         taught = [
-            replace(
-                cell,
-                prompt_name=LEARNED,
-                prompt=Prompt(cell.prompt.template, f"{cell.prompt.guidance}\n\n{text}"),
-            )
+            replace(cell, prompt_name=LEARNED, prompt=Prompt(cell.prompt.template, f"{cell.prompt.guidance}\n\n{text}"))
             for cell in cells
         ]
         before, after = (lesson.scores(own, development=False) for own in (cells, taught))
@@ -63,9 +59,7 @@ def learn_heuristics(pipeline: Pipeline) -> None:
 
 def heuristics_cells(pipeline: Pipeline) -> list[Cell]:
     chosen = [cell for cell in pipeline.cells if pipeline.selection.has_cell(cell)]
-    models = [
-        c for c in chosen if c.task.subject == "split" and c.solver.reads_prompts and c.spec.kind != "human"
-    ]
+    models = [c for c in chosen if c.task.subject == "split" and c.solver.reads_prompts and c.spec.kind != "human"]
     if len(labels := sorted({cell.spec.label for cell in models})) != 1:
         raise BadInputError(
             f"{pipeline.study.path}: name one model with a split task in SOLVERS; it has {labels or 'none'}"
@@ -103,9 +97,7 @@ class _Lesson:
     def propose(self, cells: Sequence[Cell]) -> str:
         mistakes = sorted(_mistakes(self.scores(cells, development=True)), key=seeded)[:MAX_MISTAKES]
         if not mistakes:
-            raise BenchError(
-                f"{cells[0].spec.label} made no mistake with reasoning on the development neurons"
-            )
+            raise BenchError(f"{cells[0].spec.label} made no mistake with reasoning on the development neurons")
         text = Template(REQUEST.read_text(encoding="utf-8")).substitute(mistakes="\n\n".join(mistakes))
         job = self.jobs(cells, development=True)[0]
         request = Request(digest(job.cell.solver.identity, text), Question(job.cell.task, text, ()))
@@ -115,28 +107,15 @@ class _Lesson:
         reply = replies[request.key]
         rules = re.findall(r"^\s*(?:[-*•]|\d+[.)])\s+(\S.*)", reply.text, re.MULTILINE)
         if reply.status is not Status.ANSWERED or not rules:
-            raise BenchError(
-                f"{job.cell.spec.label} proposed no list of rules ({reply.status}): {reply.text[:300]}"
-            )
+            raise BenchError(f"{job.cell.spec.label} proposed no list of rules ({reply.status}): {reply.text[:300]}")
         return "Rules of thumb:\n" + "".join(f"- {rule.strip()}\n" for rule in rules)
 
     def change(self, before: Score, after: Score) -> tuple[object, ...]:
         sheet = before.sheet
-        change = difference(
-            list(after.verdicts.values()), list(before.verdicts.values()), self.pipeline.study.seed
-        )
+        change = difference(list(after.verdicts.values()), list(before.verdicts.values()), self.pipeline.study.seed)
         marks = "; ".join(filter(None, (self.pipeline.prepared()[sheet.dataset].stand_in, sheet.stand_in)))
         accuracies = (own.metrics["accuracy"].value for own in (before, after))
-        return (
-            sheet.dataset,
-            sheet.task,
-            before.n,
-            *accuracies,
-            change.value,
-            change.low,
-            change.high,
-            marks,
-        )
+        return (sheet.dataset, sheet.task, before.n, *accuracies, change.value, change.low, change.high, marks)
 
 
 def _mistakes(scores: Sequence[Score]) -> list[str]:
@@ -144,8 +123,7 @@ def _mistakes(scores: Sequence[Score]) -> list[str]:
     for verdict in (verdict for own in scores for verdict in own.verdicts.values() if verdict.credit < 1):
         item = verdict.item
         wrong = next(
-            (b.vote for b in verdict.ballots if b.meant != item.answer and b.status is not Status.UNPARSED),
-            None,
+            (b.vote for b in verdict.ballots if b.meant != item.answer and b.status is not Status.UNPARSED), None
         )
         if wrong and len(TAG.sub("", wrong.reply.text).strip()) > 2:
             right = answer_name(item.task, swap(item.answer) if wrong.swapped else item.answer)

@@ -35,11 +35,7 @@ def note_stage(workspace: Workspace, stage: str) -> None:
     """Each stage notes its own surroundings, since each may have run in another container."""
     owners = packages_distributions()
     used = {name for module in {*sys.modules, *ALWAYS_NOTED} & set(owners) for name in owners[module]}
-    note = {
-        "commit": commit(),
-        "hardware": machine.describe(),
-        "versions": {n: version(n) for n in sorted(used)},
-    }
+    note = {"commit": commit(), "hardware": machine.describe(), "versions": {n: version(n) for n in sorted(used)}}
     write_json(workspace.stage_notes / f"{stage}.json", note)
 
 

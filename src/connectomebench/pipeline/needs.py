@@ -24,9 +24,7 @@ def mounts(workspace: Workspace) -> list[str]:
     for spec in study.datasets:
         own = [] if spec.files_from else recipe_for(workspace, spec).paths()
         # A mounted folder shows links as they are, so their targets are needed too.
-        paths += (
-            own if len(own) <= MOST_FILES else [end.parent for path in own for end in (path, path.resolve())]
-        )
+        paths += own if len(own) <= MOST_FILES else [end.parent for path in own for end in (path, path.resolve())]
     return sorted(set(map(os.path.normpath, paths)))
 
 
@@ -36,11 +34,7 @@ def needs(pipeline: Pipeline, service: str) -> Iterator[tuple[str, ...]]:
         yield ("service", solver.service)
         yield from _access(solver)
         return
-    cells = [
-        cell
-        for cell in pipeline.cells
-        if pipeline.selection.has_cell(cell) and cell.solver.service == service
-    ]
+    cells = [cell for cell in pipeline.cells if pipeline.selection.has_cell(cell) and cell.solver.service == service]
     for job, obstacle in obstacles(pipeline.jobs(pipeline.datasets(), cells), pipeline.permission).items():
         label, solver = job.cell.spec.label, job.cell.solver
         if not job.todo:

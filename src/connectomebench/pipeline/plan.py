@@ -32,9 +32,7 @@ def show_plan(pipeline: Pipeline) -> None:
         say("Counts marked ~ are guesses until prep has found the items.")
 
 
-def _data_steps(
-    pipeline: Pipeline, datasets: dict[str, Dataset], cores: int
-) -> Iterator[tuple[str, str, float]]:
+def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) -> Iterator[tuple[str, str, float]]:
     guessed = 0
     for spec in pipeline.specs:
         if spec.name in datasets:
@@ -43,18 +41,10 @@ def _data_steps(
             subjects = {task.subject for task in pipeline.study.tasks_of(spec)}
             edits = (pipeline.study.max_edits or GUESSED_EDITS) * len(subjects)
             guessed += 0 if spec.source == "published" else 2 * edits
-            yield (
-                "prep",
-                f"{spec.name}: from {spec.files_from or spec.source}",
-                prep_seconds(spec, edits, cores),
-            )
+            yield ("prep", f"{spec.name}: from {spec.files_from or spec.source}", prep_seconds(spec, edits, cores))
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))
     count = len(missing) + guessed
-    yield (
-        "render",
-        f"draw {'~' * bool(guessed)}{count} scenes, reuse {drawn}",
-        count * SECONDS_PER_SCENE / cores,
-    )
+    yield ("render", f"draw {'~' * bool(guessed)}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
 
 
 def _solver_row(solver: Assignment) -> tuple[str, ...]:
@@ -62,9 +52,7 @@ def _solver_row(solver: Assignment) -> tuple[str, ...]:
     causes = dict.fromkeys(solver.obstacle(job) for job in solver.jobs if job.workload.requests)
     needs = solver.jobs[0].cell.solver.needs()
     plans = [f"skip: {cause}" if cause else "run" + f", with {needs}" * bool(needs) for cause in causes]
-    saving = f" ({estimate.list_dollars:,.2f} at list price)" * (
-        estimate.list_dollars > estimate.dollars + 0.005
-    )
+    saving = f" ({estimate.list_dollars:,.2f} at list price)" * (estimate.list_dollars > estimate.dollars + 0.005)
     return (
         solver.label,
         f"{about}{solver.requests}",

@@ -15,9 +15,7 @@ from connectomebench.tasks.questions import Questions
 
 def rating_server(pipeline: Pipeline, port: int) -> RatingServer:
     pipeline.prepared()
-    return RatingServer(
-        port, lambda rater: Sitting(list(_ratings(pipeline, rater) if rater else _labels(pipeline)))
-    )
+    return RatingServer(port, lambda rater: Sitting(list(_ratings(pipeline, rater) if rater else _labels(pipeline))))
 
 
 def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
@@ -31,15 +29,12 @@ def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
             workspace.replies.put([(key, Reply.answering(answer))])
 
     cells = [
-        c
-        for c in study_cells(pipeline.study, [rater])
-        if c.spec.kind == "human" and pipeline.selection.has_cell(c)
+        c for c in study_cells(pipeline.study, [rater]) if c.spec.kind == "human" and pipeline.selection.has_cell(c)
     ]
     for job in pipeline.jobs(pipeline.prepared(), cells):
         # A subset's answers take turns, so its own order would give them away.
         trials = sorted(
-            (trial for round_ in job.rounds for trial in round_.trials),
-            key=lambda t: seeded(seed, "rate", t.item.id),
+            (trial for round_ in job.rounds for trial in round_.trials), key=lambda t: seeded(seed, "rate", t.item.id)
         )
         for key, request in {trial.request.key: trial.request for trial in trials}.items():
             yield Page(request.question, key in job.replies, partial(save, key))

@@ -19,7 +19,7 @@ class Selection:
     prompts: tuple[str, ...] = ()
 
     def check(self, study: Study, cells: list[Cell]) -> None:
-        known = {
+        known: dict[str, tuple[tuple[str, ...], list[str]]] = {
             "solver": (self.solvers, [name for cell in cells for name in _solver_names(cell)]),
             "task": (self.tasks, list(study.tasks)),
             "dataset": (self.datasets, [dataset.name.lower() for dataset in study.datasets]),
@@ -27,9 +27,7 @@ class Selection:
         }
         for what, (chosen, names) in known.items():
             for name in set(chosen) - set(names):
-                raise BadInputError(
-                    f"{study.path}: has no {what} '{name}'; {suggest(name, dict.fromkeys(names))}"
-                )
+                raise BadInputError(f"{study.path}: has no {what} '{name}'; {suggest(name, dict.fromkeys(names))}")
         if (self.solvers or self.prompts) and not any(map(self.has_cell, cells)):
             raise BadInputError(f"{study.path}: no solver has all that was selected; select less")
 
@@ -53,8 +51,7 @@ class Selection:
         return [
             spec
             for spec in study.datasets
-            if spec.name in teachers
-            or (self.has_dataset(spec) and any(map(self.has_task, study.tasks_of(spec))))
+            if spec.name in teachers or (self.has_dataset(spec) and any(map(self.has_task, study.tasks_of(spec))))
         ]
 
 

@@ -52,9 +52,7 @@ def verify(pipeline: Pipeline, folder: Path) -> None:
     for part in _parts(pipeline):
         rows = read_table(folder / f"{part.name}s.csv", part.columns)
         own = list(_differences(part, {row.text(part.columns[0]): row.text(part.columns[1]) for row in rows}))
-        for problem in own[:MOST_SHOWN] + [f"and {len(own) - MOST_SHOWN} more {part.name}s"] * (
-            len(own) > MOST_SHOWN
-        ):
+        for problem in own[:MOST_SHOWN] + [f"and {len(own) - MOST_SHOWN} more {part.name}s"] * (len(own) > MOST_SHOWN):
             say(f"  {problem}")
         problems += own
         counts.append(f"{len(rows)} {part.name}s")
@@ -74,9 +72,7 @@ def _differences(part: Part, expected: Entries) -> Iterator[str]:
 
 
 def _parts(pipeline: Pipeline) -> list[Part]:
-    items = {
-        f"{name}/{item.id}": item for name, dataset in pipeline.datasets().items() for item in dataset.items
-    }
+    items = {f"{name}/{item.id}": item for name, dataset in pipeline.datasets().items() for item in dataset.items}
     # A choice shows the scenes of its binary items again.
     scenes = {scene: name for name, item in reversed(items.items()) for scene in item.scenes}
     questions = Questions(pipeline.workspace)
@@ -93,12 +89,7 @@ def _parts(pipeline: Pipeline) -> list[Part]:
     return [
         Part("item", ("item", "content"), {name: _content(item) for name, item in items.items()}, str.__eq__),
         Part("picture", ("item", "measures"), pictures, _pictures_match),
-        Part(
-            "score",
-            ("score", "value_and_n"),
-            _scores(pipeline.workspace.results / "scores.csv"),
-            _scores_match,
-        ),
+        Part("score", ("score", "value_and_n"), _scores(pipeline.workspace.results / "scores.csv"), _scores_match),
     ]
 
 
@@ -114,20 +105,13 @@ def _measures(png: bytes) -> str:
     rows, columns = np.nonzero(blue | orange)
     means = (columns, rows, np.asarray(image.getchannel("G"))[rows, columns])
     return " ".join(
-        f"{value:.0f}"
-        for value in (blue.sum(), orange.sum(), *(mean.mean() if len(mean) else 0 for mean in means))
+        f"{value:.0f}" for value in (blue.sum(), orange.sum(), *(mean.mean() if len(mean) else 0 for mean in means))
     )
 
 
 def _pictures_match(found: str, expected: str) -> bool:
     ours, theirs = (np.array(text.split(), float).reshape(len(VIEWS), -1) for text in (found, expected))
-    allowed = theirs * [PIXEL_SHARE, PIXEL_SHARE, 0, 0, 0] + [
-        PIXELS,
-        PIXELS,
-        CENTRE_PX,
-        CENTRE_PX,
-        BRIGHTNESS,
-    ]
+    allowed = theirs * [PIXEL_SHARE, PIXEL_SHARE, 0, 0, 0] + [PIXELS, PIXELS, CENTRE_PX, CENTRE_PX, BRIGHTNESS]
     return bool((np.abs(ours - theirs) <= allowed).all())
 
 

@@ -82,9 +82,7 @@ def _current(recipe: Recipe[Any]) -> Dataset | None:
     dataset = workspace.load_dataset(recipe.spec)
     if not dataset or dataset.unavailable or dataset.inputs != recipe.inputs():
         return None
-    return (
-        dataset if all(map(workspace.can_show, {s for item in dataset.items for s in item.scenes})) else None
-    )
+    return dataset if all(map(workspace.can_show, {s for item in dataset.items for s in item.scenes})) else None
 
 
 def _provide_files(workspace: Workspace, spec: DatasetSpec) -> None:

@@ -26,11 +26,7 @@ def margin_nm(one: Mesh, other: Mesh) -> int:
 
 def merge_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     """The segment with the error, then one without."""
-    site = (
-        Box.around(edit.click_nm, MIN_MARGIN_NM)
-        if edit.click_nm and sampler.protocol.matched_negatives
-        else None
-    )
+    site = Box.around(edit.click_nm, MIN_MARGIN_NM) if edit.click_nm and sampler.protocol.matched_negatives else None
     pieces = (sampler.source.mesh(piece, site) for piece in edit.pieces)
     one, other, *_ = sorted(pieces, key=lambda mesh: -len(mesh.vertices_nm))
     interface = find_interface(one, other, MAX_GAP_NM)
@@ -40,9 +36,7 @@ def merge_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     if sampler.protocol.matched_negatives:
         error = Shot((edit.whole,), interface.contact_nm, half_nm, edit.neuron)
         return [error, _matched_negative(sampler, edit, error)]
-    return [
-        Shot((segment,), interface.mean_nm, half_nm, edit.neuron) for segment in (edit.whole, edit.neuron)
-    ]
+    return [Shot((segment,), interface.mean_nm, half_nm, edit.neuron) for segment in (edit.whole, edit.neuron)]
 
 
 def _matched_negative(sampler: Sampler, edit: Edit, error: Shot) -> Shot:
@@ -71,5 +65,5 @@ def _amounts(mesh: Mesh, places_nm: list[Point], half_nm: float) -> NDArray[np.f
     """The surface area within each reach of each place, estimated from a sample of the faces."""
     step = len(mesh.faces) // FACES_MEASURED + 1
     corners, areas = mesh.vertices_nm[mesh.faces[::step, 0]], mesh.face_areas_nm2[::step] * step
-    distances = (np.abs(corners - np.float32(place)).max(axis=1) for place in places_nm)
-    return 1 + np.array([(distance <= half_nm * REACHES[:, None]) @ areas for distance in distances])
+    distances = (np.abs(corners - np.array(place, np.float32)).max(axis=1) for place in places_nm)
+    return np.array([1 + (distance <= half_nm * REACHES[:, None]) @ areas for distance in distances])

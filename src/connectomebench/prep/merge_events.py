@@ -36,9 +36,7 @@ def merge_events(workspace: Workspace, name: str, default: Datastack) -> tuple[D
             for _, edit in edit_records(FromPublished(workspace, spec).files, spec.species, "merge")
         }
         return default, [
-            MergeEvent(
-                operation, int(edit.before_root_ids[0]), edit.interface_point, 1000 * edit.timestamp - 1
-            )
+            MergeEvent(operation, int(edit.before_root_ids[0]), edit.interface_point, 1000 * edit.timestamp - 1)
             for operation, edit in records.items()
             if edit.interface_point
         ]
@@ -51,9 +49,7 @@ def merge_events(workspace: Workspace, name: str, default: Datastack) -> tuple[D
     recipe, dataset = FromCave(workspace, spec), workspace.load_dataset(spec)
     edits = {edit.id: edit for edit in recipe.edits("merge").usable}
     return recipe.stack, [
-        MergeEvent(
-            item.edit, edits[item.edit].whole, item.scenes[0].box.center_nm, edits[item.edit].time_ms - 1
-        )
+        MergeEvent(item.edit, edits[item.edit].whole, item.scenes[0].box.center_nm, edits[item.edit].time_ms - 1)
         for item in (dataset.items if dataset else ())
         if item.task is Task.MERGE_BINARY and item.answer == YES
     ]

@@ -71,12 +71,7 @@ class Sampling(Generic[C]):
         return items, Census(kept + left_out.total(), kept, dict(+left_out))
 
     def _outcomes(
-        self,
-        batch: list[C],
-        workspace: Workspace,
-        workers: Workers,
-        tally: Tally,
-        advance: Callable[[int], None],
+        self, batch: list[C], workspace: Workspace, workers: Workers, tally: Tally, advance: Callable[[int], None]
     ) -> dict[str, Outcome]:
         outcomes = {}
         for candidate in batch:
@@ -89,9 +84,7 @@ class Sampling(Generic[C]):
         todo = [candidate for candidate in batch if candidate.id not in outcomes]
         size = max(self.threads, min(SHARD_SIZE, len(todo) // (2 * workers.size)))
         jobs = shards(todo, by=lambda candidate: str(candidate.neuron), size=size)
-        for finished in workers.map(
-            partial(_sample_shard, self.make_items, self.threads), jobs, self.most_workers
-        ):
+        for finished in workers.map(partial(_sample_shard, self.make_items, self.threads), jobs, self.most_workers):
             workspace.cache.put((digest(self.key, done.id), to_json(done).decode()) for done in finished)
             outcomes |= {done.id: done for done in finished}
             tally.done += len(finished)

@@ -52,12 +52,7 @@ class Sampler:
         """The first shot is the one whose answer is yes."""
         name, link = self.source.name, self.source.link
         shown = [
-            Shown(
-                scene,
-                tuple(map(name, shot.segments)),
-                name(shot.neuron),
-                link(shot.segments, shot.box.center_nm),
-            )
+            Shown(scene, tuple(map(name, shot.segments)), name(shot.neuron), link(shot.segments, shot.box.center_nm))
             for scene, shot in zip(self._scenes(shots), shots, strict=True)
         ]
         every = [segment for shot in shots for segment in shot.segments]
@@ -73,10 +68,7 @@ class Sampler:
                 reach_nm = max(reach_nm, np.abs(visible.vertices_nm - shot.box.center_nm).max())
             keys.append(tuple(map(self.meshes.add, meshes)))
         frame_nm = float(np.ceil(2 * reach_nm * FRAME_MARGIN)) if self.protocol.one_scale else None
-        return [
-            Scene(key, shot.box, frame_nm, self.protocol.one_scale)
-            for key, shot in zip(keys, shots, strict=True)
-        ]
+        return [Scene(key, shot.box, frame_nm, self.protocol.one_scale) for key, shot in zip(keys, shots, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -87,20 +79,11 @@ class Shown:
     link: str = ""
 
 
-def edit_items(
-    subject: str, edit: str, seed: int, shown: Sequence[Shown], link: str = ""
-) -> tuple[Item, ...]:
+def edit_items(subject: str, edit: str, seed: int, shown: Sequence[Shown], link: str = "") -> tuple[Item, ...]:
     """An edit's binary items, and its choice item in a seeded order. The first one shown is the yes."""
     binary = [
         Item(
-            f"{edit}/{name}",
-            Task(f"{subject}-binary"),
-            (one.scene,),
-            answer,
-            edit,
-            one.neuron,
-            one.segments,
-            one.link,
+            f"{edit}/{name}", Task(f"{subject}-binary"), (one.scene,), answer, edit, one.neuron, one.segments, one.link
         )
         for one, name, answer in zip(shown, ("yes", "no"), (YES, NO), strict=False)
     ]
@@ -110,7 +93,5 @@ def edit_items(
     answer = str(order.index(0) + 1)
     return (
         *binary,
-        Item(
-            f"{edit}/choice", Task(f"{subject}-choice"), scenes, answer, edit, shown[0].neuron, segments, link
-        ),
+        Item(f"{edit}/choice", Task(f"{subject}-choice"), scenes, answer, edit, shown[0].neuron, segments, link),
     )

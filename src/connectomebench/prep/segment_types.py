@@ -29,14 +29,7 @@ def segment_items(meshes: MeshStore, protocol: Protocol, segment: WholeSegment) 
     name = f"segment-{segment.id}"
     return (
         Item(
-            name,
-            Task.SEGMENT_TYPE,
-            (scene,),
-            segment.letter,
-            name,
-            segment.neuron,
-            (segment.id,),
-            segment.link,
+            name, Task.SEGMENT_TYPE, (scene,), segment.letter, name, segment.neuron, (segment.id,), segment.link(mesh)
         ),
     )
 

@@ -38,10 +38,7 @@ def _paper_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
 
 def _matched_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     source = sampler.source
-    site_nm = (
-        edit.click_nm
-        or _true_join(sampler, {piece: source.mesh(piece) for piece in edit.pieces})[2].contact_nm
-    )
+    site_nm = edit.click_nm or _true_join(sampler, {piece: source.mesh(piece) for piece in edit.pieces})[2].contact_nm
     box = Box.around(site_nm, CROP_HALF_NM)
     meshes = {piece: sampler.in_box(piece, box) for piece in edit.pieces}
     blue, partner, true = _true_join(sampler, meshes)

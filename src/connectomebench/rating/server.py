@@ -59,9 +59,7 @@ class RatingServer(ThreadingHTTPServer):
                 sitting.answer(step.token, step.answer)
             elif step.action == "undo":
                 sitting.undo(step.token)
-            self.pictures |= (
-                {picture.key: picture for picture in sitting.question.pictures} if sitting.question else {}
-            )
+            self.pictures |= {picture.key: picture for picture in sitting.question.pictures} if sitting.question else {}
             return sitting.state()
 
 

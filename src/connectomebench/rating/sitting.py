@@ -37,11 +37,7 @@ class Sitting:
         return digest(self.position, self.question and self.question.key)
 
     def state(self) -> dict[str, Any]:
-        state = {
-            "done": sum(page.is_answered for page in self.pages),
-            "total": len(self.pages),
-            "token": self.token,
-        }
+        state = {"done": sum(page.is_answered for page in self.pages), "total": len(self.pages), "token": self.token}
         if not (question := self.question):
             return state
         keys = {YES: "y", NO: "n"} if question.task.is_binary else {NO: "n"}
@@ -49,9 +45,7 @@ class Sitting:
             "task": question.task,
             # How to format an answer concerns models only.
             "text": "\n\n".join(part for part in question.text.split("\n\n") if not TAG.search(part)),
-            "options": [
-                [{"view": p.view, "key": p.key} for p in option.pictures] for option in question.options
-            ],
+            "options": [[{"view": p.view, "key": p.key} for p in option.pictures] for option in question.options],
             "answers": [
                 {"value": answer, "key": keys.get(answer, answer), "name": answer_name(question.task, answer)}
                 for answer in question.answers

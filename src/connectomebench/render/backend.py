@@ -32,9 +32,7 @@ def choose_backend() -> str:
             os.environ.update(environment)
             return probe.stdout.decode().strip()
     if sys.platform == "darwin":
-        raise UnavailableError(
-            "cannot open an offscreen window; log in to the Mac's desktop, or use RUNNER=docker"
-        )
+        raise UnavailableError("cannot open an offscreen window; log in to the Mac's desktop, or use RUNNER=docker")
     raise UnavailableError(
         "cannot draw: no graphics library works without a screen. Install one with "
         "`sudo apt-get install libosmesa6` (Debian, Ubuntu) or `sudo dnf install mesa-libEGL mesa-dri-drivers` "

@@ -31,4 +31,4 @@ def draw_scale_bar(rgba: NDArray[np.uint8], frame_nm: float) -> None:
 def _lettering(text: str) -> NDArray[np.float64]:
     image = Image.new("L", (5 * TEXT_PX, TEXT_PX * 4 // 3), "white")
     ImageDraw.Draw(image).text((0, 0), text, fill="black", font=ImageFont.load_default(TEXT_PX))
-    return np.asarray(image) / 255
+    return np.asarray(np.asarray(image) / 255)

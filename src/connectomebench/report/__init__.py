@@ -22,9 +22,7 @@ from connectomebench.workspace.results import Results
 def write_report(workspace: Workspace, results: Results, manifest: dict[str, Any], tally: Tally) -> None:
     scored, folder = Scored.of(results), workspace.results
     comparison = compare(scored, workspace)
-    content = [
-        digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)
-    ]
+    content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
     key = digest(content, manifest, [cell.reason for cell in comparison])
     if workspace.cache.get("report") == digest(key, _sizes(folder)):
         tally.reused = len(scored.scores)
@@ -45,9 +43,7 @@ def write_report(workspace: Workspace, results: Results, manifest: dict[str, Any
 def report_export(path: Path, out: Path) -> None:
     """Rebuilds the tables from an exported file, beside any results of the study itself."""
     results = Results.read(path)
-    study = results.study.model_copy(
-        update={"name": f"{results.study.name}-export", "path": Path(results.study.name)}
-    )
+    study = results.study.model_copy(update={"name": f"{results.study.name}-export", "path": Path(results.study.name)})
     workspace = Workspace(study, out)
     manifest = {"export": path.name, "study": json.loads(results.study.model_dump_json())}
     with workspace.locked():

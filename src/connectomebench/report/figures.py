@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, cycler
+from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from connectomebench.records import NO_PROMPT, SEGMENT_CLASSES, Detections, Task
 from connectomebench.report.scored import Scored, marked_name
@@ -24,8 +25,7 @@ STYLE: Any = {
     "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"])
-    * cycler(color=colormaps["tab10"](range(10)).tolist()),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=colormaps["tab10"](range(10)).tolist()),
     "legend.frameon": False,
 }
 PANEL_INCHES = 4.2
@@ -73,11 +73,7 @@ def _titles(scored: Scored, groups: Groups) -> list[str]:
 
 
 def _legend(figure: Figure) -> None:
-    lines = {
-        name: line
-        for axes in figure.axes
-        for line, name in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
+    lines = {name: line for axes in figure.axes for line, name in zip(*axes.get_legend_handles_labels(), strict=True)}
     figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(lines) // 2))
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=2)
 
@@ -85,7 +81,8 @@ def _legend(figure: Figure) -> None:
 def _looks(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     """The same line for a solver in every panel."""
     return {
-        name: look | {"label": name} for name, look in zip(dict.fromkeys(names), STYLE["axes.prop_cycle"]())
+        name: look | {"label": name}
+        for name, look in zip(dict.fromkeys(names), STYLE["axes.prop_cycle"](), strict=False)
     }
 
 
@@ -103,9 +100,7 @@ def _overview(scored: Scored, groups: Groups) -> Plot:
         axes.axvline(scored.chance(task, dataset), color=GREY, linestyle=":")
         axes.set(xlim=(0, 1), ylim=(len(group) - 0.5, -0.5))
     return Plot(
-        "scores",
-        "Accuracy (balanced for segment types) with 95% intervals. Dotted: chance. Grey: shortcuts.",
-        figure,
+        "scores", "Accuracy (balanced for segment types) with 95% intervals. Dotted: chance. Grey: shortcuts.", figure
     )
 
 
@@ -127,22 +122,16 @@ def _precision(scored: Scored, groups: Groups) -> Iterator[Plot]:
         [f"{title}, {name} is an error" for title in _titles(scored, groups) for name in rates], 2.8
     )
     looks = _looks([marked_name(own.sheet) for group in groups.values() for own in group])
-    for axes, (group, rate) in zip(
-        panels, ((g, r) for g in groups.values() for r in rates.values()), strict=True
-    ):
+    for axes, (group, rate) in zip(panels, ((g, r) for g in groups.values() for r in rates.values()), strict=True):
         for own in group:
             if (curve := Curve.of(own)) and len(curve.true) > 3:
                 found = curve.true > 0
-                axes.plot(
-                    curve.coverage[found], curve.precision(rate)[found], **looks[marked_name(own.sheet)]
-                )
+                axes.plot(curve.coverage[found], curve.precision(rate)[found], **looks[marked_name(own.sheet)])
         axes.set(xlabel="coverage: share of errors found", ylabel="precision", xlim=(0, 1), ylim=(0, 1.01))
     if any(axes.lines for axes in panels):
         _legend(figure)
         yield Plot(
-            "precision",
-            "For a proofreader: how many flags are right, against how many errors are found.",
-            figure,
+            "precision", "For a proofreader: how many flags are right, against how many errors are found.", figure
         )
 
 
@@ -155,9 +144,7 @@ def _prompts(scored: Scored, groups: Groups) -> Iterator[Plot]:
     most = max(len({own.sheet.solver for own in group}) for group in varied.values())
     figure, panels = _panels(_titles(scored, varied), 0.9 + 0.35 * most)
     for axes, ((task, _), group) in zip(panels, varied.items(), strict=True):
-        names = {
-            own.sheet.solver: own.sheet.solver + " (stand-in)" * bool(own.sheet.stand_in) for own in group
-        }
+        names = {own.sheet.solver: own.sheet.solver + " (stand-in)" * bool(own.sheet.stand_in) for own in group}
         for own in group:
             y = (
                 list(names).index(own.sheet.solver)
@@ -178,50 +165,36 @@ def _classes(scored: Scored, groups: Groups) -> Iterator[Plot]:
             continue
         for prompt in sorted({own.sheet.prompt for own in group} - {NO_PROMPT}) or [NO_PROMPT]:
             shown = [own for own in group if own.sheet.prompt in (prompt, NO_PROMPT)]
-            figure, panels = _panels(
-                [f"{metric}\n{scored.title(dataset)}" for metric in metrics], 3.2, columns=3
-            )
+            figure, panels = _panels([f"{metric}\n{scored.title(dataset)}" for metric in metrics], 3.2, columns=3)
             for axes, metric in zip(panels, metrics, strict=True):
                 for n, own in enumerate(shown):
                     values = [own.metrics[class_metric(metric, letter)].value for letter in SEGMENT_CLASSES]
                     places = np.arange(len(values)) + 0.8 * (n + 0.5) / len(shown) - 0.4
                     colour = colormaps["tab20" if len(shown) > 10 else "tab10"](n % 20)
                     axes.bar(places, values, 0.8 / len(shown), label=marked_name(own.sheet), color=colour)
-                axes.set_xticks(
-                    range(len(SEGMENT_CLASSES)), SEGMENT_CLASSES.values(), rotation=30, ha="right"
-                )
+                axes.set_xticks(range(len(SEGMENT_CLASSES)), SEGMENT_CLASSES.values(), rotation=30, ha="right")
                 axes.set_ylim(0, 1)
             _legend(figure)
             number = PAPER_CLASS_FIGURES.get((scored.datasets[dataset].species, prompt))
-            yield Plot(
-                f"classes-{dataset}-{prompt}", f"Segment types of {dataset}, class by class.", figure, number
-            )
+            yield Plot(f"classes-{dataset}-{prompt}", f"Segment types of {dataset}, class by class.", figure, number)
 
 
 def radius_plot(detections: Detections | None) -> Iterator[Plot]:
     if not detections or not finished(detections.events):
         return
-    figure, (axes,) = _panels(
-        ["NEURD" + f" (stand-in: {detections.stand_in})" * bool(detections.stand_in)], 3
-    )
+    figure, (axes,) = _panels(["NEURD" + f" (stand-in: {detections.stand_in})" * bool(detections.stand_in)], 3)
     rates, microns = (
         [hit_rate(detections.events, radius) for radius in CURVE_RADII_NM],
         np.divide(CURVE_RADII_NM, 1000),
     )
     axes.plot(microns, [rate.value for rate in rates], marker="o", label="the events", clip_on=False)
     axes.fill_between(microns, [rate.low for rate in rates], [rate.high for rate in rates], alpha=0.15)
-    axes.plot(
-        microns,
-        [chance_rate(detections.events, r) for r in CURVE_RADII_NM],
-        label="random points on the mesh",
-    )
+    axes.plot(microns, [chance_rate(detections.events, r) for r in CURVE_RADII_NM], label="random points on the mesh")
     axes.axvline(RADIUS_NM / 1000, color=GREY, linestyle=":")
     axes.set(xlabel="radius (µm)", ylabel="hit rate", ylim=(0, 1))
     _legend(figure)
     yield Plot(
-        "neurd",
-        "NEURD's hit rate over the radius, with its Wilson interval. Dotted: the paper's radius.",
-        figure,
+        "neurd", "NEURD's hit rate over the radius, with its Wilson interval. Dotted: the paper's radius.", figure
     )
 
 
@@ -241,9 +214,7 @@ def usage_plot(samples: Sequence[Sample]) -> Iterator[Plot]:
         times += start_s - times[0]
         start_s = times[-1] + 1
         for axes, column in zip(panels, titles, strict=True):
-            axes.plot(
-                times, [getattr(sample, column) or 0 for sample in own], label=stage, marker=".", markersize=2
-            )
+            axes.plot(times, [getattr(sample, column) or 0 for sample in own], label=stage, marker=".", markersize=2)
             axes.set_xlabel("seconds")
     _legend(figure)
     yield Plot("telemetry", "What each stage used.", figure)

@@ -44,9 +44,7 @@ def cards(workspace: Workspace, scored: Scored) -> list[Card]:
     count = max(2, min(MAX_PER_TABLE, MAX_ITEMS // max(1, len(scored.groups))))
     for (task, dataset), group in scored.groups.items():
         items = (
-            [item for item in scored.datasets[dataset].items if item.task is task]
-            if dataset in scored.datasets
-            else []
+            [item for item in scored.datasets[dataset].items if item.task is task] if dataset in scored.datasets else []
         )
         for item in subset([item for item in items if item.answer], scored.study.seed, None, count):
             options = list(filter(None, map(questions.option, item.scenes)))
@@ -56,13 +54,9 @@ def cards(workspace: Workspace, scored: Scored) -> list[Card]:
 
 def thumbnails(workspace: Workspace, shown: Sequence[Card]) -> dict[str, str]:
     """Base64 WebP, by each picture's key."""
-    pictures = {
-        picture.key: picture for card in shown for option in card.options for picture in option.pictures
-    }
+    pictures = {picture.key: picture for card in shown for option in card.options for picture in option.pictures}
     with ThreadPoolExecutor(machine.cores()) as threads:
-        return workspace.cache.remember_all(
-            "thumbnail", pictures, lambda missing: threads.map(_thumbnail, missing)
-        )
+        return workspace.cache.remember_all("thumbnail", pictures, lambda missing: threads.map(_thumbnail, missing))
 
 
 def _thumbnail(picture: Picture) -> str:
@@ -75,9 +69,7 @@ def _thumbnail(picture: Picture) -> str:
 def _said(item: Item, group: Sequence[Score]) -> Iterator[Said]:
     for own in group:
         if verdict := own.verdicts.get(item.id):
-            typical = min(
-                verdict.ballots, key=lambda ballot: (ballot.meant != verdict.answer, ballot.vote.swapped)
-            )
+            typical = min(verdict.ballots, key=lambda ballot: (ballot.meant != verdict.answer, ballot.vote.swapped))
             text = typical.vote.reply.text.strip()
             is_bare = len(TAG.sub("", text)) <= 2
             reversed_note = "(It saw the options in reverse order.)\n" * typical.vote.swapped
@@ -86,10 +78,6 @@ def _said(item: Item, group: Sequence[Score]) -> Iterator[Said]:
                 solver=marked_name(own.sheet),
                 answer=answer_name(item.task, verdict.answer),
                 is_right=verdict.credit == 1,
-                votes=", ".join(f"{n} for {name}" for name, n in counts.most_common())
-                if len(counts) > 1
-                else "",
-                reasoning=""
-                if is_bare
-                else reversed_note + text[:MAX_REASONING] + " …" * (len(text) > MAX_REASONING),
+                votes=", ".join(f"{n} for {name}" for name, n in counts.most_common()) if len(counts) > 1 else "",
+                reasoning="" if is_bare else reversed_note + text[:MAX_REASONING] + " …" * (len(text) > MAX_REASONING),
             )

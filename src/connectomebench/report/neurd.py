@@ -7,22 +7,14 @@ from typing import Any
 
 from connectomebench.files import write_json
 from connectomebench.records import FORMAT, Detections
-from connectomebench.scoring.detections import (
-    CURVE_RADII_NM,
-    RADIUS_NM,
-    chance_rate,
-    finished,
-    hit_rate,
-    is_hit,
-)
+from connectomebench.scoring.detections import CURVE_RADII_NM, RADIUS_NM, chance_rate, finished, hit_rate, is_hit
 from connectomebench.tables import write_table
 
 
 def summary(detections: Detections) -> dict[str, Any]:
     events = detections.events
     curve = {
-        radius: asdict(hit_rate(events, radius)) | {"chance": chance_rate(events, radius)}
-        for radius in CURVE_RADII_NM
+        radius: asdict(hit_rate(events, radius)) | {"chance": chance_rate(events, radius)} for radius in CURVE_RADII_NM
     }
     rates = {r: {name: None if math.isnan(v) else v for name, v in rate.items()} for r, rate in curve.items()}
     return {

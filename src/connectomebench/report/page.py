@@ -28,11 +28,7 @@ HELPERS = (answer_name, class_metric, duration, headline, marked_name, outcomes,
 
 
 def write_page(
-    workspace: Workspace,
-    scored: Scored,
-    pairs: list[Pair],
-    comparison: Sequence[Compared],
-    manifest: dict[str, Any],
+    workspace: Workspace, scored: Scored, pairs: list[Pair], comparison: Sequence[Compared], manifest: dict[str, Any]
 ) -> None:
     stages = _main_runs(read(workspace.telemetry, StageRecord))
     runs = {(stage.run, stage.stage) for stage in stages}
@@ -72,9 +68,7 @@ def write_page(
 
 def _main_runs(records: Sequence[StageRecord]) -> list[StageRecord]:
     """Of each stage, the run that did the most work, since a rerun says nothing about cost."""
-    most = {
-        record.stage: record for record in sorted(records, key=lambda record: (record.done, record.start))
-    }
+    most = {record.stage: record for record in sorted(records, key=lambda record: (record.done, record.start))}
     return [most[stage] for stage in dict.fromkeys(record.stage for record in records)]
 
 

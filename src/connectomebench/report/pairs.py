@@ -42,15 +42,7 @@ def pairs(scored: Scored) -> list[Pair]:
                 change = difference(mine, theirs, scored.study.seed)
                 people = one.sheet.settings["kind"] == other.sheet.settings["kind"] == "human"
                 found.append(
-                    Pair(
-                        scored.title(dataset),
-                        task,
-                        *names,
-                        len(shared),
-                        change,
-                        *agreement(mine, theirs),
-                        people,
-                    )
+                    Pair(scored.title(dataset), task, *names, len(shared), change, *agreement(mine, theirs), people)
                 )
     return found
 

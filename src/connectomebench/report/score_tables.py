@@ -24,15 +24,9 @@ def write_scores(folder: Path, scored: Scored) -> None:
         sheet = own.sheet
         cell = (sheet.dataset, scored.study.protocol, sheet.task, sheet.solver, sheet.prompt)
         note = "; ".join(filter(None, [scored.data_mark(sheet.dataset), *scored.remarks(own)]))
-        scores += [
-            (*cell, name, m.value, m.low, m.high, own.n, sheet.failed, note) for name, m in _metrics(own)
-        ]
+        scores += [(*cell, name, m.value, m.low, m.high, own.n, sheet.failed, note) for name, m in _metrics(own)]
         confusions += [(*cell, *entry, note) for entry in _confusion(own)]
-    write_table(
-        folder / "scores.csv",
-        (*CELL, "metric", "value", "ci_low", "ci_high", "n", "n_failed", "note"),
-        scores,
-    )
+    write_table(folder / "scores.csv", (*CELL, "metric", "value", "ci_low", "ci_high", "n", "n_failed", "note"), scores)
     write_table(folder / "confusion.csv", (*CELL, "right_answer", "verdict", "items", "note"), confusions)
 
 
@@ -51,9 +45,7 @@ def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
             if name == dataset and own.n
         ]
         if rows:
-            show_table(
-                scored.title(dataset), ("Task", "Solver", "n", "Accuracy* (95% interval)", "Chance"), rows
-            )
+            show_table(scored.title(dataset), ("Task", "Solver", "n", "Accuracy* (95% interval)", "Chance"), rows)
     if any(own.n for own in scored.scores):
         say("* balanced, for segment types")
     stuck: dict[str, dict[str, None]] = defaultdict(dict)
@@ -65,14 +57,9 @@ def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
         say(f"  {', '.join(solvers)}: {cause}")
     if (found := scored.results.detections) and (events := finished(found.events)):
         mark = f" ({found.stand_in})" * bool(found.stand_in)
-        say(
-            f"NEURD{mark}: hit rate {hit_rate(events)} on {len(events)} of {len(found.events)} events; the paper has 0 of 14"
-        )
+        say(f"NEURD{mark}: hit rate {hit_rate(events)} on {len(events)} of {len(found.events)} events")
     if statuses := Counter(cell.status for cell in comparison if cell.paper):
-        say(
-            "The paper's figures: "
-            + ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-        )
+        say("The paper's figures: " + ", ".join(f"{count} {status}" for status, count in statuses.most_common()))
 
 
 def _metrics(own: Score) -> Iterator[tuple[str, Interval]]:

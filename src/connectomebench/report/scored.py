@@ -25,10 +25,7 @@ class Scored:
         unscored = {spec.name: spec.unscored_classes for spec in study.datasets}
         return cls(
             results,
-            [
-                score(s, items.get(s.dataset, {}), study.rules, study.seed, unscored[s.dataset])
-                for s in results.sheets
-            ],
+            [score(s, items.get(s.dataset, {}), study.rules, study.seed, unscored[s.dataset]) for s in results.sheets],
         )
 
     @property
@@ -61,9 +58,7 @@ class Scored:
             remarks.append("too few items to judge by")
         if sheet.obstacle:
             remarks.append(f"{own.n} of {sheet.wanted} items: {sheet.obstacle}" if own.n else sheet.obstacle)
-        return remarks + [
-            f"{own.statuses[status]} {status}" for status in COUNTED_APART if own.statuses[status]
-        ]
+        return remarks + [f"{own.statuses[status]} {status}" for status in COUNTED_APART if own.statuses[status]]
 
     def chance(self, task: Task, dataset: str) -> float:
         """What guessing among the answers that can be right would score."""

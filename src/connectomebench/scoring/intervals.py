@@ -44,9 +44,7 @@ def bootstrap(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # A resample may lack a class.
         return {
-            name: Interval(
-                float(values[0]), *(np.nanpercentile(values[1:], [2.5, 97.5]) if count > 1 else ())
-            )
+            name: Interval(float(values[0]), *(np.nanpercentile(values[1:], [2.5, 97.5]) if count > 1 else ()))
             for name, values in metrics(np.concatenate(resampled)).items()
         }
 
@@ -65,8 +63,5 @@ def _draws(count: int, seed: int) -> NDArray[np.uint8]:
     """How often each resample draws each neuron."""
     random = np.random.default_rng(seed)
     return np.array(
-        [
-            np.bincount(random.integers(count, size=count), minlength=count).astype(np.uint8)
-            for _ in range(RESAMPLES)
-        ]
+        [np.bincount(random.integers(count, size=count), minlength=count).astype(np.uint8) for _ in range(RESAMPLES)]
     )

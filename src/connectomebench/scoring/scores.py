@@ -66,8 +66,7 @@ def score(
         singles, pooled = [], np.zeros_like(rows)
         for number in numbers:
             alone = _rows(
-                sheet.task,
-                [decide(v.item, _numbered(v.ballots, number), protocol) for v in verdicts.values()],
+                sheet.task, [decide(v.item, _numbered(v.ballots, number), protocol) for v in verdicts.values()]
             )
             pooled += alone
             with np.errstate(invalid="ignore"):
@@ -118,13 +117,8 @@ def _metrics(task: Task, unscored: Sequence[str], sums: Floats) -> dict[str, Flo
     confusion = _confusion(task, sums)
     hits, present = np.diagonal(confusion, axis1=1, axis2=2), confusion.sum(axis=2)
     total, recall = present.sum(axis=1), hits / present
-    counted = [
-        not (task is Task.SEGMENT_TYPE and SEGMENT_CLASSES[a] in unscored) for a in right_answers(task)
-    ]
-    metrics = {
-        "accuracy": hits.sum(axis=1) / total,
-        "balanced_accuracy": np.nanmean(recall[:, counted], axis=1),
-    }
+    counted = [not (task is Task.SEGMENT_TYPE and SEGMENT_CLASSES[a] in unscored) for a in right_answers(task)]
+    metrics = {"accuracy": hits.sum(axis=1) / total, "balanced_accuracy": np.nanmean(recall[:, counted], axis=1)}
     if task.is_binary:
         metrics["true_positive_rate"] = recall[:, 0]
         metrics["false_positive_rate"] = confusion[:, 1, 0] / present[:, 1]
@@ -133,9 +127,7 @@ def _metrics(task: Task, unscored: Sequence[str], sums: Floats) -> dict[str, Flo
     else:
         called = confusion.sum(axis=1)
         for n, letter in enumerate(SEGMENT_CLASSES):
-            metrics[class_metric("accuracy", letter)] = (
-                1 - (present[:, n] + called[:, n] - 2 * hits[:, n]) / total
-            )
+            metrics[class_metric("accuracy", letter)] = 1 - (present[:, n] + called[:, n] - 2 * hits[:, n]) / total
             metrics[class_metric("precision", letter)] = hits[:, n] / called[:, n]
             metrics[class_metric("recall", letter)] = recall[:, n]
     return metrics

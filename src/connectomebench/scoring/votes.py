@@ -64,9 +64,7 @@ def read_vote(item: Item, vote: Vote) -> Ballot:
 
 def decide(item: Item, ballots: Sequence[Ballot], protocol: Protocol) -> Verdict:
     orders = {ballot.vote.swapped for ballot in ballots}
-    polls = (
-        [ballots] if protocol.pools_orders else [[b for b in ballots if b.vote.swapped == o] for o in orders]
-    )
+    polls = [ballots] if protocol.pools_orders else [[b for b in ballots if b.vote.swapped == o] for o in orders]
     shares: dict[str, float] = {}
     for poll in polls:
         winners = _winners(item, poll, protocol)

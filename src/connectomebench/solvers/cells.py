@@ -46,9 +46,7 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
             )
         for cell in own:
             if cells.setdefault(str(cell), cell) is not cell:
-                raise BadInputError(
-                    f"{study.path}: two solvers are both '{cell}'; give one a name of its own"
-                )
+                raise BadInputError(f"{study.path}: two solvers are both '{cell}'; give one a name of its own")
     return list(cells.values())
 
 
@@ -59,9 +57,7 @@ def _with_raters(specs: Sequence[SolverSpec], raters: Sequence[str]) -> list[Sol
     people = [spec for spec in specs if spec.kind == "human"] or [
         SolverSpec(kind="human", max_items=ITEMS_PER_CONDITION)
     ]
-    named = [
-        spec.model_copy(update={"name": f"{spec.label} {r}", "rater": r}) for spec in people for r in raters
-    ]
+    named = [spec.model_copy(update={"name": f"{spec.label} {r}", "rater": r}) for spec in people for r in raters]
     return [*(spec for spec in specs if spec.kind != "human"), *named]
 
 

@@ -49,9 +49,7 @@ class Job:
     @cached_property
     def items(self) -> list[Item]:
         spec = self.cell.spec
-        return subset(
-            self._pool(self.cell.dataset.name), self.workspace.study.seed, spec.max_edits, spec.max_items
-        )
+        return subset(self._pool(self.cell.dataset.name), self.workspace.study.seed, spec.max_edits, spec.max_items)
 
     @cached_property
     def rounds(self) -> list[Round]:
@@ -122,12 +120,8 @@ class Job:
         characters = len(cell.prompt.text(cell.dataset.species, TYPICAL_SCENE))
         if self.rounds:
             todo = self.todo
-            examples = sum(
-                len(r.training.examples) for r in self.rounds if r.training and self.unanswered(r.trials)
-            )
-            return Workload(
-                cell.task, len({id(request.question) for request in todo}), len(todo), characters, examples
-            )
+            examples = sum(len(r.training.examples) for r in self.rounds if r.training and self.unanswered(r.trials))
+            return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters, examples)
         items = self._guessed_items() if self.is_guessed else len(self.items)
         questions = items * (2 if cell.both_orders(self.workspace.study.rules) else 1)
         return Workload(cell.task, questions, questions * cell.votes, characters, questions * (FOLDS - 1))
@@ -153,9 +147,7 @@ class Job:
         votes, failed, outstanding = [], 0, 0
         for name, own in trials.items():
             if all(self._is_answered(trial.request.key) for trial in own):
-                votes += [
-                    Vote(name, trial.swapped, trial.vote, self.replies[trial.request.key]) for trial in own
-                ]
+                votes += [Vote(name, trial.swapped, trial.vote, self.replies[trial.request.key]) for trial in own]
             else:
                 keys = (trial.request.key for trial in own)
                 failed += any(key in self.replies and not self._is_answered(key) for key in keys)
@@ -194,9 +186,7 @@ class Job:
 
     def _guessed_items(self) -> int:
         cell = self.cell
-        edits = min(
-            filter(None, (cell.spec.max_edits, self.workspace.study.max_edits)), default=GUESSED_EDITS
-        )
+        edits = min(filter(None, (cell.spec.max_edits, self.workspace.study.max_edits)), default=GUESSED_EDITS)
         items = edits * (2 if cell.task.is_binary else 1)
         return min(items, cell.spec.max_items or items)
 
@@ -206,28 +196,19 @@ class Job:
             text = self.cell.prompt.text(self.cell.dataset.species, item.scenes[0])
             both = self.cell.both_orders(self.workspace.study.rules) and len(item.scenes) == 2
             orders = (False, True) if both else (False,)
-            self._questions[id(item)] = {
-                swapped: self.questions.pose(item, text, swapped) for swapped in orders
-            }
+            self._questions[id(item)] = {swapped: self.questions.pose(item, text, swapped) for swapped in orders}
         return self._questions[id(item)]
 
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [
-            Trial(
-                item,
-                swapped,
-                vote,
-                Request(digest_bytes(f"{asker} {question.key} {vote}".encode()), question),
-            )
+            Trial(item, swapped, vote, Request(digest_bytes(f"{asker} {question.key} {vote}".encode()), question))
             for item in items
             for swapped, question in self._posed(item).items()
             for vote in votes
         ]
 
     def _training(self, train: Iterable[Item], validation: Iterable[Item]) -> Training:
-        examples = [
-            [example for item in items for example in self._examples(item)] for items in (train, validation)
-        ]
+        examples = [[example for item in items for example in self._examples(item)] for items in (train, validation)]
         content = [[(example.question.key, example.answer) for example in part] for part in examples]
         study = self.workspace.study
         return Training(digest(self.cell.solver.identity, study.seed, study.protocol, content), *examples)

@@ -1,7 +1,6 @@
 """Runs an image-text model through transformers."""
 
 import gc
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -59,9 +58,7 @@ class Engine:
                 replies = self._replies([request.question for request in batch])
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
-                    raise UnavailableError(
-                        "one question does not fit in GPU memory: set tiling = false"
-                    ) from None
+                    raise UnavailableError("one question does not fit in GPU memory: set tiling = false") from None
                 self.batch_size = len(batch) // 2
                 continue
             yield from zip((request.key for request in batch), replies, strict=True)
@@ -88,9 +85,7 @@ class Engine:
         return inputs.to(self.model.device, dtype=self.model.dtype)
 
     def _chat(self, question: Question) -> str:
-        content = [
-            {"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in question.parts()
-        ]
+        content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in question.parts()]
         chat = [{"role": "user", "content": content}]
         return str(self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False))
 
@@ -106,16 +101,12 @@ class Engine:
             )
         if self.by_likelihood:
             return list(map(self._likeliest, questions, output.logits[0]))
-        return [
-            self._written(tokens.tolist()) for tokens in output.sequences[:, inputs["input_ids"].shape[1] :]
-        ]
+        return [self._written(tokens.tolist()) for tokens in output.sequences[:, inputs["input_ids"].shape[1] :]]
 
     def _likeliest(self, question: Question, logits: Any) -> Reply:
-        """Each answer is weighed by the first token that tells it from the others, so "-1" is not the rarer for length."""
-        spelt = [
-            self.processor.tokenizer.encode(answer, add_special_tokens=False) for answer in question.answers
-        ]
-        shared = len(os.path.commonprefix(spelt))
+        """Each answer is weighed by the first token that tells it from the others, so length costs "-1" nothing."""
+        spelt = [self.processor.tokenizer.encode(answer, add_special_tokens=False) for answer in question.answers]
+        shared = next(n for n, tokens in enumerate(zip(*spelt, strict=False)) if len(set(tokens)) > 1)
         chances = logits[[tokens[shared] for tokens in spelt]].float().softmax(0)
         return Reply.answering(question.answers[int(chances.argmax())], float(chances.max()))
 

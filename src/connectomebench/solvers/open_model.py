@@ -9,13 +9,7 @@ from pydantic import Field
 from connectomebench import machine
 from connectomebench.records import Reply
 from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
-from connectomebench.solvers.sizes import (
-    MAX_CPU_BILLIONS,
-    billions_in_name,
-    download_gb,
-    gpu_need,
-    gpu_shortfall,
-)
+from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, billions_in_name, download_gb, gpu_need, gpu_shortfall
 from connectomebench.study import Count, Length
 
 if TYPE_CHECKING:

@@ -18,9 +18,7 @@ def _kinds() -> dict[str, EntryPoint]:
 def make_solver(study: Study, spec: SolverSpec) -> Solver:
     where = f"{study.path}: solver '{spec.label}'"
     if spec.kind not in _kinds():
-        raise BadInputError(
-            f"{where}: the kind '{spec.kind}' is unknown; {suggest(spec.kind, sorted(_kinds()))}"
-        )
+        raise BadInputError(f"{where}: the kind '{spec.kind}' is unknown; {suggest(spec.kind, sorted(_kinds()))}")
     solver: Solver = validated(_kinds()[spec.kind].load(), spec.options, where)
     names = [dataset.name for dataset in study.datasets]
     if isinstance(solver, Learner) and solver.train_on and solver.train_on not in names:

@@ -20,9 +20,7 @@ def run_jobs(jobs: Sequence[Job], permission: Permission, budget: Budget, tally:
     for label, cause in dict.fromkeys((job.cell.spec.label, blocked[job]) for job in jobs if job.todo):
         if cause:
             say(f"  {label} is skipped: {cause}")
-    queue = sorted(
-        (job for job in jobs if job.todo and not blocked[job]), key=lambda job: job.estimate.dollars
-    )
+    queue = sorted((job for job in jobs if job.todo and not blocked[job]), key=lambda job: job.estimate.dollars)
     _Run(queue, budget, tally).finish()
 
 
@@ -50,9 +48,7 @@ class _Run:
             if not job.stop:
                 with self._noting_stops(job):
                     self._ask(job)
-            if isinstance(solver, Answerer) and all(
-                j.cell.solver is not solver for j in self.queue[position:]
-            ):
+            if isinstance(solver, Answerer) and all(j.cell.solver is not solver for j in self.queue[position:]):
                 solver.close()
         if short := sum(job.stop.startswith("the budget") for job in self.queue):
             say(f"  the budget does not cover {short} more cells")
@@ -74,9 +70,9 @@ class _Run:
             job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1),
             self.budget.cap - self.budget.spent,
         )
-        if not dollars or dollars + job.estimate.headroom <= left:
+        if not dollars or (needed := dollars + job.estimate.headroom) <= left:
             return ""
-        return f"the budget had ${left:.2f} left, and it needs about ${dollars + job.estimate.headroom:.2f}: raise BUDGET_USD"
+        return f"the budget had ${left:.2f} left, and it needs about ${needed:.2f}: raise BUDGET_USD"
 
     @contextmanager
     def _noting_stops(self, job: Job) -> Iterator[None]:
@@ -111,9 +107,7 @@ class _Run:
             yield from ([keyed] for keyed in solver.answer_all(requests, context_of(job, self.budget)))
         elif isinstance(solver, Learner) and round_.training:
             if len({example.answer for example in round_.training.examples}) < 2:
-                job.note_stop(
-                    "too few items to train on: a fold needs two different answers from other neurons"
-                )
+                job.note_stop("too few items to train on: a fold needs two different answers from other neurons")
                 return
             questions = [request.question for request in requests]
             replies = solver.predict(round_.training, questions, context_of(job, self.budget))

@@ -32,9 +32,7 @@ class SizeOnly(Learner):
 
         model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=1000))
         examples = training.examples
-        model.fit(
-            _features([example.question for example in examples], context), [e.answer for e in examples]
-        )
+        model.fit(_features([example.question for example in examples], context), [e.answer for e in examples])
         chances = model.predict_proba(_features(questions, context))
         return [Reply.answering(str(model.classes_[row.argmax()]), float(row.max())) for row in chances]
 

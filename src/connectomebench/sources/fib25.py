@@ -34,10 +34,7 @@ def write_fib25(folder: Path) -> None:
     proofread, watershed, flood_filling = (_fetch(name, folder) for name in FILES)
     with np.load(flood_filling) as archive, replacing(target) as draft:
         np.savez_compressed(
-            draft,
-            proofread=_bodies(proofread),
-            watershed=_bodies(watershed),
-            flood_filling=archive["segmentation"],
+            draft, proofread=_bodies(proofread), watershed=_bodies(watershed), flood_filling=archive["segmentation"]
         )
 
 
@@ -55,9 +52,7 @@ def _fetch(name: str, folder: Path) -> Path:
     url = f"{HOST}/{place}/{name}"
     pooch.get_logger().setLevel("WARNING")
     try:
-        return Path(
-            pooch.retrieve(url, checksum, name, folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_S))
-        )
+        return Path(pooch.retrieve(url, checksum, name, folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_S)))
     except (OSError, ValueError) as error:
         raise UnavailableError(
             f"cannot download {url} ({type(error).__name__}). Without a route to it, "

@@ -20,6 +20,4 @@ SPELLINGS = {
 
 def label_letter(label: str) -> str | None:
     words = " ".join(re.findall(r"[^\W_]+", label.lower()))
-    return next(
-        (letter for letter, name in SPELLINGS.items() if re.fullmatch(f"{letter}|{name}", words)), None
-    )
+    return next((letter for letter, name in SPELLINGS.items() if re.fullmatch(f"{letter}|{name}", words)), None)

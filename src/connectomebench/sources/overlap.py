@@ -61,7 +61,7 @@ class Overlap:
 
     @property
     def merged(self) -> NDArray[np.bool_]:
-        return self.held[:, 1] >= np.maximum(self.min_voxels, MERGE_SHARE * self.labelled)
+        return np.asarray(self.held[:, 1] >= np.maximum(self.min_voxels, MERGE_SHARE * self.labelled))
 
     @property
     def error_free(self) -> NDArray[np.bool_]:

@@ -61,9 +61,7 @@ class VolumeFile:
             if volume.dtype.kind not in "iu":
                 raise self.error(f"holds {volume.dtype} values; save the labels as integers")
             if math.prod(volume.shape) > MAX_VOXELS:
-                raise self.error(
-                    f"has the shape {volume.shape}; crop or downsample it to {MAX_VOXELS:,} voxels"
-                )
+                raise self.error(f"has the shape {volume.shape}; crop or downsample it to {MAX_VOXELS:,} voxels")
             return volume.shape
 
     def read_zyx(self, axes: str) -> Labels:

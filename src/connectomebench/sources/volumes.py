@@ -56,12 +56,8 @@ class Volumes:
         volumes = cls(folder, spec.voxel_nm.xyz)
         if read_record(folder / "sizes.json", dict[str, int]) == volumes._file_sizes():
             return volumes
-        (automatic, segment_ids), (proofread, body_ids) = (
-            renumber(file.read_zyx(spec.axes)) for file in files
-        )
-        overlap = Overlap.of(
-            automatic, proofread, spec.min_piece_um3 * NM3_PER_UM3 / math.prod(volumes.voxel_nm)
-        )
+        (automatic, segment_ids), (proofread, body_ids) = (renumber(file.read_zyx(spec.axes)) for file in files)
+        overlap = Overlap.of(automatic, proofread, spec.min_piece_um3 * NM3_PER_UM3 / math.prod(volumes.voxel_nm))
         joins, merged = split_errors(automatic, overlap, spec.grow_voxels), np.flatnonzero(overlap.merged)
         if not len(joins) and not len(merged):
             raise BadInputError(
@@ -122,19 +118,14 @@ class Volumes:
         high = np.maximum(np.ceil(np.divide(box.high_nm, self.voxel_nm)), 0).astype(int)
         found = np.unique(self._array("labels")[low[2] : high[2], low[1] : high[1], low[0] : high[0]])
         body = self._array("final_body")
-        return {
-            segment: BODY + int(body[segment]) if body[segment] else None
-            for segment in found[found > 0].tolist()
-        }
+        return {segment: BODY + int(body[segment]) if body[segment] else None for segment in found[found > 0].tolist()}
 
     def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:
         """Automatic segments, not proofread bodies, whose other texture would give the answer away."""
         segments, voxels = self._array("error_free"), self._array("voxels")
         nearest = np.argsort(np.abs(np.log(voxels[segments] / voxels[edit.whole])), kind="stable")
         body = self._array("final_body")
-        return [
-            (segment, BODY + int(body[segment])) for segment in segments[nearest[:NEGATIVES_OFFERED]].tolist()
-        ]
+        return [(segment, BODY + int(body[segment])) for segment in segments[nearest[:NEGATIVES_OFFERED]].tolist()]
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:
         return ""
@@ -143,9 +134,7 @@ class Volumes:
         return _mapped(self.folder / f"{name}.npy")
 
     def _file_sizes(self) -> dict[str, int]:
-        return {
-            str(path.relative_to(self.folder)): path.stat().st_size for path in self.folder.rglob("*.npy")
-        }
+        return {str(path.relative_to(self.folder)): path.stat().st_size for path in self.folder.rglob("*.npy")}
 
 
 @lru_cache(maxsize=32)

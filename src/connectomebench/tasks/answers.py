@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from connectomebench.records import NEITHER, NO, NON_CLASSES, SEGMENT_CLASSES, YES, Task
 
@@ -36,7 +37,7 @@ def answer_name(task: Task, answer: str) -> str:
 def parse_answer(text: str, allowed: Sequence[str]) -> str | None:
     """What the last pair of answer tags holds, if that names exactly one allowed answer."""
     tags = list(TAG.finditer(text))
-    pairs = [(start, end) for start, end in zip(tags, tags[1:], strict=False) if not start[1] and end[1]]
+    pairs = [(start, end) for start, end in pairwise(tags) if not start[1] and end[1]]
     if not pairs:
         return None
     start, end = pairs[-1]

@@ -23,11 +23,7 @@ class Prompt:
     guidance: str = ""
 
     def text(self, species: str, scene: Scene) -> str:
-        size = (
-            "at least " * scene.box_is_least
-            + " x ".join(f"{length:.0f}" for length in scene.box.size_nm)
-            + " nm"
-        )
+        size = "at least " * scene.box_is_least + " x ".join(f"{length:.0f}" for length in scene.box.size_nm) + " nm"
         filled = Template(self.template).safe_substitute(species=species, box=size, guidance=self.guidance)
         return re.sub(r"\n{3,}", "\n\n", filled).strip()
 
@@ -45,9 +41,7 @@ class Templates:
         for path in folder.glob("[!.]*.[tT][xX][tT]"):
             name = path.stem.lower()
             if name not in list(Task) and not re.fullmatch(rf"({'|'.join(SUBJECTS)})\..+", name):
-                raise BadInputError(
-                    f"{path}: no prompt would use a file of this name; {suggest(name, self._paths)}"
-                )
+                raise BadInputError(f"{path}: no prompt would use a file of this name; {suggest(name, self._paths)}")
             self._paths[name] = path
 
     @property
@@ -63,13 +57,9 @@ class Templates:
         template = self._read(task)
         used = Template(template).get_identifiers()
         for unknown in set(used) - set(PLACEHOLDERS):
-            raise BadInputError(
-                f"{self._paths[task]}: ${unknown} is unknown; {suggest(unknown, PLACEHOLDERS)}"
-            )
+            raise BadInputError(f"{self._paths[task]}: ${unknown} is unknown; {suggest(unknown, PLACEHOLDERS)}")
         if guidance and "guidance" not in used:
-            raise BadInputError(
-                f"{self._paths[task]}: add $guidance, or the prompt '{name}' would equal 'null'"
-            )
+            raise BadInputError(f"{self._paths[task]}: add $guidance, or the prompt '{name}' would equal 'null'")
         return Prompt(template, guidance)
 
     def _read(self, name: str) -> str:

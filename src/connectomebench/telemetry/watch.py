@@ -44,8 +44,7 @@ class _Watcher:
                 percent = round(max(0, 100 * spent_s / (time_s - last[0])), 1)
                 memory_mb = round(usage.memory_mb, 1)
                 append(
-                    self.folder,
-                    Sample(now(), run_id(), self.stage, percent, memory_mb, usage.processes, *gpu_usage()),
+                    self.folder, Sample(now(), run_id(), self.stage, percent, memory_mb, usage.processes, *gpu_usage())
                 )
 
 

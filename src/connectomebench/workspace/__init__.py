@@ -115,8 +115,7 @@ class Workspace:
             return dataset
         usable = {segment: letter for segment, letter in labels.items() if letter in SEGMENT_CLASSES}
         items = (
-            item if item.answer else replace(item, answer=usable.get(item.segments[0], ""))
-            for item in dataset.items
+            item if item.answer else replace(item, answer=usable.get(item.segments[0], "")) for item in dataset.items
         )
         return replace(dataset, items=tuple(items))
 
@@ -142,9 +141,7 @@ class Workspace:
     def _people(self) -> People:
         people = read_record(self.work / PEOPLE, People)
         if people is None and (self.work / PEOPLE).exists():
-            raise BenchError(
-                f"{self.work / PEOPLE} is damaged. It holds people's labels, so mend or restore it"
-            )
+            raise BenchError(f"{self.work / PEOPLE} is damaged. It holds people's labels, so mend or restore it")
         return people or People()
 
     @contextmanager

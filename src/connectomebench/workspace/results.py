@@ -38,6 +38,4 @@ class Results:
             return parse_record(text, cls)
         except (OSError, EOFError, zlib.error, ValidationError, ValueError, KeyError, TypeError) as error:
             cause = str(error).splitlines()[0]
-            raise BadInputError(
-                f"{path}: not a whole export of replies ({cause}); copy or export it again"
-            ) from None
+            raise BadInputError(f"{path}: not a whole export of replies ({cause}); copy or export it again") from None

@@ -57,9 +57,7 @@ class Recipe(ABC, Generic[Spec]):
     @cached_property
     def content(self) -> str:
         """The key of the inputs and of how they are read."""
-        return digest(
-            SAMPLING, self.spec.model_dump(exclude={"name", "species", "unscored_classes"}), self.inputs()
-        )
+        return digest(SAMPLING, self.spec.model_dump(exclude={"name", "species", "unscored_classes"}), self.inputs())
 
     def _path(self, name: str) -> Path:
         return self.workspace.inputs(self.spec) / Path(name).expanduser()

@@ -65,9 +65,7 @@ class FromCave(Recipe[CaveSpec]):
         return replace(sampling, threads=CONNECTIONS if is_local else 1, most_workers=POLITE_WORKERS)
 
     def edits(self, subject: str) -> Edits:
-        operations = (
-            self._published(subject) if self.spec.published_edits else logged_operations(self._logs, subject)
-        )
+        operations = self._published(subject) if self.spec.published_edits else logged_operations(self._logs, subject)
         return edits_of(self.stack, operations, subject)
 
     def notes(self, items: list[Item]) -> Iterator[str]:
@@ -87,9 +85,7 @@ class FromCave(Recipe[CaveSpec]):
     def _neurons(self) -> list[int]:
         spec = self.spec
         if spec.published_edits:
-            return sorted(
-                {edit.neuron for subject in ("split", "merge") for edit in self._published(subject)}
-            )
+            return sorted({edit.neuron for subject in ("split", "merge") for edit in self._published(subject)})
         if not spec.neuron_table:
             return sorted(set(map(int, spec.root_ids)))
         found = {row[spec.neuron_column] for row in self.stack.rows(spec.neuron_table, [spec.neuron_column])}
@@ -97,9 +93,7 @@ class FromCave(Recipe[CaveSpec]):
             raise BadInputError(
                 f"{self.where}: neuron_column names {spec.neuron_column}, which does not hold whole ids"
             )
-        return sorted(
-            sorted(found - {0}, key=lambda root: seeded(self.workspace.study.seed, root))[: spec.neurons]
-        )
+        return sorted(sorted(found - {0}, key=lambda root: seeded(self.workspace.study.seed, root))[: spec.neurons])
 
     @cached_property
     def _logs(self) -> dict[int, list[Json]]:
@@ -108,13 +102,9 @@ class FromCave(Recipe[CaveSpec]):
     @cached_property
     def _labels(self) -> dict[int, str]:
         labels: dict[int, str] = {}
-        for row in (
-            read_table(self._path(self.spec.labels), ("segment_id", "label")) if self.spec.labels else ()
-        ):
+        for row in read_table(self._path(self.spec.labels), ("segment_id", "label")) if self.spec.labels else ():
             if labels.setdefault(row.id("segment_id"), read_letter(row)) != read_letter(row):
-                raise row.error(
-                    f"segment {row.id('segment_id')} has another label in an earlier row; delete one"
-                )
+                raise row.error(f"segment {row.id('segment_id')} has another label in an earlier row; delete one")
         return labels
 
     def _published(self, subject: str) -> Iterator[Operation]:
@@ -124,13 +114,11 @@ class FromCave(Recipe[CaveSpec]):
             for _, edit in edit_records(
                 files if files.revision else Files.open(place, *folders), self.spec.species, subject
             ):
-                yield Operation(
-                    int(edit.operation_id), int(edit.neuron_id), tuple(map(int, edit.before_root_ids))
-                )
+                yield Operation(int(edit.operation_id), int(edit.neuron_id), tuple(map(int, edit.before_root_ids)))
 
     def _segments(self) -> list[LineageSegment]:
         """Those drawn from the lineages, and all that the label table names."""
-        seed, neuron_of = self.workspace.study.seed, {}
+        seed, neuron_of = self.workspace.study.seed, dict[int, int]()
         for neuron, log in self._logs.items():
             pinned = [row for row in log if row["timestamp"] <= self.stack.pinned_ms]
             neuron_of |= dict.fromkeys(lineage_segments(pinned, seed), neuron)

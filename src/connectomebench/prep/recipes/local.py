@@ -27,9 +27,7 @@ class FromVolumes(Recipe[VolumesSpec]):
         return Volumes.analyse(self.spec, self.files, self.workspace.scratch("volumes", self.content))
 
     def inputs(self) -> dict[str, str]:
-        return {
-            name: self._hash(file) for name, file in zip(("automatic", "proofread"), self.files, strict=True)
-        }
+        return {name: self._hash(file) for name, file in zip(("automatic", "proofread"), self.files, strict=True)}
 
     def paths(self) -> list[Path]:
         return [file.location for file in self.files if isinstance(file.location, Path)]

@@ -80,9 +80,7 @@ class FromPublished(Recipe[PublishedSpec]):
         return Sampling(label, key, joins, importer.split_error, study.max_edits, left_out)
 
     def notes(self, items: list[Item]) -> Iterator[str]:
-        self._require_orange(
-            [item.scenes[0] for item in items if item.task.subject == "split"][:SCENES_CHECKED]
-        )
+        self._require_orange([item.scenes[0] for item in items if item.task.subject == "split"][:SCENES_CHECKED])
         if self.files.repository:
             yield f"From {self.files.repository}, revision {self.files.revision}."
         if self.workspace.study.rules.matched_negatives:
@@ -93,9 +91,8 @@ class FromPublished(Recipe[PublishedSpec]):
         """The fly's folder has been seen only in the authors' notebooks, so its absence must not stop the rest."""
         if "split" not in self._subjects or self._split_folders:
             return {}
-        return {
-            "split": f"{self.files.where(entries.split_folder(self.spec.species))}: expected folders of pictures, found none"
-        }
+        folder = self.files.where(entries.split_folder(self.spec.species))
+        return {"split": f"{folder}: expected folders of pictures, found none"}
 
     @cached_property
     def stand_in(self) -> str:
@@ -106,8 +103,7 @@ class FromPublished(Recipe[PublishedSpec]):
         count, neuron = LANDMARKS[self.spec.species]
         try:
             merges, segments = (
-                self.files.read(f"{self.spec.species}_{kind}_annotations.jsonl")
-                for kind in ("merge_error", "segment")
+                self.files.read(f"{self.spec.species}_{kind}_annotations.jsonl") for kind in ("merge_error", "segment")
             )
         except AbsentError:
             merges = segments = b""
@@ -130,9 +126,7 @@ class FromPublished(Recipe[PublishedSpec]):
         pngs = (self.workspace.pictures.path(scene, view).read_bytes() for scene in scenes for view in VIEWS)
         if scenes and not any(colour_counts(png)[1] > STRAY_PIXELS for png in pngs):
             folder = self.files.where(entries.split_folder(self.spec.species))
-            raise BadInputError(
-                f"{folder}: expected blue and orange in split-error pictures, found no orange"
-            )
+            raise BadInputError(f"{folder}: expected blue and orange in split-error pictures, found no orange")
 
 
 @dataclass(frozen=True)
@@ -148,22 +142,12 @@ class _Importer:
     def segment(self, entry: Segment) -> tuple[Item, ...]:
         (shown,) = self._shown([entry.drawn], entry.box, entry.neuron, entry.where)
         return (
-            Item(
-                entry.id,
-                Task.SEGMENT_TYPE,
-                (shown.scene,),
-                entry.letter,
-                entry.id,
-                entry.neuron,
-                shown.segments,
-            ),
+            Item(entry.id, Task.SEGMENT_TYPE, (shown.scene,), entry.letter, entry.id, entry.neuron, shown.segments),
         )
 
     def merge_error(self, entry: MergeError) -> tuple[Item, ...]:
         box = Box.around(entry.center_nm, MIN_MARGIN_NM)
-        return edit_items(
-            "merge", entry.id, self.seed, self._shown(entry.drawn, box, entry.neuron, entry.where, True)
-        )
+        return edit_items("merge", entry.id, self.seed, self._shown(entry.drawn, box, entry.neuron, entry.where, True))
 
     def split_error(self, entry: SplitError) -> tuple[Item, ...]:
         drawn = entry.drawn(self.files)
@@ -181,9 +165,7 @@ class _Importer:
             if not self.pictures.find(scene):
                 with ThreadPoolExecutor() as threads:
                     pngs = list(
-                        threads.map(
-                            self._png, one.paths, [where] * len(VIEWS), [len(one.segments)] * len(VIEWS)
-                        )
+                        threads.map(self._png, one.paths, [where] * len(VIEWS), [len(one.segments)] * len(VIEWS))
                     )
                 self.pictures.add(scene, pngs)
                 for path in one.paths:
@@ -198,9 +180,7 @@ class _Importer:
             png = self.files.read(path)
             with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
                 if max(image.size) > MAX_PICTURE_PX:
-                    raise ValueError(
-                        f"it is {image.width} x {image.height} pixels, and the limit is {MAX_PICTURE_PX}"
-                    )
+                    raise ValueError(f"it is {image.width} x {image.height} pixels, and the limit is {MAX_PICTURE_PX}")
             _, orange = colour_counts(png)
         except AbsentError:
             raise BadInputError(f"{where}: expected the picture {path}, found no such file") from None
@@ -212,7 +192,5 @@ class _Importer:
                 f"{where}: expected a PNG picture in {path}, found none that can be used ({error})"
             ) from None
         if segments == 1 and orange > STRAY_PIXELS:
-            raise BadInputError(
-                f"{where}: expected only blue in {path}, found orange, which belongs to split errors"
-            )
+            raise BadInputError(f"{where}: expected only blue in {path}, found orange, which belongs to split errors")
         return flattened_png(png, "white") if self.protocol.one_scale else png

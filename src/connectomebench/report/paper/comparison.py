@@ -60,9 +60,7 @@ def agrees(ours: Interval, paper: Interval, spread: float = math.nan) -> bool:
 
 def compare(scored: Scored, workspace: Workspace) -> list[Compared]:
     """Nothing, unless the study has published data."""
-    names = {
-        DATASETS[spec.species]: spec.name for spec in scored.study.datasets if spec.source == "published"
-    }
+    names = {DATASETS[spec.species]: spec.name for spec in scored.study.datasets if spec.source == "published"}
     return list(_Comparison(scored, workspace, names).cells()) if names else []
 
 
@@ -104,9 +102,7 @@ class _Comparison:
             return _not_run(blank, cause, self._command("report", DATASETS=name, TASKS=task))
         count = sum(item.task == task and item.answer == answer for item in dataset.items)
         cell = replace(blank, ours=Interval(count))
-        if departure := dataset.stand_in or (
-            "the protocol is not 'paper'" * (self.scored.study.protocol != "paper")
-        ):
+        if departure := dataset.stand_in or ("the protocol is not 'paper'" * (self.scored.study.protocol != "paper")):
             return replace(cell, status=Verdict.STAND_IN, reason=departure)
         if paper.table == "3" and self.scored.study.max_edits:
             return replace(cell, status=Verdict.PARTIAL, reason=f"{count} items: max_edits limits the count")
@@ -131,20 +127,14 @@ class _Comparison:
         cell = replace(blank, ours=ours, spread=spread, n=own.n)
         unfinished = f"{own.n} of {sheet.wanted} items are done: {sheet.obstacle}" * bool(sheet.obstacle)
         if departures := list(filter(None, self._departures(sheet, paper))):
-            return replace(
-                cell, status=Verdict.STAND_IN, reason="; ".join(filter(None, [*departures, unfinished]))
-            )
+            return replace(cell, status=Verdict.STAND_IN, reason="; ".join(filter(None, [*departures, unfinished])))
         if unfinished:
             return replace(cell, status=Verdict.PARTIAL, reason=unfinished, command=self._command_for(sheet))
         if not paper:
             return replace(cell, status=Verdict.ADDED, reason="the paper has no such row")
         if own.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
-            return replace(
-                cell, status=Verdict.PARTIAL, reason=f"{own.n} items are done, far fewer than the paper's"
-            )
-        return _judged(
-            cell, agrees(ours, paper.figure, paper.spread), "allowing for the sampling error of both"
-        )
+            return replace(cell, status=Verdict.PARTIAL, reason=f"{own.n} items are done, far fewer than the paper's")
+        return _judged(cell, agrees(ours, paper.figure, paper.spread), "allowing for the sampling error of both")
 
     def _departures(self, sheet: Sheet, paper: Printed | None) -> Iterator[str]:
         study = self.scored.study
@@ -165,9 +155,7 @@ class _Comparison:
         detections = self.scored.results.detections
         if not detections or not (done := finished(detections.events)):
             cause = (
-                f"NEURD finished no event ({detections.events[0].status})"
-                if detections
-                else "NEURD has not been run"
+                f"NEURD finished no event ({detections.events[0].status})" if detections else "NEURD has not been run"
             )
             return _not_run(blank, cause, self._command("baseline-neurd"))
         counts = {
@@ -175,25 +163,19 @@ class _Comparison:
             "segments": len({event.segment for event in done}),
             "events with a suggestion": sum(bool(event.suggestions) for event in done),
         }
-        cell = replace(
-            blank, ours=Interval(counts[paper.row]) if paper.row in counts else hit_rate(done), n=len(done)
-        )
+        cell = replace(blank, ours=Interval(counts[paper.row]) if paper.row in counts else hit_rate(done), n=len(done))
         if departure := detections.stand_in or "not the paper's cohort" * (not detections.is_papers_cohort):
             return replace(cell, status=Verdict.STAND_IN, reason=departure)
         if len(done) < len(detections.events):
             return replace(
-                cell,
-                status=Verdict.PARTIAL,
-                reason=f"{len(done)} of {len(detections.events)} events are done",
+                cell, status=Verdict.PARTIAL, reason=f"{len(done)} of {len(detections.events)} events are done"
             )
         if paper.row in counts:
             return _judged(
                 cell, counts[paper.row] == paper.figure.value, "counts must be equal; the cohort is inferred"
             )
         return _judged(
-            cell,
-            agrees(hit_rate(done), wilson(0, NEURD_EVENTS)),
-            "by both Wilson intervals; the cohort is inferred",
+            cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), "by both Wilson intervals; the cohort is inferred"
         )
 
     def _absent(self, blank: Compared) -> Compared:
@@ -212,9 +194,7 @@ class _Comparison:
         place = {"STUDY": path.stem if path.parent == SHIPPED else str(path)} | (
             {} if out == Path.cwd() else {"OUT": str(out)}
         )
-        return shlex.join(
-            ["make", target, *(f"{name}={value}" for name, value in (place | variables).items())]
-        )
+        return shlex.join(["make", target, *(f"{name}={value}" for name, value in (place | variables).items())])
 
 
 def _belongs(sheet: Sheet, row: str) -> bool:

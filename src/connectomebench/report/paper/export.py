@@ -37,10 +37,7 @@ class Table:
         return paper, _figure(cell, cell.ours, cell.spread) if cell.ours else "", cell.status
 
     def grid(self) -> Iterator[list[str]]:
-        yield [
-            "",
-            *(f"{dataset}: {column}" for dataset in self.datasets for column in ("paper", "ours", "status")),
-        ]
+        yield ["", *(f"{dataset}: {column}" for dataset in self.datasets for column in ("paper", "ours", "status"))]
         for row, cells in self.rows.items():
             yield [row, *(text for dataset in self.datasets for text in self.texts(cells.get(dataset)))]
 
@@ -52,9 +49,9 @@ def paper_tables(comparison: Sequence[Compared]) -> list[Table]:
         for cell in (cell for cell in comparison if cell.table == number):
             rows.setdefault(cell.row, {})[cell.dataset] = cell
         datasets = [name for name in DATASETS.values() if any(name in cells for cells in rows.values())]
-        tables += [
-            Table(f"{'Table' if number.isdigit() else 'Appendix'} {number}: {title}", datasets, rows)
-        ] * bool(rows)
+        tables += [Table(f"{'Table' if number.isdigit() else 'Appendix'} {number}: {title}", datasets, rows)] * bool(
+            rows
+        )
     return tables
 
 
@@ -80,14 +77,7 @@ def _csv_row(cell: Compared) -> tuple[object, ...]:
     paper, ours = cell.paper.figure if cell.paper else NOTHING, cell.ours or NOTHING
     values = (round(v) if _is_count(cell) and not math.isnan(v) else v for v in (paper.value, ours.value))
     reason = cell.reason + f". To run it: {cell.command}" * bool(cell.command)
-    further = (
-        paper.low,
-        paper.high,
-        cell.paper.spread if cell.paper else None,
-        ours.low,
-        ours.high,
-        cell.spread,
-    )
+    further = (paper.low, paper.high, cell.paper.spread if cell.paper else None, ours.low, ours.high, cell.spread)
     return (cell.table, cell.dataset, cell.row, *values, cell.status, reason, *further, cell.n, cell.command)
 
 
@@ -103,6 +93,7 @@ def _latex(table: Table) -> str:
 
     header, *rows = ("{}" + " & ".join(map(escaped, row)) + " \\\\\n" for row in table.grid())
     return (
-        f"\\begin{{table}}\n\\caption{{{table.title}}}\n\\scriptsize\n\\begin{{tabular}}{{l{'lll' * len(table.datasets)}}}\n"
+        f"\\begin{{table}}\n\\caption{{{table.title}}}\n\\scriptsize\n"
+        f"\\begin{{tabular}}{{l{'lll' * len(table.datasets)}}}\n"
         f"\\hline\n{header}\\hline\n{''.join(rows)}\\hline\n\\end{{tabular}}\n\\end{{table}}\n"
     )

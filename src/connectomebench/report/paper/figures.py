@@ -55,13 +55,7 @@ def printed() -> list[Printed]:
     with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as file:
         _, *rows = csv.reader(file)
     return [
-        Printed(
-            table,
-            dataset,
-            row,
-            Interval(*(float(cell or math.nan) for cell in figure)),
-            float(spread or math.nan),
-        )
+        Printed(table, dataset, row, Interval(*(float(cell or math.nan) for cell in figure)), float(spread or math.nan))
         for table, dataset, row, *figure, spread in rows
     ]
 

@@ -25,28 +25,19 @@ class AnthropicWire(Wire):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.client = anthropic.Anthropic(
-            api_key=call.key, base_url=call.base_url, max_retries=0, timeout=TIMEOUT_S
-        )
+        self.client = anthropic.Anthropic(api_key=call.key, base_url=call.base_url, max_retries=0, timeout=TIMEOUT_S)
 
     def body(self, question: Question, cache: bool) -> Json:
         content: list[Json] = [
             {"type": "text", "text": part}
             if isinstance(part, str)
-            else {
-                "type": "image",
-                "source": {"type": "base64", "media_type": "image/png", "data": self.base64(part)},
-            }
+            else {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": self.base64(part)}}
             for part in question.parts()
         ]
         if cache:
             content[-1]["cache_control"] = {"type": "ephemeral"}
         messages = [{"role": "user", "content": content}]
-        return self.call.extra | {
-            "model": self.call.model,
-            "max_tokens": self.call.max_tokens,
-            "messages": messages,
-        }
+        return self.call.extra | {"model": self.call.model, "max_tokens": self.call.max_tokens, "messages": messages}
 
     def send(self, body: Json) -> Json:
         sent = self.client.messages.with_raw_response.create(
@@ -88,6 +79,4 @@ class AnthropicWire(Wire):
         lines = list(self.client.messages.batches.results(batch))
         if not lines:
             raise Failure("an empty reply")
-        return {
-            line.custom_id: line.result.message.to_dict() for line in lines if line.result.type == "succeeded"
-        }
+        return {line.custom_id: line.result.message.to_dict() for line in lines if line.result.type == "succeeded"}

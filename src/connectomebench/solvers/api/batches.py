@@ -47,10 +47,7 @@ class Batches:
         bodies: dict[str, Json] = {}
         size, dollars = 0, 0.0
         for request in (request for request in requests if request.key not in sent):
-            body, ceiling = (
-                self.wire.body(request.question, cache=False),
-                self.meter.ceiling(request.question),
-            )
+            body, ceiling = (self.wire.body(request.question, cache=False), self.meter.ceiling(request.question))
             length = len(json.dumps(body)) + ENVELOPE_BYTES
             if bodies and (size + length > self.wire.BATCH_BYTES or len(bodies) == self.wire.BATCH_REQUESTS):
                 self._send(bodies, dollars)
@@ -66,10 +63,7 @@ class Batches:
         return any(request.key in sent for request in requests)
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
-        todo, tries = (
-            {request.key: request for request in requests},
-            dict.fromkeys((r.key for r in requests), 0),
-        )
+        todo, tries = ({request.key: request for request in requests}, dict.fromkeys((r.key for r in requests), 0))
         while todo:
             self.submit(list(todo.values()))
             ours = [ticket for ticket in self._open_tickets() if not todo.keys().isdisjoint(ticket.keys)]
@@ -78,9 +72,7 @@ class Batches:
             for ticket in ours:
                 results, dollars = self._results(ticket), 0.0
                 for key in ticket.keys:
-                    question = todo.get(
-                        key, requests[0]
-                    ).question  # A batch may hold another selection's too.
+                    question = todo.get(key, requests[0]).question  # A batch may hold another selection's too.
                     try:
                         with self.wire.failures():
                             reply, tokens = self.wire.read(results[key])
@@ -141,9 +133,7 @@ class Batches:
             if ticket := read_record(path, Ticket):
                 yield ticket
             elif path.parent == self.folder:
-                raise BenchError(
-                    f"{path} is damaged. It names a batch that may be paid for: mend it, or delete it"
-                )
+                raise BenchError(f"{path} is damaged. It names a batch that may be paid for: mend it, or delete it")
 
     def _save(self, ticket: Ticket) -> None:
         write_json(self.folder / f"{ticket.name}.json", ticket)

@@ -18,7 +18,7 @@ from connectomebench.solvers.budget import SPENT, Budget
 from connectomebench.terminal import say
 
 TICK_S = 0.05
-RECOVERY = 0.25
+RECOVERY = 0.1
 """How much concurrency each success wins back."""
 FAILURES_IN_A_ROW = 8
 
@@ -40,13 +40,7 @@ class _Attempt:
 
 class Dispatcher:
     def __init__(self, wire: Wire, meter: Meter, budget: Budget, concurrency: int, caches: bool) -> None:
-        self._wire, self._meter, self._budget, self._most, self._caches = (
-            wire,
-            meter,
-            budget,
-            concurrency,
-            caches,
-        )
+        self._wire, self._meter, self._budget, self._most, self._caches = (wire, meter, budget, concurrency, caches)
         self._limit = float(concurrency)
         self._ready: list[_Attempt] = []
         self._waiting: list[tuple[float, _Attempt]] = []
@@ -61,9 +55,7 @@ class Dispatcher:
         votes = defaultdict(list)
         for rank, request in enumerate(requests):
             votes[request.question.key if self._caches else rank].append(request)
-        self._ready = [
-            _Attempt(n, first, bool(rest), rest) for n, (first, *rest) in enumerate(votes.values())
-        ]
+        self._ready = [_Attempt(n, first, bool(rest), rest) for n, (first, *rest) in enumerate(votes.values())]
         threads = ThreadPoolExecutor(self._most)
         try:
             while self._running or (not self._stop and (self._ready or self._waiting)):
@@ -79,12 +71,7 @@ class Dispatcher:
         now = time.monotonic()
         while self._waiting and self._waiting[0][0] <= now:
             heapq.heappush(self._ready, heapq.heappop(self._waiting)[1])
-        while (
-            self._ready
-            and not self._stop
-            and now >= self._paused_until
-            and len(self._running) < int(self._limit)
-        ):
+        while self._ready and not self._stop and now >= self._paused_until and len(self._running) < int(self._limit):
             attempt = self._ready[0]
             ceiling = self._meter.ceiling(attempt.request.question)
             if ceiling and self._running and not self._has_replied:

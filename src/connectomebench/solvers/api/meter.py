@@ -22,10 +22,7 @@ class Meter:
     """Of the list price."""
 
     def estimate(self, workload: Workload) -> Estimate:
-        each = (
-            workload.pictures * (self.picture_tokens + CAPTION_TOKENS)
-            + workload.characters / CHARACTERS_PER_TOKEN
-        )
+        each = workload.pictures * (self.picture_tokens + CAPTION_TOKENS) + workload.characters / CHARACTERS_PER_TOKEN
         output = workload.requests * min(self.typical_output, self.max_output)
         plain = Tokens(fresh=workload.requests * each, output=output)
         repeats = workload.requests - workload.questions

@@ -22,9 +22,7 @@ class OpenAIWire(Wire):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.client = openai.OpenAI(
-            api_key=call.key, base_url=call.base_url, max_retries=0, timeout=TIMEOUT_S
-        )
+        self.client = openai.OpenAI(api_key=call.key, base_url=call.base_url, max_retries=0, timeout=TIMEOUT_S)
 
     def body(self, question: Question, cache: bool) -> Json:
         content = [
@@ -64,9 +62,7 @@ class OpenAIWire(Wire):
             return Reply(refusal or text, status), None
         details = usage.get("prompt_tokens_details") or {}
         cached, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
-        tokens = Tokens(
-            usage["prompt_tokens"] - cached - written, cached, written, usage["completion_tokens"]
-        )
+        tokens = Tokens(usage["prompt_tokens"] - cached - written, cached, written, usage["completion_tokens"])
         return Reply(refusal or text, status), tokens
 
     def is_retired(self) -> bool:
@@ -75,15 +71,11 @@ class OpenAIWire(Wire):
 
     def create_batch(self, name: str, bodies: Mapping[str, Json]) -> str:
         lines = (
-            json.dumps({"custom_id": key, "method": "POST", "url": ROUTE, "body": body})
-            for key, body in bodies.items()
+            json.dumps({"custom_id": key, "method": "POST", "url": ROUTE, "body": body}) for key, body in bodies.items()
         )
         file = self.client.files.create(file=(f"{name}.jsonl", "\n".join(lines).encode()), purpose="batch")
         return self.client.batches.create(
-            input_file_id=file.id,
-            endpoint="/v1/chat/completions",
-            completion_window="24h",
-            metadata={"name": name},
+            input_file_id=file.id, endpoint="/v1/chat/completions", completion_window="24h", metadata={"name": name}
         ).id
 
     def find_batch(self, name: str, requests: int, since: float, known: set[str]) -> str | None:
@@ -106,6 +98,4 @@ class OpenAIWire(Wire):
             return {}
         lines = [json.loads(line) for line in text.strip().split("\n")]
         responses = {line["custom_id"]: line.get("response") or {} for line in lines}
-        return {
-            key: response["body"] for key, response in responses.items() if response.get("status_code") == 200
-        }
+        return {key: response["body"] for key, response in responses.items() if response.get("status_code") == 200}

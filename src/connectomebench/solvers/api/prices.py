@@ -37,10 +37,7 @@ class Price(Settings):
         cached = self.input if self.cached is None else self.cached
         written = self.cache_write or self.input
         return (
-            tokens.fresh * self.input
-            + tokens.cached * cached
-            + tokens.written * written
-            + tokens.output * self.output
+            tokens.fresh * self.input + tokens.cached * cached + tokens.written * written + tokens.output * self.output
         ) / 1e6
 
 

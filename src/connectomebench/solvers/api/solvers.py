@@ -76,9 +76,7 @@ class Served(Answerer):
         return replace(self.meter.estimate(workload), seconds=seconds)
 
     def answer_all(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
-        return Dispatcher(self.wire, self.meter, context.budget, self.concurrency, self.is_random).answer(
-            requests
-        )
+        return Dispatcher(self.wire, self.meter, context.budget, self.concurrency, self.is_random).answer(requests)
 
 
 class OpenAI(Served):
@@ -95,9 +93,7 @@ class OpenAI(Served):
     @classmethod
     def _plain_url(cls, url: str) -> str | None:
         if not re.fullmatch(r"https?://[^/@?#\s]+(/[^?#\s]*)?", url):
-            raise ValueError(
-                "give an http or https address with no password or query; name the key in api_key_env"
-            )
+            raise ValueError("give an http or https address with no password or query; name the key in api_key_env")
         return None if url.rstrip("/") == cls.home else url.rstrip("/")
 
     @property
@@ -124,26 +120,19 @@ class OpenAI(Served):
             raise UnavailableError(f"{self.key_name} holds spaces or unusual characters: copy the key again")
         url = machine.seen_from_here(self.base_url or self.home)
         return Call(
-            self.model,
-            url,
-            key,
-            self.key_name or "api_key_env",
-            self.meter.max_output,
-            self.background,
-            self.extra,
+            self.model, url, key, self.key_name or "api_key_env", self.meter.max_output, self.background, self.extra
         )
 
     def obstacle(self) -> str:
         ends = self.ends or (None if self.base_url else self.listing.ends)
         if ends and ends < date.today():
-            return (
-                f"{RETIRED}: {self.model} ended on {ends}"
-                + f"; {self.listing.successor} succeeds it" * bool(self.listing.successor)
+            return f"{RETIRED}: {self.model} ended on {ends}" + f"; {self.listing.successor} succeeds it" * bool(
+                self.listing.successor
             )
         if missing := super().obstacle():
             return missing
         if self.tariff is None:
-            return f"the price of {self.model} is unknown: give price = {{ input = ..., output = ... }} in US$ per million tokens"
+            return "its price is unknown: give price = { input = ..., output = ... } in US$ per million tokens"
         if not self.base_url and machine.is_set(redirect := f"{self.sdk.upper()}_BASE_URL"):
             return f"{redirect} is set, but only a study can name a server: put it in base_url, or unset it"
         if (self.api_key_env or not self.base_url) and not machine.is_set(self.key_name):
@@ -151,11 +140,7 @@ class OpenAI(Served):
         return ""
 
     def stand_in(self) -> str:
-        return (
-            f"served by {urlsplit(self.base_url).hostname}, not by the model's provider"
-            if self.base_url
-            else ""
-        )
+        return f"served by {urlsplit(self.base_url).hostname}, not by the model's provider" if self.base_url else ""
 
     def needs(self) -> str:
         return "batches, which may take a day" * self.batch
@@ -176,9 +161,7 @@ class OpenAI(Served):
         return self.wire
 
     def _batches(self, context: Context) -> Batches:
-        return Batches(
-            self._checked_wire, replace(self.meter, share=BATCH_SHARE), context.budget, context.folder
-        )
+        return Batches(self._checked_wire, replace(self.meter, share=BATCH_SHARE), context.budget, context.folder)
 
 
 class Anthropic(OpenAI):
@@ -215,9 +198,7 @@ class Vllm(Served):
     def call(self) -> Call:
         if not (url := os.environ.get("CONNECTOMEBENCH_VLLM_URL")):
             raise UnavailableError("its vLLM server is not running: make eval-open starts it")
-        extra = {"temperature": 0} | (
-            {} if self.tiling else {"mm_processor_kwargs": {"max_dynamic_patch": 1}}
-        )
+        extra = {"temperature": 0} | ({} if self.tiling else {"mm_processor_kwargs": {"max_dynamic_patch": 1}})
         return Call(
             self.model,
             machine.seen_from_here(url),
@@ -229,14 +210,8 @@ class Vllm(Served):
         )
 
     def server_arguments(self) -> list[str]:
-        gpus = 2 ** (
-            max(1, len(machine.gpus_gb())).bit_length() - 1
-        )  # Attention heads divide by powers of two.
-        sizes = [
-            f"--tensor-parallel-size={gpus}",
-            "--max-model-len=32768",
-            '--limit-mm-per-prompt={"image":6}',
-        ]
+        gpus = 2 ** (max(1, len(machine.gpus_gb())).bit_length() - 1)  # Attention heads divide by powers of two.
+        sizes = [f"--tensor-parallel-size={gpus}", "--max-model-len=32768", '--limit-mm-per-prompt={"image":6}']
         return [f"--model={self.model}", *sizes] + ["--trust-remote-code"] * self.trust_remote_code
 
     def obstacle(self) -> str:

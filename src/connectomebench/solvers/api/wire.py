@@ -140,13 +140,9 @@ class Wire(ABC):
             return UnavailableError(f"the server refused the key (HTTP {status}): check {call.key_name}")
         if status == 404:
             has_ended = "model" in said and call.model in catalogue() and catalogue()[call.model].ends
-            return UnavailableError(
-                f"{RETIRED if has_ended else 'check model and base_url'}: not found ({text})"
-            )
+            return UnavailableError(f"{RETIRED if has_ended else 'check model and base_url'}: not found ({text})")
         if (wait_s := _retry_after_s(headers)) > LONGEST_RETRY_AFTER_S:
-            return UnavailableError(
-                f"the server asks for a pause of {wait_s / 60:.0f} min: run it again then"
-            )
+            return UnavailableError(f"the server asks for a pause of {wait_s / 60:.0f} min: run it again then")
         may_retry = (status in (408, 409, 429) or status >= 500) and headers.get("x-should-retry") != "false"
         return Failure(text, may_retry, status in (502, 504), status in (429, 503, 529), wait_s)
 

@@ -43,12 +43,7 @@ class Clients:
         """A chunk that is missing, or forbidden, is an error and never zeros."""
         from cloudvolume import CloudVolume
 
-        options = {
-            "secrets": {"token": self._token},
-            "use_https": True,
-            "progress": False,
-            "fill_missing": False,
-        }
+        options = {"secrets": {"token": self._token}, "use_https": True, "progress": False, "fill_missing": False}
         return self._once("volume", lambda: CloudVolume(self.cave.info.segmentation_source(), **options))
 
     def _once(self, name: str, make: Callable[[], Any]) -> Any:

@@ -27,16 +27,18 @@ STORAGE_ATTEMPTS = 2
 """cloud-volume itself tries each file seven times."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Whatever names a proofreader is not among these.
-LOG_COLUMNS = (
-    "operation_id",
+LOG_COLUMNS = ("operation_id", "timestamp", "before_root_ids", "after_root_ids", "is_merge", "in_neuron", "is_relevant")
+DETAILS = (
+    "roots",
     "timestamp",
-    "before_root_ids",
-    "after_root_ids",
-    "is_merge",
-    "in_neuron",
-    "is_relevant",
+    "operation_status",
+    "source_coords",
+    "sink_coords",
+    "added_edges",
+    "removed_edges",
+    "undo_operation_id",
+    "redo_operation_id",
 )
-DETAILS = ("roots", "timestamp", "operation_status", "source_coords", "sink_coords", "added_edges", "removed_edges", "undo_operation_id", "redo_operation_id")  # fmt: skip
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -116,10 +118,7 @@ class Datastack:
     def voxels(self, box: Box) -> tuple[list[int], list[int]]:
         """The corners of a box, in the whole voxels inside the volume that the server demands."""
         info = self.info
-        corners = (
-            np.floor(np.divide(box.low_nm, info["voxel_nm"])),
-            np.ceil(np.divide(box.high_nm, info["voxel_nm"])),
-        )
+        corners = (np.floor(np.divide(box.low_nm, info["voxel_nm"])), np.ceil(np.divide(box.high_nm, info["voxel_nm"])))
         low, high = (np.clip(corner, info["low"], info["high"]).astype(int) for corner in corners)
         if (low >= high).any():
             raise LeftOutError("the site lies outside the volume")
@@ -132,9 +131,7 @@ class Datastack:
             from cloudvolume.exceptions import EmptyVolumeException
 
             try:
-                cutout = persist(
-                    partial(volume.download, Bbox(*corners), mip=0, agglomerate=False), STORAGE_ATTEMPTS
-                )
+                cutout = persist(partial(volume.download, Bbox(*corners), mip=0, agglomerate=False), STORAGE_ATTEMPTS)
             except EmptyVolumeException:
                 raise LeftOutError("a chunk of the segmentation is missing or forbidden") from None
             return [found for found in np.unique(cutout).tolist() if found]
@@ -147,9 +144,7 @@ class Datastack:
 
         def fetch() -> list[int]:
             return list(
-                persist(
-                    partial(self.clients.graph.get_roots, supervoxels, timestamp=to_time(time_ms))
-                ).tolist()
+                persist(partial(self.clients.graph.get_roots, supervoxels, timestamp=to_time(time_ms))).tolist()
             )
 
         found = self.remember(fetch, "roots", supervoxels, time_ms) if supervoxels else []
@@ -161,24 +156,18 @@ class Datastack:
 
         def fetch(ids: list[int]) -> dict[int, list[Json]]:
             frames = self.clients.graph.get_tabular_change_log(ids, filtered=False)
-            return {
-                root: _records(frame, LOG_COLUMNS) if len(frame) else [] for root, frame in frames.items()
-            }
+            return {root: _records(frame, LOG_COLUMNS) if len(frame) else [] for root, frame in frames.items()}
 
         return self._in_batches(fetch, "log", roots, ROOTS_AT_ONCE)
 
     def details(self, operations: Iterable[int]) -> dict[int, Json]:
         def fetch(ids: list[int]) -> dict[int, Json]:
             found = self.clients.graph.get_operation_details(ids)
-            return {
-                int(name): {key: own[key] for key in DETAILS if key in own} for name, own in found.items()
-            }
+            return {int(name): {key: own[key] for key in DETAILS if key in own} for name, own in found.items()}
 
         return self._in_batches(fetch, "details", operations, OPERATIONS_AT_ONCE)
 
-    def rows(
-        self, table: str, columns: Sequence[str], among: dict[str, list[int]] | None = None
-    ) -> list[Json]:
+    def rows(self, table: str, columns: Sequence[str], among: dict[str, list[int]] | None = None) -> list[Json]:
         """A table at the pinned version, with positions in nm."""
 
         def fetch() -> list[Json]:
@@ -190,19 +179,12 @@ class Datastack:
                 "filter_in_dict": among,
             }
             frame = persist(
-                partial(
-                    self.clients.tables.query_table,
-                    table,
-                    materialization_version=self.place.version,
-                    **options,
-                )
+                partial(self.clients.tables.query_table, table, materialization_version=self.place.version, **options)
             )
             for name in set(columns) - set(frame.columns):
                 raise BadInputError(f"the table {table} has no column {name}; {suggest(name, frame.columns)}")
             if len(frame) == MAX_TABLE_ROWS:
-                raise UnavailableError(
-                    f"the server cut the table {table} at {MAX_TABLE_ROWS:,} rows; give root_ids"
-                )
+                raise UnavailableError(f"the server cut the table {table} at {MAX_TABLE_ROWS:,} rows; give root_ids")
             return _records(frame, columns)
 
         return self.remember(fetch, "table", table, self.place.version, columns, among)
@@ -244,6 +226,5 @@ class Datastack:
 def _records(frame: Any, columns: Sequence[str]) -> list[Json]:
     """Column by column, since a row of mixed types would turn ids into floats."""
     return [
-        dict(zip(columns, row, strict=True))
-        for row in zip(*(frame[name].tolist() for name in columns), strict=True)
+        dict(zip(columns, row, strict=True)) for row in zip(*(frame[name].tolist() for name in columns), strict=True)
     ]

@@ -58,14 +58,10 @@ def _edit(stack: Datastack, operation: Operation, details: Json | None, subject:
     # The change log lists only those pieces of a cut that stayed in the neuron.
     pieces = tuple(sorted(operation.before if subject == "split" else details["roots"]))
     if len(pieces) < 2:
-        raise LeftOutError(
-            "it joined a segment to itself" if subject == "split" else "the cut left one piece"
-        )
+        raise LeftOutError("it joined a segment to itself" if subject == "split" else "the cut left one piece")
     name, whole = ("join", 0) if subject == "split" else ("cut", operation.before[0])
     anchor = next(iter(details.get("added_edges", ())), [0])[0]
-    return Edit(
-        f"{name}-{operation.id}", operation.neuron, pieces, whole, time_ms, _click_nm(stack, details), anchor
-    )
+    return Edit(f"{name}-{operation.id}", operation.neuron, pieces, whole, time_ms, _click_nm(stack, details), anchor)
 
 
 def _click_nm(stack: Datastack, details: Json) -> Point | None:
@@ -84,11 +80,5 @@ def lineage_segments(log: Sequence[Json], seed: int) -> list[int]:
     if not (rows := sorted(log, key=lambda row: row["timestamp"])):
         return []
     made = {root for row in rows for root in row["after_root_ids"]}
-    originals = sorted(
-        {root for row in rows for root in row["before_root_ids"]} - made, key=lambda r: seeded(seed, r)
-    )
-    return list(
-        dict.fromkeys(
-            [*originals[:ORIGINALS_DRAWN], *rows[0]["before_root_ids"], *rows[-1]["after_root_ids"]]
-        )
-    )
+    originals = sorted({root for row in rows for root in row["before_root_ids"]} - made, key=lambda r: seeded(seed, r))
+    return list(dict.fromkeys([*originals[:ORIGINALS_DRAWN], *rows[0]["before_root_ids"], *rows[-1]["after_root_ids"]]))

@@ -36,27 +36,22 @@ def _manifest(stack: Datastack, root: int, corners: tuple[list[int], list[int]] 
     from cloudvolume import Bbox
 
     level, bounds = (CHUNK_LAYER, Bbox(*corners)) if corners else (root >> 56, None)
-    return list(
-        filter(None, persist(partial(source.fetch_manifest, root, level=level, bbox=bounds))["fragments"])
-    )
+    return list(filter(None, persist(partial(source.fetch_manifest, root, level=level, bbox=bounds))["fragments"]))
 
 
 def _download(stack: Datastack, names: list[str]) -> dict[str, bytes | None]:
     volume = stack.clients.volume
     from cloudfiles import CloudFiles
 
-    layout, wanted = volume.mesh.meta, {}
+    layout = volume.mesh.meta
+    wanted: dict[tuple[str, int | None, int | None], str] = {}
     for name in names:
         if match := IN_SHARD.fullmatch(name):
-            wanted[f"{layout.sharded_mesh_dir}/{match[1]}", int(match[2]), int(match[2]) + int(match[3])] = (
-                name
-            )
+            wanted[f"{layout.sharded_mesh_dir}/{match[1]}", int(match[2]), int(match[2]) + int(match[3])] = name
         else:
             wanted[f"{layout.unsharded_mesh_dir}/{name}" if layout.is_sharded() else name, None, None] = name
     threads = min(len(names), CONNECTIONS) if len(names) > 1 else 0
-    files = CloudFiles(
-        volume.meta.join(volume.meta.cloudpath, layout.mesh_path), num_threads=threads, progress=False
-    )
+    files = CloudFiles(volume.meta.join(volume.meta.cloudpath, layout.mesh_path), num_threads=threads, progress=False)
     asked: list[Any] = [{"path": path, "start": start, "end": end} for path, start, end in wanted]
     found = {}
     for file in persist(partial(files.get, asked), STORAGE_ATTEMPTS):

@@ -37,9 +37,7 @@ class Cave:
         ends = defaultdict(set)
         for segment, final in zip(before, finals, strict=True):
             ends[segment].add(edit.neuron if final and final == own else final)
-        return {
-            segment: found.pop() if len(found) == 1 else None for segment, found in ends.items() if segment
-        }
+        return {segment: found.pop() if len(found) == 1 else None for segment, found in ends.items() if segment}
 
     def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:
         return [(edit.neuron, edit.neuron)]

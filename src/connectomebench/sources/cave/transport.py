@@ -30,24 +30,16 @@ class ServerError(UnavailableError):
 def cave_token(server: str) -> str:
     """From the environment, else from where caveclient keeps it. Nothing is ever written there."""
     found, folder = os.environ.get(TOKEN, "").strip(), Path.home() / ".cloudvolume" / "secrets"
-    for name in (
-        f"{urlsplit(server).netloc}-cave-secret.json",
-        "cave-secret.json",
-        "chunkedgraph-secret.json",
-    ):
+    for name in (f"{urlsplit(server).netloc}-cave-secret.json", "cave-secret.json", "chunkedgraph-secret.json"):
         if not found and (folder / name).is_file():
             try:
                 found = str(json.loads((folder / name).read_bytes())["token"])
             except (ValueError, LookupError, TypeError):
-                raise BadInputError(
-                    f'{folder / name}: expected {{"token": "..."}}; mend it, or set {TOKEN}'
-                ) from None
+                raise BadInputError(f'{folder / name}: expected {{"token": "..."}}; mend it, or set {TOKEN}') from None
     if not found:
         raise UnavailableError(f"CAVE needs a token: make one at {_token_page(server)}, and set {TOKEN}")
     if found.isdigit() or not re.fullmatch(r"[A-Za-z0-9+/]+={0,2}", found):
-        raise BadInputError(
-            f"{TOKEN} is not a CAVE token, which is hexadecimal: copy it from {_token_page(server)}"
-        )
+        raise BadInputError(f"{TOKEN} is not a CAVE token, which is hexadecimal: copy it from {_token_page(server)}")
     return found
 
 
@@ -63,8 +55,9 @@ def guard_requests() -> None:
     send, turns = HTTPAdapter.send, Semaphore(CONNECTIONS)
 
     def guarded(adapter: HTTPAdapter, request: Any, **options: Any) -> Any:
+        options["timeout"] = options.get("timeout") or TIMEOUT_S
         with turns:
-            response = send(adapter, request, **options | {"timeout": options.get("timeout") or TIMEOUT_S})
+            response = send(adapter, request, **options)
         # Before caveclient sees it, which would open a browser.
         if response.status_code in (400, 401, 403) and "Authorization" in request.headers:
             _refuse(response)
@@ -76,9 +69,7 @@ def guard_requests() -> None:
 def _refuse(response: Any) -> None:
     if "missing_tos" in response.text:
         url = response.json()["data"]["tos_form_url"]
-        raise UnavailableError(
-            f"CAVE's terms of service have not been accepted: accept them at {url}, and run again"
-        )
+        raise UnavailableError(f"CAVE's terms of service have not been accepted: accept them at {url}, and run again")
     if "not valid at timestamp" in response.text:
         raise ServerError("a root id is newer than this public release")
     if "missing_permission" in response.text:
@@ -96,9 +87,7 @@ def persist(call: Callable[[], T], attempts: int = ATTEMPTS, retries_500: bool =
         try:
             return call()
         except AuthException:
-            raise UnavailableError(
-                f"CAVE sent us to its login page: check {TOKEN} and the study's server"
-            ) from None
+            raise UnavailableError(f"CAVE sent us to its login page: check {TOKEN} and the study's server") from None
         except (RequestException, HTTPError) as error:
             response = getattr(error, "response", None)
             status = None if response is None else response.status_code

@@ -67,12 +67,10 @@ class SplitError:
         joined = {root for edit in self.records for root in edit.before_root_ids} - {note.base_neuron_id}
         if len(options) > 2 or len(joined & set(options)) != 1:
             raise BadInputError(
-                f"{files.where(name)}: expected one or two options, of which one is in {sorted(joined)}, found {list(options)}"
+                f"{files.where(name)}: expected up to two options, one in {sorted(joined)}, found {list(options)}"
             )
         return tuple(
-            Drawn(
-                (note.base_neuron_id, option), tuple(getattr(options[option].zoomed, view) for view in VIEWS)
-            )
+            Drawn((note.base_neuron_id, option), tuple(getattr(options[option].zoomed, view) for view in VIEWS))
             for option in sorted(options, key=lambda option: option not in joined)
         )
 
@@ -81,9 +79,7 @@ def segments(files: Files, species: str, left_out: Counter[str]) -> Iterator[Seg
     seen = set()
     for where, row in rows(files, f"{species}_segment_annotations.jsonl", SegmentRow):
         if not (letter := label_letter(row.label)):
-            raise BadInputError(
-                f"{where}: expected a class like {', '.join(ALL_LABELS.values())}, found {row.label!r}"
-            )
+            raise BadInputError(f"{where}: expected a class like {', '.join(ALL_LABELS.values())}, found {row.label!r}")
         name = f"segment-{row.proofread_root_id}-{row.current_root_id}"
         if name in seen or letter in NON_CLASSES:
             left_out["a duplicate" if name in seen else f"labelled '{NON_CLASSES[letter]}'"] += 1
@@ -102,14 +98,10 @@ def merge_errors(files: Files, species: str, left_out: Counter[str]) -> Iterator
     for where, row in rows(files, f"{species}_merge_error_annotations.jsonl", MergeErrorRow):
         fields = row.model_dump()
         options = [
-            Drawn(
-                (fields[f"option_{n}_neuron_id"],), tuple(fields[f"option_{n}_{view}_path"] for view in VIEWS)
-            )
+            Drawn((fields[f"option_{n}_neuron_id"],), tuple(fields[f"option_{n}_{view}_path"] for view in VIEWS))
             for n in (1, 2)
         ]
-        error, proofread = sorted(
-            options, key=lambda option: option.segments != (row.neuron_with_merge_error,)
-        )
+        error, proofread = sorted(options, key=lambda option: option.segments != (row.neuron_with_merge_error,))
         if error.segments != (row.neuron_with_merge_error,) or error.segments == proofread.segments:
             found = [option.segments[0] for option in options]
             raise BadInputError(
@@ -132,9 +124,7 @@ def split_folder(species: str) -> str:
     return f"output/{species}_merge_2048nm"
 
 
-def split_errors(
-    files: Files, species: str, folders: Sequence[str], left_out: Counter[str]
-) -> Iterator[SplitError]:
+def split_errors(files: Files, species: str, folders: Sequence[str], left_out: Counter[str]) -> Iterator[SplitError]:
     records = [edit for _, edit in edit_records(files, species, "split")]
     by_place = defaultdict(list)
     for edit in records:
@@ -154,9 +144,7 @@ def split_errors(
             )
         drawn |= set(map(id, fitting))
         x, y, z = map(float, match.groups()[1:])
-        yield SplitError(
-            f"join-{name.removeprefix('merge_')}", fitting[0].neuron_id, folder, (x, y, z), tuple(fitting)
-        )
+        yield SplitError(f"join-{name.removeprefix('merge_')}", fitting[0].neuron_id, folder, (x, y, z), tuple(fitting))
     left_out["no pictures were published"] += len(records) - len(drawn)
 
 

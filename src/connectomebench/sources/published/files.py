@@ -74,9 +74,7 @@ class Files:
         if not path.is_file():
             raise AbsentError(name)
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise BadInputError(
-                f"{self.where(name)}: expected at most {MAX_FILE_BYTES // 10**6} MB, found more"
-            )
+            raise BadInputError(f"{self.where(name)}: expected at most {MAX_FILE_BYTES // 10**6} MB, found more")
         return path.read_bytes()
 
     def discard(self, name: str) -> None:
@@ -110,9 +108,7 @@ class Files:
                     raise
                 cause = type(error).__name__
                 time.sleep(attempt)
-        raise UnavailableError(
-            f"the download of {self.repository} broke off ({cause}): run again to resume it"
-        )
+        raise UnavailableError(f"the download of {self.repository} broke off ({cause}): run again to resume it")
 
 
 def endpoint() -> str:

@@ -116,9 +116,7 @@ def _parsed(text: bytes, kind: type[R], where: str) -> R:
         raise BadInputError(f"{where}: expected the field {field}, found only {', '.join(found)}")
     if problem["type"] == "value_error":
         raise BadInputError(f"{where}: {field}: {problem['ctx']['error']}")
-    raise BadInputError(
-        f"{where}: {field or 'the row'}: expected otherwise ({problem['msg']}), found {_short(found)}"
-    )
+    raise BadInputError(f"{where}: {field or 'the row'}: expected otherwise ({problem['msg']}), found {_short(found)}")
 
 
 def _short(value: Any) -> str:

@@ -1,0 +1,149 @@
+"""What the tests share."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from connectomebench.cli import app
+from connectomebench.study import load_study
+from connectomebench.workspace import Workspace
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+COMMAND = Path(sys.executable).with_name("connectomebench")
+
+TISSUE = """
+[[datasets]]
+name = "tissue"
+source = "volumes"
+species = "mouse"
+synthetic = true
+automatic = "tissue.npz:automatic"
+proofread = "tissue.npz:proofread"
+axes = "zyx"
+voxel_nm = { x = 32, y = 32, z = 40 }
+min_piece_um3 = 0.01
+"""
+OBJECTS = """
+[[datasets]]
+name = "objects"
+source = "meshes"
+species = "mouse"
+synthetic = true
+labels = "labels.csv"
+"""
+TINY = 'name = "tiny"\nmax_edits = 8\n' + TISSUE + OBJECTS
+
+
+def need(condition, reason):
+    """Skips where something is missing, except under .ci/run, which provides everything."""
+    if not condition:
+        (pytest.fail if os.environ.get("NO_SKIPS") else pytest.skip)(reason)
+
+
+def shared(name):
+    need((SHARED / name).exists(), f"../shared/{name} is absent")
+    return SHARED / name
+
+
+def write_study(folder, text, name="study.toml"):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(text)
+    return folder / name
+
+
+def solver(kind, **keys):
+    """A [[solvers]] entry. Python's repr is TOML for all but booleans and tables."""
+    lines = (f"{key} = {str(value).lower() if isinstance(value, bool) else repr(value)}" for key, value in keys.items())
+    text = "\n".join(line.replace("':", "' =") for line in lines)
+    return f"\n[[solvers]]\nkind = '{kind}'\n{text}\n"
+
+
+def tiny(lab, *solvers):
+    return write_study(lab, TINY + "".join(solvers))
+
+
+def cli(*arguments):
+    """In this process, so errors arrive as exceptions."""
+    app(list(map(str, arguments)), standalone_mode=False)
+
+
+def start(*arguments, **environment):
+    return subprocess.Popen(
+        [COMMAND, *map(str, arguments)],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def command(*arguments, code=0, **environment):
+    """As a user would. Returns all that it printed."""
+    process = start(*arguments, **environment)
+    said = process.communicate()[0]
+    assert process.returncode == code and "Traceback" not in said, said
+    return said
+
+
+def make(*arguments, code=0, folder=ROOT, **environment):
+    done = subprocess.run(
+        ["make", *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == code and "Traceback" not in done.stdout, done.stdout
+    return done.stdout
+
+
+def wait_until(condition, process=None, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline and (not process or process.poll() is None), (
+            process and process.stdout.read()
+        )
+        time.sleep(0.01)
+
+
+def kill_when(condition, process):
+    wait_until(condition, process)
+    process.kill()
+    process.communicate()
+
+
+def rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def scores(out, name="tiny", metric="accuracy"):
+    found = rows(out / "results" / name / "scores.csv")
+    return {
+        (row["dataset"], row["task"], row["solver"], row["prompt"]): row for row in found if row["metric"] == metric
+    }
+
+
+def datasets(study, out):
+    workspace = Workspace(load_study(study), out)
+    return [workspace.load_dataset(spec) for spec in workspace.study.datasets]
+
+
+def items(study, out, task=None):
+    return [item for dataset in datasets(study, out) for item in dataset.items if task in (None, item.task)]
+
+
+def snemi_study(folder, protocol="strict", more="", solvers=""):
+    volume = shared("data/snemi3d/snemi3d_train.npz")
+    dataset = (
+        '[[datasets]]\nname = "snemi3d"\nsource = "volumes"\nspecies = "mouse"\naxes = "zyx"\n'
+        f'automatic = "{volume}:auto"\nproofread = "{volume}:truth"\nvoxel_nm = {{ x = 18, y = 18, z = 30 }}\n'
+    )
+    return write_study(folder, f'name = "snemi3d"\nprotocol = "{protocol}"\n{more}\n{dataset}{solvers}')
