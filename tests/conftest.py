@@ -49,7 +49,7 @@ def phantom(tmp_path_factory):
     from connectomebench.phantom import write_phantom
 
     folder = tmp_path_factory.mktemp("phantom") / "data"
-    write_phantom(folder, seed=1, shape_zyx=(90, 128, 128), per_class=3)
+    write_phantom(folder, seed=1, shape_zyx=(130, 160, 160), per_class=3)
     return folder
 
 

@@ -36,6 +36,9 @@ def whole_id(value: object) -> str:
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+SourceInAnyCase = BeforeValidator(
+    lambda entry: entry | {"source": str(entry.get("source")).strip().lower()} if isinstance(entry, dict) else entry
+)
 Name = Annotated[str, BeforeValidator(_plain_name)]
 Word = Annotated[str, AnyCase]
 Count = Annotated[int, Field(gt=0, strict=True)]
@@ -174,7 +177,7 @@ class Study(Settings):
     tasks: Tasks = tuple(Task)
     max_edits: Count | None = None
     templates: str | None = None
-    datasets: tuple[Annotated[DatasetSpec, Field(discriminator="source")], ...] = ()
+    datasets: tuple[Annotated[DatasetSpec, Field(discriminator="source"), SourceInAnyCase], ...] = ()
     solvers: tuple[SolverSpec, ...] = ()
     neurd: dict[str, Any] = Field(default={})
     """The NEURD baseline checks these itself."""

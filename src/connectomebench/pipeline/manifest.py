@@ -1,6 +1,5 @@
 """The manifest: which study, code, machine and inputs made a set of results."""
 
-import json
 import os
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from connectomebench import machine
 from connectomebench.files import write_json
 from connectomebench.records import FORMAT, Dataset
 from connectomebench.workspace import Workspace
+from connectomebench.workspace.stores import read_record
 
 # Workers and solvers load these out of this process's sight.
 ALWAYS_NOTED = ("numpy", "scipy", "vtkmodules")
@@ -48,7 +48,7 @@ def write_manifest(workspace: Workspace, datasets: Sequence[Dataset]) -> dict[st
         "hardware": machine.describe(),
         "study": workspace.study.model_dump(mode="json"),
         "inputs": {dataset.name: dataset.inputs for dataset in datasets},
-        "stages": {path.stem: json.loads(path.read_bytes()) for path in notes},
+        "stages": {path.stem: read_record(path, dict[str, Any]) for path in notes},
     }
     write_json(workspace.results / "manifest.json", manifest, indent=2)
     return manifest

@@ -1,10 +1,13 @@
-"""A PNG encoder on ISA-L's deflate. With Pillow's, encoding would take longer than drawing."""
+"""A PNG encoder on zlib-ng. With Pillow's, encoding would take longer than drawing.
+
+ISA-L is faster still, but gives other bytes from run to run, and replies are keyed by a picture's bytes.
+"""
 
 import struct
 
 import numpy as np
-from isal import isal_zlib
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 RGBA, UP_FILTER = 6, 2
@@ -17,9 +20,9 @@ def encode_png(rgba: NDArray[np.uint8]) -> bytes:
     filtered[:, 0], filtered[0, 1:] = UP_FILTER, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = struct.pack(">IIBBBBB", width, height, 8, RGBA, 0, 0, 0)
-    data = isal_zlib.compress(filtered.data, 1)
+    data = zlib_ng.compress(filtered.data, 2)
     return SIGNATURE + _chunk(b"IHDR" + header) + _chunk(b"IDAT" + data) + _chunk(b"IEND")
 
 
 def _chunk(body: bytes) -> bytes:
-    return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", isal_zlib.crc32(body))
+    return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib_ng.crc32(body))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 
 from connectomebench.errors import UnavailableError
 from connectomebench.records import Reply, Status
@@ -11,6 +12,9 @@ from connectomebench.solvers.budget import Budget
 from connectomebench.solvers.jobs import Job, Round
 from connectomebench.solvers.schedule import Permission, obstacles
 from connectomebench.terminal import Tally, progress, say
+
+CHEAP_BATCH = 1000
+"""A shortcut's replies cost less than committing each one would."""
 
 
 def run_jobs(jobs: Sequence[Job], permission: Permission, budget: Budget, tally: Tally) -> None:
@@ -104,7 +108,8 @@ class _Run:
         if not requests:
             return
         if isinstance(solver, Answerer):
-            yield from ([keyed] for keyed in solver.answer_all(requests, context_of(job, self.budget)))
+            answers = iter(solver.answer_all(requests, context_of(job, self.budget)))
+            yield from iter(lambda: list(islice(answers, CHEAP_BATCH if solver.is_shortcut else 1)), [])
         elif isinstance(solver, Learner) and round_.training:
             if len({example.answer for example in round_.training.examples}) < 2:
                 job.note_stop("too few items to train on: a fold needs two different answers from other neurons")

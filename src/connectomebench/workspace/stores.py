@@ -4,6 +4,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +23,13 @@ BATCH = 256
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
+@dataclass
+class _Versioned:
+    """Read first, since a later format may not fit today's records at all."""
+
+    format: int = FORMAT
+
+
 def parse_record(text: str | bytes, kind: type[T]) -> T:
     record: T = _adapter(kind).validate_json(text)
     return record
@@ -30,11 +38,11 @@ def parse_record(text: str | bytes, kind: type[T]) -> T:
 def read_record(path: Path, kind: type[T]) -> T | None:
     """None if the file is absent or damaged, so that its stage makes it again."""
     try:
-        record = parse_record(path.read_bytes(), kind)
+        text = path.read_bytes()
+        require_known_format(path, parse_record(text, _Versioned).format)
+        return parse_record(text, kind)
     except (FileNotFoundError, ValidationError):
         return None
-    require_known_format(path, getattr(record, "format", FORMAT))
-    return record
 
 
 def require_known_format(path: Path, version: int) -> None:

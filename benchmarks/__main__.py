@@ -1,0 +1,36 @@
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import baselines, drawing, scale, services
+from connectomebench.tables import write_table
+from connectomebench.terminal import say
+
+BENCHMARKS = {
+    "scenes": drawing.scenes,
+    "crops": drawing.crops,
+    "cores": drawing.cores,
+    "items": scale.items,
+    "volume": scale.volume,
+    "report": scale.report,
+    "startup": scale.startup,
+    "telemetry": scale.telemetry,
+    "api": services.api,
+    "cave": services.cave,
+    "resnet": baselines.resnet,
+    "geometry": baselines.geometry,
+    "shortcuts": baselines.shortcuts,
+    "baselines": baselines.baselines,
+}
+
+if __name__ == "__main__":
+    names = ",".join(sys.argv[1:]).split(",") if sys.argv[1:] else list(BENCHMARKS)
+    if set(names) - set(BENCHMARKS):
+        sys.exit(f"choose among: {', '.join(BENCHMARKS)}")
+    # Several benchmarks use the same prepared data, so they share one folder.
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            figures = list(BENCHMARKS[name](Path(folder)))
+            write_table(Path(f"results/bench/{name}.csv"), ("what", "figure"), figures)
+            for what, figure in figures:
+                say(f"{name}: {what}: {figure}")

@@ -1,0 +1,76 @@
+import time
+
+from geometry_baseline.features import features
+from prep.test_sampling import contact_distance_accuracy
+from support import cli, command, scores, shared, snemi_study, solver
+
+from benchmarks.common import seconds, snemi_pairs
+from connectomebench.study import SHIPPED
+
+WEIGHTS = "timm/resnet50.a1_in1k"
+
+
+def resnet(folder):
+    """The full recipe at 512 px for 2 epochs of each fold. In the model: forward, backward and the optimiser's step."""
+    from resnet_baseline.fine_tuning import FineTuning, Trainer
+    from resnet_baseline.inputs import Inputs
+
+    spent = dict.fromkeys(("chances", "step", "logits", "batch"), 0.0)
+
+    def timed(kind, name):
+        plain = getattr(kind, name)
+
+        def method(*arguments):
+            started, result = time.perf_counter(), plain(*arguments)
+            spent[name] += time.perf_counter() - started
+            return result
+
+        setattr(kind, name, method)
+
+    for kind, name in zip((FineTuning, Trainer, Trainer, Inputs), spent, strict=True):
+        timed(kind, name)
+    entry = solver("resnet", weights=WEIGHTS, epochs=2)
+    cli(
+        "run",
+        snemi_study(folder / "resnet", more='max_edits = 12\ntasks = ["merge-binary"]', solvers=entry),
+        "--out",
+        folder / "resnet",
+    )
+    share = (spent["step"] + spent["logits"] - spent["batch"]) / spent["chances"]
+    yield "in the model", f"{share:.0%} of {spent['chances']:.0f} s"
+
+
+def geometry(folder):
+    """Loading, cropping and measuring SNEMI3D's split-error scenes."""
+    store, scenes = snemi_pairs(folder, "strict", 300)
+    spent = seconds(lambda: [features("split", store.in_view(scene)) for scene in scenes], time.process_time)
+    yield "features", f"{len(scenes) / spent:.0f} scenes a CPU-second"
+
+
+def _figure(row):
+    return "{:.2f} ({:.2f}, {:.2f}), n = {}".format(
+        *(float(row[key]) for key in ("value", "ci_low", "ci_high")), row["n"]
+    )
+
+
+def shortcuts(folder):
+    """All of SNEMI3D's split-binary items, under each protocol."""
+    for protocol in ("paper", "strict"):
+        study = snemi_study(folder, protocol, 'tasks = ["split-binary"]', solver("size-only"))
+        command("reproduce", study, "--out", folder)
+        yield f"{protocol}, size-only", _figure(*scores(folder, "snemi3d").values())
+        yield f"{protocol}, contact distance", f"{contact_distance_accuracy(study, folder):.2f}"
+
+
+def baselines(folder):
+    """All edits of SNEMI3D and of both FIB-25 segmentations, under strict."""
+    fib25 = (SHIPPED / "fib25.toml").read_text().partition("[[solvers]]")[0].partition("max_edits = 300")[2]
+    solvers = [
+        *map(solver, ("constant", "size-only", "geometry")),
+        solver("geometry", name="geometry-from-mouse", train_on="snemi3d", datasets=["watershed", "flood-filling"]),
+        solver("resnet", name="resnet-quick", recipe="quick", weights=WEIGHTS),
+    ]
+    study = snemi_study(folder, solvers=fib25 + "".join(solvers))
+    command("reproduce", study, "--out", folder, CONNECTOMEBENCH_MIRROR=shared("data/fib25"))
+    for (dataset, task, name, _), row in scores(folder, "snemi3d").items():
+        yield f"{dataset}, {task}, {name}", _figure(row)

@@ -1,0 +1,86 @@
+import os
+import shutil
+import time
+
+import numpy as np
+from support import command, shared
+
+from benchmarks.common import seconds, snemi_pairs, stages
+from connectomebench.geometry import Box, Mesh
+from connectomebench.parallel import ONE_THREAD
+from connectomebench.render.backend import choose_backend
+from connectomebench.render.drawing import draw_shard
+from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
+from connectomebench.workspace.pictures import PictureStore
+
+
+def scenes(folder):
+    """CPU time from stored meshes to three PNG files, each side on one thread and after one scene of warming up.
+
+    PyVista gets our loading and cropping for free, and is timed with its default anti-aliasing and, like us, without.
+    """
+    os.environ.update(ONE_THREAD)
+    choose_backend()
+    for protocol in ("paper", "strict"):
+        store, chosen = snemi_pairs(folder, protocol, 20)
+        pictures, cropped = PictureStore(folder / "drawn"), [store.in_view(scene) for scene in chosen]
+        draw_shard(store, pictures, chosen[:1])
+        ours = seconds(lambda: draw_shard(store, pictures, chosen), time.process_time) / len(chosen)  # noqa: B023
+        yield f"{protocol} framing, ours", f"{ours:.3f} CPU-s a scene"
+        for smooth in (True, False):
+            times = [_pyvista(meshes, scene, folder, smooth) for meshes, scene in zip(cropped, chosen, strict=True)]
+            theirs = np.mean([_pyvista(cropped[0], chosen[0], folder, smooth), *times[1:]])
+            yield (
+                f"{protocol} framing, PyVista{'' if smooth else ' without anti-aliasing'}",
+                f"{theirs:.3f} CPU-s, {theirs / ours:.1f}x ours",
+            )
+
+
+def _pyvista(meshes, scene, folder, smooth):
+    import pyvista
+
+    started = time.process_time()
+    plotter = pyvista.Plotter(off_screen=True, window_size=(1024, 1024))
+    if not smooth:
+        plotter.disable_anti_aliasing()
+    for mesh, colour in zip(meshes, ("#1f77b4", "#ff7f0e"), strict=True):
+        plotter.add_mesh(
+            pyvista.PolyData.from_regular_faces(mesh.vertices_nm, mesh.faces), color=colour, smooth_shading=True
+        )
+    plotter.enable_parallel_projection()
+    for name, view in CAMERAS.items():
+        plotter.camera_position = [np.multiply(view.looks_along, -10_000), (0, 0, 0), np.negative(view.down)]
+        plotter.camera.parallel_scale = (scene.frame_nm or zoomed_frame_nm(joint_bounds(meshes), view)) / 2
+        plotter.render()
+        plotter.screenshot(folder / f"{name}.png", transparent_background=not scene.scale_bar)
+    plotter.close()
+    return time.process_time() - started
+
+
+def crops(folder):
+    """CPU time for 100 cubes of 4096 nm at seeded vertices of a neuron with 1.37 million faces."""
+    import pyvista
+
+    with np.load(shared("data/meshes/dense_648518346349539862.npz")) as arrays:
+        mesh = Mesh.of(arrays["vertices_nm_xyz"], arrays["faces"])
+    boxes = [Box.around(center, 2048) for center in np.random.default_rng(0).choice(mesh.vertices_nm, 100)]
+    whole = pyvista.PolyData.from_regular_faces(mesh.vertices_nm, mesh.faces)
+    bounds = [np.transpose([box.low_nm, box.high_nm]).ravel() for box in boxes]
+    ours = seconds(lambda: [mesh.crop(box) for box in boxes], time.process_time)
+    theirs = seconds(lambda: [whole.clip_box(box, invert=False) for box in bounds], time.process_time)
+    yield "100 crops", f"{ours:.2f} CPU-s, PyVista {theirs:.1f}, {theirs / ours:.0f}x ours"
+
+
+def cores(folder):
+    """Wall time of the whole render stage on 600 scenes, held to one core and then to two."""
+    snemi_pairs(folder, "strict", 300)
+    allowed, times = sorted(os.sched_getaffinity(0)), []
+    for count in (1, 2):
+        shutil.rmtree(folder / "work/snemi3d/pictures", ignore_errors=True)
+        os.sched_setaffinity(0, allowed[:count])
+        command("render", folder / "study.toml", "--out", folder, "--alone")
+        times.append(stages(folder)["render"]["wall_s"])
+    os.sched_setaffinity(0, allowed)
+    yield "1 core and 2", f"{times[0]:.1f} s and {times[1]:.1f} s, {times[0] / times[1]:.2f}x"
+    size = sum(path.stat().st_size for path in (folder / "work/snemi3d/pictures").rglob("*.png"))
+    yield "pictures on disk", f"{size / 600 / 1e3:.0f} kB a scene"

@@ -1,0 +1,95 @@
+import os
+import random
+import shutil
+import time
+
+import numpy as np
+from standins.published import picture
+from support import TISSUE, command, shared, snemi_study, solver, write_study
+
+from benchmarks.common import seconds, stages
+from connectomebench.geometry import Box
+from connectomebench.prep.scenes import Shown, edit_items
+from connectomebench.records import Dataset, Scene
+from connectomebench.study import load_study
+from connectomebench.telemetry.probes import own_usage
+from connectomebench.telemetry.watch import INTERVAL_S, _Watcher
+from connectomebench.workspace import Workspace
+
+
+def _growth(outs):
+    small, large = map(stages, outs)
+    times = [run["prep"]["wall_s"] + run["render"]["wall_s"] for run in (small, large)]
+    memory = [run["render"]["peak_memory_mb"] for run in (small, large)]
+    yield "scenes", f"{small['render']['done']:.0f} and {large['render']['done']:.0f}"
+    yield "prep and render", f"{times[0]:.0f} s and {times[1]:.0f} s, {times[1] / times[0]:.1f}x"
+    yield "render memory", f"{memory[0]:.0f} MB and {memory[1]:.0f} MB, {memory[1] / memory[0] - 1:+.0%}"
+    yield "prep memory", f"{small['prep']['peak_memory_mb']:.0f} MB and {large['prep']['peak_memory_mb']:.0f} MB"
+
+
+def items(folder):
+    """SNEMI3D's split errors under strict, 60 edits and 600, each from nothing."""
+    outs = [folder / f"items-{edits}" for edits in (60, 600)]
+    for out, edits in zip(outs, (60, 600), strict=True):
+        command("render", snemi_study(out, more=f'max_edits = {edits}\ntasks = ["split-binary"]'), "--out", out)
+    yield from _growth(outs)
+
+
+def volume(folder):
+    """Every edit of a quarter of SNEMI3D, and of ten copies of that quarter side by side with ids of their own."""
+    source = shared("data/snemi3d/snemi3d_train.npz")
+    with np.load(source) as arrays:
+        quarter = {name: arrays[name][:, :166, :166].astype(np.int32) for name in ("auto", "truth")}
+    outs = [folder / f"volume-{copies}" for copies in (1, 10)]
+    for out, copies in zip(outs, (1, 10), strict=True):
+        study = snemi_study(out)
+        study.write_text(study.read_text().replace(str(source), "v.npz"))
+        np.savez(
+            out / "v.npz",
+            **{k: np.concatenate([v + n * 10**6 * (v > 0) for n in range(copies)], 2) for k, v in quarter.items()},
+        )
+        command("render", study, "--out", out)
+    yield from _growth(outs)
+
+
+def report(folder):
+    """The report stage on 100,002 synthetic items of 3,334 neurons, with small pictures and two solvers' replies."""
+    from playwright.sync_api import sync_playwright
+
+    out, noise = folder / "report", random.Random(0)
+    study = write_study(out, 'name = "large"\n' + TISSUE + solver("constant") + solver("size-only"))
+    workspace, made = Workspace(load_study(study), out), []
+    for edit in range(33_334):
+        scenes = [Scene((), Box.around((edit, option, 0), 2048), origin="synthetic") for option in (0, 1)]
+        for scene in scenes:
+            workspace.pictures.add(scene, [picture(noise, noise.randrange(1, 4), 1)] * 3)
+        shown = [Shown(scene, (str(edit), str(-edit)), str(edit // 10)) for scene in scenes]
+        made += edit_items("split", f"join-{edit}", 42, shown)
+    settings = workspace.study.settings_of(workspace.study.datasets[0])
+    workspace.save_dataset(Dataset("tissue", "mouse", settings, items=tuple(made), stand_in="synthetic data"))
+    command("run", study, "--out", out, "--alone")
+    command("report", study, "--out", out, "--alone")
+    used, page = stages(out)["report"], workspace.results / "report.html"
+    yield f"{len(made):,} items", f"{used['wall_s']:.0f} s, {used['peak_memory_mb']:.0f} MB"
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), chromium_sandbox=os.getuid() != 0
+        ).new_page()
+        yield (
+            "the page",
+            f"{page.stat().st_size / 1e6:.1f} MB, opens in {seconds(lambda: tab.goto(page.as_uri())):.1f} s",
+        )
+
+
+def startup(folder):
+    """The median of five runs."""
+    for arguments in (["--help"], ["plan", "demo", "--out", folder], ["plan", "paper", "--out", folder]):
+        times = [seconds(lambda: command(*arguments)) for _ in range(5)]  # noqa: B023
+        yield " ".join(map(str, arguments[:2])), f"{np.median(times):.2f} s"
+
+
+def telemetry(folder):
+    """The CPU time of one sample, as a share of the time between samples."""
+    watcher = _Watcher(folder / "sampled", "bench", own_usage)
+    each = seconds(lambda: [watcher.sample() for _ in range(200)], time.process_time) / 200
+    yield "sampling", f"{each / INTERVAL_S:.2%} of one core"

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.tree import DecisionTreeClassifier
+from support import TINY, cli, datasets, items, scores, shared, snemi_study, solver, write_study
+from trimesh.creation import box
+
+from connectomebench.geometry import Mesh, find_interface
+from connectomebench.prep.merge_errors import margin_nm
+from connectomebench.prep.split_errors import search_slab
+from connectomebench.study import load_study
+from connectomebench.workspace import Workspace
+
+
+@pytest.mark.parametrize(("gap_nm", "depth_nm"), [(0, 120), (212, 320), (1000, 880)])
+def test_the_slab_grows_with_the_gap(gap_nm, depth_nm):
+    assert search_slab((0, 0, 0), gap_nm).size_nm == (256, 256, depth_nm)
+
+
+@pytest.mark.parametrize(("length_nm", "expected"), [(100, 4096), (3000, 6000)])
+def test_the_merge_margin(length_nm, expected):
+    assert margin_nm(*(Mesh.of(b.vertices, b.faces) for b in (box((50, length_nm, 9)), box((9000, 9, 9))))) == expected
+
+
+def test_the_seed_alone_decides_the_items(lab, tmp_path):
+    cli("prep", lab / "study.toml", "--out", tmp_path, "--workers", 1)
+    assert datasets(lab / "study.toml", tmp_path) == datasets(lab / "study.toml", lab)
+    cli("prep", other := write_study(lab, "seed = 7\n" + TINY, "other.toml"), "--out", tmp_path)
+    assert {item.id for item in items(other, tmp_path)} != {item.id for item in items(lab / "study.toml", lab)}
+
+
+def test_every_edit_is_accounted_for_and_strict_distractors_are_matched(drawn):
+    study = drawn / "study.toml"
+    for census in datasets(study, drawn)[0].census.values():
+        assert census.kept == 8 < census.found == census.kept + sum(census.left_out.values())
+    store = Workspace(load_study(study), drawn).meshes
+    for item in items(study, drawn, "split-choice"):
+        (blue, one), (same, other) = map(store.in_view, item.scenes)
+        assert 1 / 4 < one.area_nm2 / other.area_nm2 < 4
+        assert all(
+            np.linalg.norm(find_interface(*pair, 1000).contact_nm) < 300 for pair in ((blue, one), (same, other))
+        )
+
+
+def contact_distance_accuracy(study, out):
+    """Out of fold, from nothing but how far the blue-orange contact is from the picture's centre."""
+    store, found = Workspace(load_study(study), out).meshes, items(study, out, "split-binary")
+    contacts = [find_interface(*store.in_view(item.scenes[0]), 10**4) for item in found]
+    distances = [[np.linalg.norm(contact.contact_nm)] for contact in contacts]
+    answers, neurons = [item.answer for item in found], [item.neuron for item in found]
+    return cross_val_score(
+        DecisionTreeClassifier(max_depth=2), distances, answers, groups=neurons, cv=GroupKFold(5)
+    ).mean()
+
+
+@pytest.mark.slow
+def test_on_snemi3d_strict_closes_the_shortcuts_and_geometry_still_works(tmp_path):
+    study = snemi_study(tmp_path, solvers=solver("size-only", tasks=["split-binary"]) + solver("geometry"))
+    cli("reproduce", study, "--out", tmp_path)
+    census = datasets(study, tmp_path)[0].census
+    assert (census["split"].found, census["merge"].found) == pytest.approx((1440, 29), rel=0.1)
+    accuracy = {(task, name): float(row["value"]) for (_, task, name, _), row in scores(tmp_path, "snemi3d").items()}
+    assert accuracy["split-binary", "size-only"] <= 0.60 and contact_distance_accuracy(study, tmp_path) <= 0.60
+    assert accuracy["split-binary", "geometry"] >= 0.85 and accuracy["split-choice", "geometry"] >= 0.92
+
+    cli("prep", paper := snemi_study(tmp_path, "paper", "max_edits = 300"), "--out", tmp_path)
+    assert contact_distance_accuracy(paper, tmp_path) > 0.85
+
+
+def test_fib25_checks_its_mirror(tmp_path, monkeypatch):
+    from connectomebench.errors import BadInputError
+    from connectomebench.sources.fib25 import write_fib25
+
+    (tmp_path / "groundtruth.h5.gz").write_text("not it")
+    monkeypatch.setenv("CONNECTOMEBENCH_MIRROR", str(tmp_path))
+    with pytest.raises(BadInputError, match="checksum"):
+        write_fib25(tmp_path)
+    monkeypatch.setenv("CONNECTOMEBENCH_MIRROR", str(shared("data/fib25")))
+    write_fib25(tmp_path)
+    assert np.load(tmp_path / "fib25.npz")["watershed"].shape == (250, 250, 250)

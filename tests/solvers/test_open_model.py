@@ -1,0 +1,125 @@
+import json
+
+import pytest
+from support import cli, command, items, scores, solver, tiny
+
+from connectomebench import machine
+from connectomebench.records import Status
+from connectomebench.solvers.base import Request
+from connectomebench.solvers.open_model import OpenModel
+from connectomebench.study import load_study
+from connectomebench.tasks.questions import Questions
+from connectomebench.workspace import Workspace
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def requests(drawn, task, texts):
+    questions = Questions(Workspace(load_study(drawn / "study.toml"), drawn))
+    found = items(drawn / "study.toml", drawn, task)
+    return [
+        Request(str(n), questions.pose(item, text)) for n, (item, text) in enumerate(zip(found, texts, strict=False))
+    ]
+
+
+@pytest.fixture(scope="module")
+def internvl(tmp_path_factory):
+    """Random weights in the real architecture, with the real processor."""
+    import tokenizers
+    import transformers as hf
+
+    folder = tmp_path_factory.mktemp("internvl")
+    marks = {
+        "start_image_token": "<img>",
+        "end_image_token": "</img>",
+        "context_image_token": "<IMG_CONTEXT>",
+        "video_token": "<video>",
+    }
+    words = ["<pad>", "<unk>", "<eos>", "1", "2", "-", *marks.values()]
+    core = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>"))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = hf.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", eos_token="<eos>", extra_special_tokens=marks
+    )
+    template = (
+        "{% for part in messages[0].content %}{{ '<IMG_CONTEXT>' if part.type == 'image' else part.text }} {% endfor %}"
+    )
+    images = hf.GotOcr2ImageProcessor(size={"height": 448, "width": 448})
+    hf.InternVLProcessor(
+        images, tokenizer, hf.InternVLVideoProcessor(), image_seq_length=4, chat_template=template
+    ).save_pretrained(folder)
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = hf.InternVLConfig(
+        vision_config=small | {"image_size": [448, 448], "patch_size": [112, 112]},
+        text_config=small | {"model_type": "qwen2", "num_key_value_heads": 2, "vocab_size": len(words)},
+        image_token_id=words.index("<IMG_CONTEXT>"),
+    )
+    hf.InternVLForConditionalGeneration(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(("tiling", "tiles"), [(True, 10), (False, 1)])
+def test_internvl_tiles_only_when_asked(internvl, drawn, tiling, tiles):
+    model, asked = (
+        OpenModel(model=str(internvl), tiling=tiling, max_tokens=3, batch_size=2),
+        requests(drawn, "split-binary", ["1", "1 2"]),
+    )
+    assert model._engine.inputs([asked[0].question])["pixel_values"].shape == (3 * tiles, 3, 448, 448)
+    assert [reply.status for _, reply in model.answer_all(asked, None)] == [Status.TRUNCATED] * 2
+
+
+def test_the_batch_is_halved_when_memory_runs_out(internvl, drawn, monkeypatch):
+    import torch
+
+    model, sizes = OpenModel(model=str(internvl), tiling=False, mode="likelihood", batch_size=8), []
+    generate = model._engine.model.generate
+
+    def cramped(**inputs):
+        sizes.append(len(inputs["input_ids"]))
+        if sizes[-1] > 2:
+            raise torch.OutOfMemoryError
+        return generate(**inputs)
+
+    monkeypatch.setattr(model._engine.model, "generate", cramped)
+    assert len(dict(model.answer_all(requests(drawn, "split-choice", ["1"] * 8), None))) == 8
+    assert sizes == [8, 4, 2, 2, 2, 2]
+
+
+def test_remote_code_runs_only_when_the_study_asks(lab):
+    (folder := lab / "model").mkdir()
+    (folder / "theirs.py").write_text(f"open('{lab}/ran', 'w')")
+    mapping = {"AutoConfig": "theirs.Config", "AutoProcessor": "theirs.Processor"}
+    (folder / "config.json").write_text(json.dumps({"model_type": "theirs", "auto_map": mapping}))
+    cli("run", tiny(lab, solver("transformers", model=str(folder), max_items=1)), "--out", lab)
+    assert not (lab / "ran").exists()
+
+
+def test_what_does_not_fit_is_left_out_before_any_download(monkeypatch):
+    monkeypatch.setattr(machine, "gpus_gb", lambda: (80,))
+    assert OpenModel(model="OpenGVLab/InternVL3-8B-hf").obstacle() == ""
+    assert "187 GB" in OpenModel(model="OpenGVLab/InternVL3-78B-hf").obstacle()
+
+
+def test_without_hugging_face_the_rows_say_why_they_are_empty(lab):
+    study = tiny(lab, solver("transformers", model=SMOLVLM, max_items=1, tiling=False), solver("constant"))
+    command("reproduce", study, "--out", lab, HF_ENDPOINT="http://127.0.0.1:9", HF_HUB_CACHE=lab / "no-models")
+    for row in scores(lab).values():
+        assert row["value"] if row["solver"] == "constant" else "no route to Hugging Face" in row["note"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["generate", "likelihood"])
+def test_smolvlm_answers_the_same_batched_as_one_by_one(drawn, download, mode):
+    folder, asked = (
+        str(download(SMOLVLM)),
+        requests(drawn, "split-binary", ["Which colours?", "Say 1 if the two shapes touch, else -1."]),
+    )
+    alone, batched = (
+        dict(OpenModel(model=folder, mode=mode, tiling=False, max_tokens=8, batch_size=size).answer_all(asked, None))
+        for size in (1, 2)
+    )
+    for key, reply in alone.items():
+        assert reply.text and (batched[key].text, batched[key].confidence) == (
+            reply.text,
+            pytest.approx(reply.confidence, abs=1e-3),
+        )

@@ -1,0 +1,1 @@
+"""Only its import is checked."""
