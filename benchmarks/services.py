@@ -16,7 +16,7 @@ LENGTH_UM, BREAKS = 300, 5
 
 
 def api(folder):
-    """1,920 requests of three real pictures each: 192 questions with 10 votes. Timed from first to last at the server."""
+    """1,920 requests of three real pictures each: 192 questions with 10 votes. Timed at the server."""
     out, arrivals = folder / "api", []
     for kind in ("openai", "anthropic"):
         with Models(lambda text, pngs: "<answer>1</answer>", latency_s=LATENCY_S) as server:
@@ -56,7 +56,7 @@ def cave(folder):
         )
         command(
             "prep", study, "--out", folder / "cave/warm", CAVE_TOKEN=TOKEN
-        )  # The stand-in makes fragments on first use.
+        )  # Lets the stand-in make its fragments.
         roots = [int(root) for item in items(study, folder / "cave/warm") for root in set(item.segments)]
         volume = CloudVolume(
             f"graphene://{server.url}/segmentation/table/toy", secrets={"token": TOKEN}, progress=False

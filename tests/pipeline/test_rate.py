@@ -32,6 +32,7 @@ def press(page, keys, done, total):
 def begin(browser, url, name, done):
     page = browser.new_page()
     page.goto(url)
+    expect(page.locator("#name")).to_be_focused()
     page.keyboard.type(name + "\n")
     expect(page.locator("#count")).to_have_text(f"{done} of 6")
     return page
