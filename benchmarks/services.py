@@ -54,9 +54,7 @@ def cave(folder):
         study = write_study(
             folder / "cave", f'name = "long"\ntasks = ["split-choice"]\n{dataset(server, min_vertices=1000)}'
         )
-        command(
-            "prep", study, "--out", folder / "cave/warm", CAVE_TOKEN=TOKEN
-        )  # Lets the stand-in make its fragments.
+        command("prep", study, "--out", folder / "cave/warm", CAVE_TOKEN=TOKEN)
         roots = [int(root) for item in items(study, folder / "cave/warm") for root in set(item.segments)]
         volume = CloudVolume(
             f"graphene://{server.url}/segmentation/table/toy", secrets={"token": TOKEN}, progress=False

@@ -35,7 +35,7 @@ remove_containers() {
   trap '' INT TERM
   ids=$(docker ps --all --quiet --filter "name=^/?$container-")
   # Stopping first lets a stage keep its replies and write its telemetry.
-  [ -z "$ids" ] || { docker stop --time 10 $ids; docker rm --force $ids; } >/dev/null 2>&1 || true
+  [ -z "$ids" ] || { docker stop --time 60 $ids; docker rm --force $ids; } >/dev/null 2>&1 || true
 }
 
 build() {

@@ -50,6 +50,11 @@ class Engine:
         except (docker.errors.DockerException, OSError) as error:
             raise UnavailableError(f"no Docker engine answers ({error}): start one, or set DOCKER_HOST") from None
 
+    @property
+    def layers(self) -> list[str]:
+        """What is in the image. Its id can change with a rebuild that changes nothing."""
+        return list(self.image.attrs["RootFS"]["Layers"])
+
     @cached_property
     def memory_gb(self) -> float:
         has, settings = self._info["MemTotal"] / 1e9, self._settings

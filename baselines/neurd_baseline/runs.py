@@ -36,7 +36,7 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
     def outcome_of(segment: Segment) -> Outcome:
         if segment.problem:
             return Outcome("no input", segment.problem)
-        folder = home(workspace) / "runs" / f"{segment.id}-{digest(segment.key, engine.image.id)[:8]}"
+        folder = home(workspace) / "runs" / f"{segment.id}-{digest(segment.key, engine.layers)[:8]}"
         kept = folder / f"outcome{'-with-statistics' * settings.after_statistics}.json"
         if not (outcome := read_record(kept, Outcome)):
             job = {"segment": segment.id, "mesh": f"/inputs/{MESH}", "synapses": f"/inputs/{SYNAPSES}"}

@@ -46,7 +46,7 @@ class FineTuning:
 
 class Trainer:
     def __init__(self, network: Any, inputs: Inputs, training: Training, classes: Sequence[str]) -> None:
-        self.network, self._inputs, self._classes, self._examples = (network, inputs, list(classes), training.examples)
+        self.network, self._inputs, self._classes, self._examples = network, inputs, list(classes), training.examples
         self._validation = [example for example in training.validation if example.answer in classes]
         is_segments = self._examples[0].question.task is Task.SEGMENT_TYPE
         self.batch_size = appendix_g.SEGMENT_BATCH if is_segments else appendix_g.OTHER_BATCH
@@ -74,7 +74,7 @@ class Trainer:
         losses = [self.step([self._examples[n] for n in batch.tolist()]) for batch in drawn.split(self.batch_size)]
         judged = self._validation or self._examples
         logits, labels = self.logits([example.question for example in judged]), self._labels(judged)
-        loss, accuracy = (float(self.loss(logits, labels)), float((logits.argmax(dim=1) == labels).float().mean()))
+        loss, accuracy = float(self.loss(logits, labels)), float((logits.argmax(dim=1) == labels).float().mean())
         self.scheduler.step(loss)
         if accuracy > self.best_accuracy or not self._validation:
             self.best_accuracy, self.best = accuracy, copy.deepcopy(self.network.state_dict())

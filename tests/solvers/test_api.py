@@ -247,6 +247,29 @@ def test_a_restart_collects_a_batch_and_does_not_pay_twice(folder, kind, moment)
     assert row["value"] == "1.0" and len(server.batches) == 1
 
 
+def test_a_batch_keeps_to_the_cap_when_pictures_cost_more_than_assumed(folder, monkeypatch):
+    monkeypatch.setattr("standins.models.PICTURE_TOKENS", 25_000)
+    with Models() as server:
+        run(folder, model("openai", server, price=PRICE, batch=True, max_tokens=400), budget=1)
+    assert server.batches and server.dollars(PRICE) <= 1
+
+
+def test_a_refused_batch_frees_its_money_and_leaves_no_ticket(folder):
+    with Models(from_pixels) as server:
+        server.intercept = lambda request: "batches" in request.path and error(404)
+        for batch, value in ((True, ""), (False, "1.0")):
+            entry = model("openai", server, model="gpt-6-luna", price=PRICE, batch=batch, tasks=["segment-type"])
+            (row,) = run(folder, entry, budget=1).values()
+            assert row["value"] == value and not (folder / "work/tiny/budget.json").exists()
+
+
+def test_a_cancelled_batch_is_not_sent_again(folder):
+    with Models() as server:
+        server.intercept = lambda request: "batches/" in request.path and Response({"status": "cancelled"})
+        (row,) = run(folder, model("openai", server, batch=True, tasks=["segment-type"])).values()
+    assert len(server.batches) == 1 and "cancelled" in row["note"]
+
+
 def stored(folder):
     path = folder / "work/tiny/replies.sqlite"
     with sqlite3.connect(path, timeout=60) as database:

@@ -122,6 +122,8 @@ def test_an_absent_split_folder_costs_only_its_own_cells(copy):
         "segment",
         "merge",
     }
+    shutil.copytree(write_copy(copy.parent / "whole") / "output/mouse_merge_2048nm", copy / "output/mouse_merge_2048nm")
+    assert not prepared(copy).lacking
 
 
 def test_only_what_the_study_uses_is_downloaded_and_a_rerun_is_offline(copy, tmp_path):

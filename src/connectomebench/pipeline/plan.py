@@ -7,7 +7,7 @@ from connectomebench.prep import current_dataset, prep_seconds
 from connectomebench.records import Dataset
 from connectomebench.render import SECONDS_PER_SCENE, undrawn
 from connectomebench.solvers.base import Estimate
-from connectomebench.solvers.jobs import GUESSED_EDITS
+from connectomebench.solvers.jobs import GUESSED_EDITS, PUBLISHED
 from connectomebench.solvers.schedule import Assignment, assignments
 from connectomebench.terminal import duration, say, show_table
 
@@ -39,7 +39,8 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
             yield "prep", f"{spec.name}: reuse {len(datasets[spec.name].items)} items", 0
         else:
             subjects = {task.subject for task in pipeline.study.tasks_of(spec)}
-            edits = (pipeline.study.max_edits or GUESSED_EDITS) * len(subjects)
+            usual = PUBLISHED if spec.source == "published" else {}
+            edits = sum(pipeline.study.max_edits or usual.get(subject, GUESSED_EDITS) for subject in subjects)
             guessed += 0 if spec.source == "published" else 2 * edits
             yield ("prep", f"{spec.name}: from {spec.files_from or spec.source}", prep_seconds(spec, edits, cores))
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))

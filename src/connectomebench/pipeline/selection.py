@@ -27,7 +27,8 @@ class Selection:
         }
         for what, (chosen, names) in known.items():
             for name in set(chosen) - set(names):
-                raise BadInputError(f"{study.path}: has no {what} '{name}'; {suggest(name, dict.fromkeys(names))}")
+                mend = suggest(name, dict.fromkeys(names)) + ", or name another STUDY" * (study.name == "demo")
+                raise BadInputError(f"{study.path}: has no {what} '{name}'; {mend}")
         if (self.solvers or self.prompts) and not any(map(self.has_cell, cells)):
             raise BadInputError(f"{study.path}: no solver has all that was selected; select less")
 

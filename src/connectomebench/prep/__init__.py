@@ -24,7 +24,7 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
 }
 
 # For the plan: core-seconds to open a source, and for each edit. Downloads are guesses.
-SECONDS = {"volumes": (30, 0.04), "meshes": (0, 0.05), "published": (10, 2), "cave": (30, 10)}
+SECONDS = {"volumes": (30, 0.04), "meshes": (0, 0.05), "published": (10, 1), "cave": (30, 10)}
 
 
 def prep_seconds(spec: DatasetSpec, edits: int, cores: int) -> float:

@@ -151,6 +151,10 @@ class Answerer(Solver):
     def submit(self, requests: Sequence[Request], context: Context) -> None:
         """May hand requests to a slow service, ahead of `answer_all`."""
 
+    def is_under_way(self, requests: Sequence[Request], context: Context) -> bool:
+        """Whether any of these were submitted, and wait to be collected."""
+        return False
+
     def close(self) -> None:
         """Frees what it holds, once it has had its last question."""
 

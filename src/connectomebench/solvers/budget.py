@@ -10,6 +10,8 @@ from connectomebench.terminal import say
 from connectomebench.workspace.stores import read_record
 
 SPENT = "the budget is spent: raise BUDGET_USD"
+BATCH = "batch-"
+"""How the name of a hold begins that a later command can still settle."""
 
 
 @dataclass
@@ -40,12 +42,16 @@ class Budget:
     def free(self) -> float:
         return self.cap - self.spent - self.held
 
+    def announce(self) -> None:
+        if not self._is_used and (carried := self.spent + self.held):
+            say(
+                f"  ${carried:.2f} of an interrupted run counts against the budget; delete {self._path} to start afresh"
+            )
+
     def hold(self, name: str, dollars: float) -> bool:
         """Sets money aside before something is sent. False if the cap forbids it."""
         if not dollars:
             return True
-        if not self._is_used and (carried := self.spent + self.held):
-            say(f"  ${carried:.2f} that an interrupted run spent or had in flight counts against the budget")
         if dollars > self.free:
             return False
         self._ledger.held[name], self._is_used = dollars, True
@@ -62,5 +68,7 @@ class Budget:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._is_used and not kind:
-            say(f"  spent ${self.spent:.2f} of ${self.cap:.2f}")
-            self._path.unlink()
+            is_open = any(name.startswith(BATCH) for name in self._ledger.held)
+            say(f"  spent ${self.spent:.2f} of ${self.cap:.2f}" + "; batches are still to be collected" * is_open)
+            if not is_open:
+                self._path.unlink()

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from connectomebench.files import digest, digest_bytes
 from connectomebench.geometry import Box
-from connectomebench.records import RETIRED, Dataset, Item, Reply, Scene, Sheet, Status, Vote
+from connectomebench.records import RETIRED, Dataset, Item, Reply, Scene, Sheet, Status, Task, Vote
 from connectomebench.solvers.base import FOLDS, Estimate, Example, Learner, Request, Training, Workload
 from connectomebench.solvers.cells import Cell
 from connectomebench.tasks.questions import Question, Questions, swap
@@ -16,6 +16,8 @@ from connectomebench.workspace import Workspace
 
 # For planning a dataset that has not been prepared and sets no max_edits.
 GUESSED_EDITS = 100
+PUBLISHED = {"segment": 377, "split": 494, "merge": 148}
+"""The most that the paper's dataset has for one species."""
 TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048))
 
 
@@ -186,7 +188,9 @@ class Job:
 
     def _guessed_items(self) -> int:
         cell = self.cell
-        edits = min(filter(None, (cell.spec.max_edits, self.workspace.study.max_edits)), default=GUESSED_EDITS)
+        limits = [] if cell.task is Task.SEGMENT_TYPE else [cell.spec.max_edits, self.workspace.study.max_edits]
+        known = PUBLISHED[cell.task.subject] if cell.dataset.source == "published" else None
+        edits = min(filter(None, (*limits, known)), default=GUESSED_EDITS)
         items = edits * (2 if cell.task.is_binary else 1)
         return min(items, cell.spec.max_items or items)
 

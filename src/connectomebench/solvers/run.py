@@ -25,6 +25,8 @@ def run_jobs(jobs: Sequence[Job], permission: Permission, budget: Budget, tally:
         if cause:
             say(f"  {label} is skipped: {cause}")
     queue = sorted((job for job in jobs if job.todo and not blocked[job]), key=lambda job: job.estimate.dollars)
+    if any(job.estimate.dollars for job in queue):
+        budget.announce()
     _Run(queue, budget, tally).finish()
 
 
@@ -48,9 +50,9 @@ class _Run:
         for position, job in enumerate(self.queue, 1):
             solver = job.cell.solver
             job.refresh()  # An earlier cell may have asked the very same questions.
-            job.note_stop(self._stops.get(job.cell.spec.label) or self._shortfall(job))
-            if not job.stop:
-                with self._noting_stops(job):
+            with self._noting_stops(job):
+                job.note_stop(self._stops.get(job.cell.spec.label) or self._shortfall(job))
+                if not job.stop:
                     self._ask(job)
             if isinstance(solver, Answerer) and all(j.cell.solver is not solver for j in self.queue[position:]):
                 solver.close()
@@ -70,11 +72,11 @@ class _Run:
 
     def _shortfall(self, job: Job) -> str:
         """A cell is begun only if it should finish."""
-        dollars, left = (
-            job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1),
-            self.budget.cap - self.budget.spent,
-        )
-        if not dollars or (needed := dollars + job.estimate.headroom) <= left:
+        solver, left = job.cell.solver, max(0, self.budget.cap - self.budget.spent)
+        needed = job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1) + job.estimate.headroom
+        if not job.estimate.dollars or needed <= left:
+            return ""
+        if isinstance(solver, Answerer) and solver.is_under_way(job.todo, context_of(job, self.budget)):
             return ""
         return f"the budget had ${left:.2f} left, and it needs about ${needed:.2f}: raise BUDGET_USD"
 

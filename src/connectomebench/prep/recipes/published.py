@@ -56,10 +56,13 @@ class FromPublished(Recipe[PublishedSpec]):
         files = Files.known(self.spec, self.workspace.study.folder, downloads(self.workspace, self.spec))
         if files.repository:
             return {"repository": files.repository, "revision": files.revision}
-        tables = sorted(files.folder.glob(f"*{self.spec.species}*.jsonl")) + sorted(
-            files.folder.glob(f"training_data/*{self.spec.species}*.jsonl")
-        )
-        return {path.name: self.workspace.file_hash(path) for path in tables}
+        folder, species = files.folder, self.spec.species
+        tables = sorted([*folder.glob(f"{species}_*.jsonl"), *folder.glob(f"training_data/*{species}*.jsonl")])
+        pictures = [
+            (path.name, path.stat()) for path in sorted(folder.glob(f"output/{species}_*/**/*.png")) if path.exists()
+        ]
+        listing = digest([(name, state.st_size, state.st_mtime_ns) for name, state in pictures])
+        return {path.name: self.workspace.file_hash(path) for path in tables} | {"listing of pictures": listing}
 
     def check(self) -> None:
         for subject in self._subjects - set(self.lacking):

@@ -170,13 +170,13 @@ class _Comparison:
             return replace(
                 cell, status=Verdict.PARTIAL, reason=f"{len(done)} of {len(detections.events)} events are done"
             )
-        if paper.row in counts:
-            return _judged(
-                cell, counts[paper.row] == paper.figure.value, "counts must be equal; the cohort is inferred"
-            )
-        return _judged(
-            cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), "by both Wilson intervals; the cohort is inferred"
+        mode = (
+            "without synapses, as in H.5" if detections.settings.get("geometry_only") else "with synapses, unlike H.5"
         )
+        caveat = f"the cohort is inferred, and NEURD ran {mode}"
+        if paper.row in counts:
+            return _judged(cell, counts[paper.row] == paper.figure.value, f"counts must be equal; {caveat}")
+        return _judged(cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), f"by both Wilson intervals; {caveat}")
 
     def _absent(self, blank: Compared) -> Compared:
         return _not_run(blank, "this study leaves the cell out", "make reproduce STUDY=paper")

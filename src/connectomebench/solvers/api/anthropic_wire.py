@@ -8,7 +8,7 @@ import httpx2
 
 from connectomebench.records import Reply, Status
 from connectomebench.solvers.api.prices import Tokens
-from connectomebench.solvers.api.wire import TIMEOUT_S, Call, Failure, Json, Wire
+from connectomebench.solvers.api.wire import TIMEOUT_S, Call, Ended, Failure, Json, Wire
 from connectomebench.tasks.questions import Question
 
 STATUSES = {
@@ -70,13 +70,17 @@ class AnthropicWire(Wire):
                 return batch.id
         return None
 
-    def batch_results(self, batch: str) -> dict[str, Json] | None:
+    def batch_results(self, batch: str) -> Ended | None:
         state = self.client.messages.batches.retrieve(batch)
         if state.processing_status != "ended":
             return None
         if state.archived_at:  # Results are kept for 29 days.
-            return {}
+            return Ended({})
         lines = list(self.client.messages.batches.results(batch))
         if not lines:
             raise Failure("an empty reply")
-        return {line.custom_id: line.result.message.to_dict() for line in lines if line.result.type == "succeeded"}
+        replies = {line.custom_id: line.result.message.to_dict() for line in lines if line.result.type == "succeeded"}
+        if any(line.result.type == "canceled" for line in lines):
+            return Ended(replies, "ended as cancelled: run it again")
+        errors = [line.result.to_dict() for line in lines if line.result.type == "errored" and not replies]
+        return Ended(replies, f"had only errors: {errors[0]}" if errors else "")

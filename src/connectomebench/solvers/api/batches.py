@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,9 @@ from connectomebench.errors import BenchError, UnavailableError
 from connectomebench.files import write_json
 from connectomebench.records import FORMAT, Reply, Status
 from connectomebench.solvers.api.meter import Meter
-from connectomebench.solvers.api.wire import ATTEMPTS, Failure, Json, Wire
+from connectomebench.solvers.api.wire import ATTEMPTS, Ended, Failure, Json, Wire
 from connectomebench.solvers.base import Request
-from connectomebench.solvers.budget import SPENT, Budget
+from connectomebench.solvers.budget import BATCH, SPENT, Budget
 from connectomebench.terminal import say
 from connectomebench.workspace.stores import read_record
 
@@ -47,7 +48,7 @@ class Batches:
         bodies: dict[str, Json] = {}
         size, dollars = 0, 0.0
         for request in (request for request in requests if request.key not in sent):
-            body, ceiling = (self.wire.body(request.question, cache=False), self.meter.ceiling(request.question))
+            body, ceiling = self.wire.body(request.question, cache=False), self.meter.ceiling(request.question)
             length = len(json.dumps(body)) + ENVELOPE_BYTES
             if bodies and (size + length > self.wire.BATCH_BYTES or len(bodies) == self.wire.BATCH_REQUESTS):
                 self._send(bodies, dollars)
@@ -63,54 +64,73 @@ class Batches:
         return any(request.key in sent for request in requests)
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
-        todo, tries = ({request.key: request for request in requests}, dict.fromkeys((r.key for r in requests), 0))
+        """What a batch leaves unanswered goes into the next."""
+        todo, tries = {request.key: request for request in requests}, Counter[str]()
         while todo:
             self.submit(list(todo.values()))
-            ours = [ticket for ticket in self._open_tickets() if not todo.keys().isdisjoint(ticket.keys)]
-            if not ours:
+            if not self.holds_any(list(todo.values())):
                 raise UnavailableError(SPENT)
-            for ticket in ours:
-                results, dollars = self._results(ticket), 0.0
-                for key in ticket.keys:
-                    question = todo.get(key, requests[0]).question  # A batch may hold another selection's too.
-                    try:
-                        with self.wire.failures():
-                            reply, tokens = self.wire.read(results[key])
-                        dollars += self.meter.cost(tokens, question)
-                    except Failure:
-                        dollars += self.meter.ceiling(question) * (key in results)
-                        tries[key] = tries.get(key, ATTEMPTS) + 1
-                        if tries[key] != ATTEMPTS:
-                            continue
-                        reply = Reply("it failed in every batch", Status.FAILED)
+            for key, reply in self.collect(list(todo.values())):
+                tries[key] += 1
+                if reply.status is not Status.FAILED or tries[key] == ATTEMPTS:
                     todo.pop(key, None)
                     yield key, reply
-                self.budget.settle(ticket.name, dollars)
-                self._save(Ticket(ticket.name, [], ticket.made_at, ticket.batch, is_collected=True))
+
+    def collect(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
+        """Waits for each batch that holds any of these. It may hold another selection's too."""
+        questions, problem = {request.key: request.question for request in requests}, ""
+        for ticket in self._open_tickets():
+            if questions.keys().isdisjoint(ticket.keys):
+                continue
+            ended, dollars = self._ended(ticket), 0.0
+            for key in ticket.keys:
+                question = questions.get(key, requests[0].question)
+                try:
+                    with self.wire.failures():
+                        reply, tokens = self.wire.read(ended.replies[key])
+                    dollars += self.meter.cost(tokens, question)
+                except Failure:
+                    dollars += self.meter.ceiling(question) * (key in ended.replies)
+                    reply = Reply("the batch has no reply to it", Status.FAILED)
+                yield key, reply
+            self.budget.settle(ticket.name, dollars)
+            self._save(Ticket(ticket.name, [], ticket.made_at, ticket.batch, is_collected=True))
+            problem = problem or (ended.problem and f"batch {ticket.batch} {self.wire.scrubbed(ended.problem)}")
+        if problem:
+            raise UnavailableError(problem)
 
     def _send(self, bodies: Mapping[str, Json], dollars: float) -> None:
-        ticket, tried = Ticket(uuid.uuid4().hex, list(bodies), time.time()), False
+        ticket, attempts = Ticket(BATCH + uuid.uuid4().hex, list(bodies), time.time()), 0
         if not self.budget.hold(ticket.name, dollars):
             return
         self._save(ticket)
 
         def create() -> str:
-            nonlocal tried
-            found, tried = self._find(ticket) if tried else None, True
-            if batch := found or self.wire.create_batch(ticket.name, bodies):
+            nonlocal attempts
+            attempts += 1
+            if batch := (self._find(ticket) if attempts > 1 else "") or self.wire.create_batch(ticket.name, bodies):
                 return batch
             raise Failure("an empty reply")
 
-        ticket.batch = self.wire.persist(create)
+        try:
+            ticket.batch = self.wire.persist(create)
+        except UnavailableError:
+            if attempts == 1:  # A plain refusal. After retries, the batch may exist all the same.
+                self._discard(ticket)
+            raise
         self._save(ticket)
         say(f"  batch {ticket.batch} has {len(bodies)} requests; it is safe to stop, and collect it later")
 
-    def _results(self, ticket: Ticket) -> dict[str, Json]:
+    def _discard(self, ticket: Ticket) -> None:
+        self.budget.settle(ticket.name, 0)
+        (self.folder / f"{ticket.name}.json").unlink()
+
+    def _ended(self, ticket: Ticket) -> Ended:
         pause_s = FIRST_POLL_S
-        while (results := self.wire.persist(partial(self.wire.batch_results, ticket.batch))) is None:
+        while (ended := self.wire.persist(partial(self.wire.batch_results, ticket.batch))) is None:
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, LONGEST_POLL_S)
-        return results
+        return ended
 
     def _open_tickets(self) -> list[Ticket]:
         tickets = [ticket for ticket in self._tickets() if not ticket.is_collected]
@@ -119,8 +139,7 @@ class Batches:
             if ticket.batch:
                 self._save(ticket)
             else:
-                self.budget.settle(ticket.name, 0)
-                (self.folder / f"{ticket.name}.json").unlink()
+                self._discard(ticket)
         return [ticket for ticket in tickets if ticket.batch]
 
     def _find(self, ticket: Ticket) -> str | None:

@@ -40,7 +40,7 @@ class _Attempt:
 
 class Dispatcher:
     def __init__(self, wire: Wire, meter: Meter, budget: Budget, concurrency: int, caches: bool) -> None:
-        self._wire, self._meter, self._budget, self._most, self._caches = (wire, meter, budget, concurrency, caches)
+        self._wire, self._meter, self._budget, self._most, self._caches = wire, meter, budget, concurrency, caches
         self._limit = float(concurrency)
         self._ready: list[_Attempt] = []
         self._waiting: list[tuple[float, _Attempt]] = []

@@ -20,6 +20,8 @@ class Meter:
     max_output: int
     share: float = 1
     """Of the list price."""
+    is_measured: bool = False
+    """Whether a reply has reported its tokens."""
 
     def estimate(self, workload: Workload) -> Estimate:
         each = workload.pictures * (self.picture_tokens + CAPTION_TOKENS) + workload.characters / CHARACTERS_PER_TOKEN
@@ -44,6 +46,7 @@ class Meter:
         """A server that reports no usage is taken to have charged the most."""
         if tokens is None:
             return self.ceiling(question)
+        self.is_measured = True
         if pictures := len(question.pictures):  # A model may count pictures dearer than we thought.
             unexplained = tokens.fresh + tokens.cached + tokens.written - len(question.text.encode())
             self.picture_tokens = max(self.picture_tokens, unexplained / pictures)

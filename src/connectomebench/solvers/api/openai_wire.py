@@ -9,7 +9,7 @@ import openai
 
 from connectomebench.records import Reply, Status
 from connectomebench.solvers.api.prices import Tokens
-from connectomebench.solvers.api.wire import TIMEOUT_S, Call, Failure, Json, Wire
+from connectomebench.solvers.api.wire import TIMEOUT_S, Call, Ended, Failure, Json, Wire
 from connectomebench.tasks.questions import Question
 
 ROUTE = "/v1/chat/completions"
@@ -86,16 +86,23 @@ class OpenAIWire(Wire):
                 break
         return None
 
-    def batch_results(self, batch: str) -> dict[str, Json] | None:
+    def batch_results(self, batch: str) -> Ended | None:
         state = self.client.batches.retrieve(batch)
         if state.status not in ENDED:
             return None
-        if not state.output_file_id:
-            return {}
+        responses = {line["custom_id"]: line.get("response") or {} for line in self._lines(state.output_file_id)}
+        replies = {key: response["body"] for key, response in responses.items() if response.get("status_code") == 200}
+        if state.status in ("failed", "cancelled"):
+            return Ended(
+                replies, f"ended as {state.status}: {state.errors.to_dict() if state.errors else 'run it again'}"
+            )
+        errors = [] if replies or state.status == "expired" else self._lines(state.error_file_id)
+        return Ended(replies, f"had only errors: {errors[0].get('response') or errors[0]}" if errors else "")
+
+    def _lines(self, file: str | None) -> list[Json]:
         try:
-            text = self.client.files.content(state.output_file_id).text
+            return (
+                [json.loads(line) for line in self.client.files.content(file).text.strip().split("\n")] if file else []
+            )
         except openai.NotFoundError:  # Results are kept for 30 days.
-            return {}
-        lines = [json.loads(line) for line in text.strip().split("\n")]
-        responses = {line["custom_id"]: line.get("response") or {} for line in lines}
-        return {key: response["body"] for key, response in responses.items() if response.get("status_code") == 200}
+            return []

@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 
 from connectomebench import machine
 from connectomebench.errors import UnavailableError
-from connectomebench.records import RETIRED, Reply
+from connectomebench.records import RETIRED, Reply, Status
 from connectomebench.solvers.api.batches import Batches
 from connectomebench.solvers.api.direct import Dispatcher
 from connectomebench.solvers.api.meter import BATCH_SHARE, Meter
@@ -143,17 +143,35 @@ class OpenAI(Served):
         return f"served by {urlsplit(self.base_url).hostname}, not by the model's provider" if self.base_url else ""
 
     def needs(self) -> str:
-        return "batches, which may take a day" * self.batch
+        return "batches, each of which may take a day" * self.batch
 
     def submit(self, requests: Sequence[Request], context: Context) -> None:
-        if self._checked_wire and self.batch:
+        if self._checked_wire and self.batch and self._knows_its_cost:
             self._batches(context).submit(requests)
 
+    def is_under_way(self, requests: Sequence[Request], context: Context) -> bool:
+        return any(context.folder.glob("*.json")) and self._batches(context).holds_any(requests)
+
     def answer_all(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
-        batches = self._batches(context)
-        if self.batch or batches.holds_any(requests):
-            return batches.answer(requests)
-        return super().answer_all(requests, context)
+        todo = {request.key: request for request in requests}
+        for key, reply in self._batches(context).collect(requests):
+            if reply.status is not Status.FAILED:
+                todo.pop(key, None)
+                yield key, reply
+        rest = list(todo.values())
+        # A batch commits its money at once, so one direct request first shows what a picture costs.
+        while rest and self.batch and not self._knows_its_cost:
+            meter = replace(self.meter, share=1)
+            for key, reply in Dispatcher(self.wire, meter, context.budget, 1, False).answer([rest.pop()]):
+                yield key, reply
+                if not meter.is_measured:
+                    raise UnavailableError(f"its cost cannot be measured for a batch ({reply.text[:200]})")
+            self.meter.picture_tokens, self.meter.is_measured = meter.picture_tokens, True
+        yield from self._batches(context).answer(rest) if self.batch else super().answer_all(rest, context)
+
+    @property
+    def _knows_its_cost(self) -> bool:
+        return self.model in catalogue() or self.meter.is_measured or not self.meter.price.input
 
     @cached_property
     def _checked_wire(self) -> Wire:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from email.utils import parsedate_to_datetime
 from typing import Any, ClassVar, TypeVar
 
@@ -58,6 +59,15 @@ class Call:
     extra: Json
 
 
+@dataclass(frozen=True)
+class Ended:
+    """A batch that has ended."""
+
+    replies: dict[str, Json]
+    problem: str = ""
+    """Why what is missing must not simply be sent again, as after a cancellation."""
+
+
 class Wire(ABC):
     BATCH_BYTES: ClassVar[int]
     BATCH_REQUESTS: ClassVar[int]
@@ -88,8 +98,11 @@ class Wire(ABC):
         """The id of a batch whose creation may or may not have reached the server."""
 
     @abstractmethod
-    def batch_results(self, batch: str) -> dict[str, Json] | None:
-        """The replies that succeeded, by request. None while the batch runs."""
+    def batch_results(self, batch: str) -> Ended | None:
+        """None while the batch runs."""
+
+    def scrubbed(self, text: str) -> str:
+        return text.replace(self.call.key, "[key]")[:300]
 
     def base64(self, picture: Picture) -> str:
         png = picture.png() if self.call.background == "as-is" else picture.flat_png(self.call.background)
@@ -133,13 +146,14 @@ class Wire(ABC):
 
     def _meaning(self, status: int, body: object, headers: Mapping[str, str]) -> Exception:
         call, said = self.call, json.dumps(body, default=str)
-        text = f"HTTP {status}: {said.replace(call.key, '[key]')[:300]}"
+        text = f"HTTP {status}: {self.scrubbed(said)}"
         if status == 402 or (status in (400, 403, 429) and NO_MONEY.search(said)):
             return UnavailableError(f"the account has no money left, or has hit its limit ({text})")
         if status in (401, 403):  # The server's own words are left out, since they quote part of the key.
             return UnavailableError(f"the server refused the key (HTTP {status}): check {call.key_name}")
         if status == 404:
-            has_ended = "model" in said and call.model in catalogue() and catalogue()[call.model].ends
+            ends = catalogue()[call.model].ends if call.model in catalogue() else None
+            has_ended = "model" in said and ends and ends <= date.today()
             return UnavailableError(f"{RETIRED if has_ended else 'check model and base_url'}: not found ({text})")
         if (wait_s := _retry_after_s(headers)) > LONGEST_RETRY_AFTER_S:
             return UnavailableError(f"the server asks for a pause of {wait_s / 60:.0f} min: run it again then")

@@ -210,8 +210,8 @@ class Datastack:
                 raise UnavailableError(
                     f"CAVE gives no {kind} for any of {len(batch)} ids: check the datastack, or run again later"
                 )
-            for name in batch:
-                self.downloads.put(keys[name], json.dumps(found.get(name)).encode())
+            for name, value in found.items():  # A rejection is not kept: it may have been an outage.
+                self.downloads.put(keys[name], json.dumps(value).encode())
 
         keys = {name: digest(kind, name) for name in ids}
         missing = [name for name, key in keys.items() if self.downloads.get(key) is None]
