@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from connectomebench.geometry import Box, Mesh, find_interface
+from connectomebench.geometry import TIE_NM, Box, Mesh, find_interface
 
 seeds = st.integers(0, 2**32)
 
@@ -32,6 +32,7 @@ def test_the_interface_is_the_midpoint_of_the_nearest_vertices(seed, offset):
     else:
         a, b = np.unravel_index(distances.argmin(), distances.shape)
         assert found.gap_nm == pytest.approx(distances.min())
+        assume((distances <= distances.min() + TIE_NM).sum() == 1)
         assert found.mean_nm == pytest.approx((one.vertices_nm[a] + other.vertices_nm[b]) / 2, abs=0.01)
 
 

@@ -96,6 +96,8 @@ def decimated(mesh: Mesh, faces: int) -> Mesh:
     meshes.add_mesh(pymeshlab.Mesh(mesh.vertices_nm.astype(float), mesh.faces))
     if not hasattr(meshes, "meshing_decimation_quadric_edge_collapse"):
         raise UnavailableError("pymeshlab cannot load its filters: install libopengl0 and libgl1, or use RUNNER=docker")
+    meshes.meshing_remove_null_faces()  # Real meshes have some, and decimation crashes on them.
+    meshes.meshing_remove_duplicate_faces()
     meshes.meshing_decimation_quadric_edge_collapse(targetfacenum=faces, preservenormal=True)
     return Mesh.of(meshes.current_mesh().vertex_matrix(), meshes.current_mesh().face_matrix())
 

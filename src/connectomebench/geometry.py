@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Point = tuple[float, float, float]
 
-# Vertices that two meshes share can differ by rounding.
-TIE_NM = 1e-3
+# Across a flat gap many pairs are about equally near, and rounding must not choose among them.
+TIE_NM = 0.5
 
 
 def as_point(values: ArrayLike) -> Point:

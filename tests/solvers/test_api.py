@@ -290,6 +290,7 @@ def test_failures_and_three_kills_change_no_score_and_repeat_no_reply(folder, ki
             process = start("run", path, "--out", folder, BUDGET_USD=budget)
             kill_when(lambda: (folder / "work/tiny/budget.json").exists() and stored(folder) >= share * total, process)  # noqa: B023
         assert (folder / "work/tiny/budget.json").exists()
+        time.sleep(0.5)  # For the killed process's last requests to be served.
         server.failure_rate, had, before = 0, stored(folder), server.answered.total()
         assert run(folder, entry, budget=budget) == expected
     assert server.answered.total() - before <= total - had
@@ -300,7 +301,7 @@ def test_failures_and_three_kills_change_no_score_and_repeat_no_reply(folder, ki
 def test_a_killed_run_and_its_restart_share_one_cap(folder):
     with Models(latency_s=0.05) as server:
         path = study(folder, model("openai", server, price=PRICE, votes=2, max_tokens=400, concurrency=2))
-        kill_when(lambda: server.dollars(PRICE) > 0.25, start("run", path, "--out", folder, BUDGET_USD=0.4))
+        kill_when(lambda: server.dollars(PRICE) > 0.15, start("run", path, "--out", folder, BUDGET_USD=0.4))
         said = command("run", path, "--out", folder, BUDGET_USD=0.4)
     assert server.dollars(PRICE) <= 0.4 and "budget" in said
 

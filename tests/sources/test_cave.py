@@ -283,6 +283,16 @@ def split_sites(folder, entry):
     )[0]
 
 
+def has_the_same_contact(cave, number):
+    """Not so if an earlier cut took part of a piece away, or earlier joins made the roots touch a second time."""
+    graph = cave.graph
+    one, other = (graph.roots[root].members for root in graph.operations[number].before)
+    edges = (graph.operations[join].edges[0] for join in cave.joined)
+    was_cut = {edit.edges[0][0] for edit in graph.operations.values() if not edit.is_merge}
+    contacts = sum(bool(one & set(edge) and other & set(edge)) for edge in edges)
+    return contacts == 1 and was_cut.isdisjoint(graph.operations[number].edges[0])
+
+
 @pytest.mark.slow
 def test_split_errors_and_their_sites_agree_with_the_volumes_source(phantom, tissue, tmp_path):
     direct, _ = split_sites(tmp_path / "volumes", TISSUE.replace("tissue.npz", f"{phantom}/tissue.npz"))
@@ -293,10 +303,9 @@ def test_split_errors_and_their_sites_agree_with_the_volumes_source(phantom, tis
     voxels = [
         np.abs((served[f"join-{number}"] - direct["join-{}-{}".format(*pair)]) / VOXEL_NM - OFFSET).max()
         for number, pair in cave.joined.items()
-        if f"join-{number}" in served
+        if f"join-{number}" in served and has_the_same_contact(cave, number)
     ]
-    print(sorted(np.round(voxels, 1).tolist()))
-    assert len(voxels) > 50 and max(voxels) <= 2
+    assert len(voxels) > 0.75 * len(direct) and max(voxels) <= 2
 
 
 @pytest.mark.slow

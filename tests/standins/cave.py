@@ -296,8 +296,9 @@ class Cave(Standin):
         chunks = ((mesh.vertices_nm[mesh.faces[:, 0]] / self.voxel_nm - OFFSET).clip(0) // (CHUNK * width)).astype(int)
         for chunk in np.unique(chunks, axis=0):
             part = Mesh.of(mesh.vertices_nm, mesh.faces[(chunks == chunk).all(axis=1)])
-            bits = 20
-            grid = {"quantization_bits": bits, "quantization_range": 2**bits - 1, "quantization_origin": [0, 0, 0]}
+            # One fine grid for all fragments, so that touching meshes keep their shared vertices.
+            reach_nm = float((np.add(OFFSET, self.pieces.shape[::-1]) * self.voxel_nm).max()) + 100
+            grid = {"quantization_bits": 23, "quantization_range": reach_nm, "quantization_origin": [0, 0, 0]}
             blob, node = DracoPy.encode(part.vertices_nm, part.faces, **grid), 2 << 56 | len(self._blobs) + 1
             name = f"{node}:0:" + "_".join(
                 f"{low}-{low + size}" for low, size in zip(chunk * CHUNK, CHUNK, strict=True)

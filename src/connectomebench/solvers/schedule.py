@@ -44,7 +44,8 @@ class Assignment:
             return own
         if job.estimate.dollars:  # A budget is permission enough, however long it takes.
             return "" if self.permission.budget_usd else "it costs money: set BUDGET_USD"
-        if self.permission.full or self.label.lower() in self.permission.named:
+        # An API that costs nothing is a server that the user has set up for the purpose.
+        if self.permission.full or self.label.lower() in self.permission.named or solver.service == "api":
             return ""
         if solver.download_gb() > MAX_UNASKED_DOWNLOAD_GB:
             return f"it downloads {solver.download_gb():.0f} GB: name it in SOLVERS, or set FULL=1"

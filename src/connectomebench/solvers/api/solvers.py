@@ -160,12 +160,11 @@ class OpenAI(Served):
                 yield key, reply
         rest = list(todo.values())
         # A batch commits its money at once, so one direct request first shows what a picture costs.
-        while rest and self.batch and not self._knows_its_cost:
+        if rest and self.batch and not self._knows_its_cost:
             meter = replace(self.meter, share=1)
-            for key, reply in Dispatcher(self.wire, meter, context.budget, 1, False).answer([rest.pop()]):
-                yield key, reply
-                if not meter.is_measured:
-                    raise UnavailableError(f"its cost cannot be measured for a batch ({reply.text[:200]})")
+            yield from Dispatcher(self.wire, meter, context.budget, 1, False).answer([rest.pop()])
+            if not meter.is_measured:
+                raise UnavailableError("a first request failed or reported no tokens, so a batch could break the cap")
             self.meter.picture_tokens, self.meter.is_measured = meter.picture_tokens, True
         yield from self._batches(context).answer(rest) if self.batch else super().answer_all(rest, context)
 
