@@ -54,9 +54,9 @@ def _figure(row):
 
 
 def shortcuts(folder):
-    """All of SNEMI3D's split-binary items, under each protocol."""
-    for protocol in ("paper", "strict"):
-        study = snemi_study(folder, protocol, 'tasks = ["split-binary"]', solver("size-only"))
+    """SNEMI3D's split-binary items: all that strict keeps, and those of 400 seeded edits under paper."""
+    for protocol, limit in (("strict", ""), ("paper", "max_edits = 400")):
+        study = snemi_study(folder, protocol, f'tasks = ["split-binary"]\n{limit}', solver("size-only"))
         command("reproduce", study, "--out", folder)
         yield f"{protocol}, size-only", _figure(*scores(folder, "snemi3d").values())
         yield f"{protocol}, contact distance", f"{contact_distance_accuracy(study, folder):.2f}"
