@@ -38,14 +38,9 @@ COPY docker/locks/torch.txt /locks/
 RUN pip-add torch
 COPY --from=app /opt/app /opt/app
 
-# Some of cloud-volume's codecs have no wheel for arm64.
-FROM python AS prep-compiler
-RUN [ "$(uname -m)" = x86_64 ] || apt-add build-essential python3-dev
+FROM python AS prep-libraries
 COPY docker/locks/prep.txt /locks/
 RUN pip-add prep
-
-FROM python AS prep-libraries
-COPY --from=prep-compiler /opt/venv /opt/venv
 
 FROM prep-libraries AS prep
 COPY --from=app /opt/app /opt/app

@@ -38,6 +38,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         (CLEAN.replace(ID, ID + ".0"), "row 2: segment_id"),
         (CLEAN.replace("1.5", "1,5"), "row 2: has more cells"),
         (CLEAN.replace("1.5", '"1,500"'), "thousands"),
+        (CLEAN.replace(",", ";").replace("1.5", "372.182"), "thousands"),
         (CLEAN.replace("1.5", "nan"), "plain number"),
         (CLEAN.replace("x_nm", "x"), "no column x_nm"),
         (CLEAN.encode("utf-16"), "UTF-8"),

@@ -22,6 +22,7 @@ class Row:
     path: Path
     line: int
     cells: dict[str, str]
+    separator: str
 
     def error(self, problem: str) -> BadInputError:
         return BadInputError(f"{self.path}, row {self.line}: {problem}")
@@ -49,8 +50,9 @@ class Row:
 
     def number(self, column: str) -> float:
         value = self.text(column)
-        # 1,234 could be a thousand or a fraction; any other single comma is a decimal mark.
-        ambiguous = re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", value)
+        # 1,234 could be a thousand or a fraction, and so could 1.234 where semicolons hint at a decimal comma.
+        marks = ",." if self.separator == ";" else ","
+        ambiguous = re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}", value)
         try:
             number = math.nan if ambiguous else float(value.replace(",", "."))
         except ValueError:
@@ -86,7 +88,7 @@ def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[
             raise BadInputError(f"{path}: two columns are named {name}; rename or delete one")
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            row = Row(path, start + reader.line_num, dict(zip(header, cells, strict=False)))
+            row = Row(path, start + reader.line_num, dict(zip(header, cells, strict=False)), separator)
             if any(cells[len(header) :]):
                 raise row.error(f"has more cells than the header; put quotes around text with '{separator}'")
             if any(cells) and list(map(_column_name, cells)) != header:

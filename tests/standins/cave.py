@@ -179,7 +179,9 @@ class Cave(Standin):
     def mesh_info(self, request):
         spec = {"@type": "neuroglancer_uint64_sharded_v1", "preshift_bits": 0, "hash": "identity", "minishard_bits": 0}
         spec |= {"shard_bits": 0, "minishard_index_encoding": "raw", "data_encoding": "raw"}
-        return {"mip": 0, "sharding": dict.fromkeys(range(2, LAYERS + 1), spec)} if self.sharded else Response(status=404)
+        return (
+            {"mip": 0, "sharding": dict.fromkeys(range(2, LAYERS + 1), spec)} if self.sharded else Response(status=404)
+        )
 
     @route("GET", r"/bucket/meshes/(?:dynamic/)?(\d+:0:.+)")
     def fragment(self, request, name):

@@ -28,7 +28,7 @@ STYLE: Any = {
     "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=colormaps["tab10"](range(10)).tolist()),
     "legend.frameon": False,
 }
-PANEL_INCHES = 4.2
+PANEL_INCHES, LABELLED_PANEL_INCHES = 4.2, 6.0
 BLUE, GREY = "#1f77b4", "#8a9099"
 PAPER_CLASS_FIGURES = {
     ("mouse", "description"): 7,
@@ -61,10 +61,12 @@ def score_plots(scored: Scored) -> Iterator[Plot]:
     yield from _classes(scored, groups)
 
 
-def _panels(titles: Sequence[str], height: float, columns: int = 2) -> tuple[Figure, list[Any]]:
+def _panels(
+    titles: Sequence[str], height: float, columns: int = 2, width: float = PANEL_INCHES
+) -> tuple[Figure, list[Any]]:
     columns = min(columns, len(titles))
     rows = -(-len(titles) // columns)
-    figure = Figure((PANEL_INCHES * min(2.4, max(1.5, columns)), rows * height), layout="constrained")
+    figure = Figure((width * min(2.4, max(1.5, columns)), rows * height), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n, title=title) for n, title in enumerate(titles, 1)]
 
 
@@ -92,7 +94,9 @@ def _dot(axes: Any, y: float, metric: Interval, **look: Any) -> None:
 
 
 def _overview(scored: Scored, groups: Groups) -> Plot:
-    figure, panels = _panels(_titles(scored, groups), 0.9 + 0.2 * max(map(len, groups.values())))
+    figure, panels = _panels(
+        _titles(scored, groups), 0.9 + 0.2 * max(map(len, groups.values())), width=LABELLED_PANEL_INCHES
+    )
     for axes, ((task, dataset), group) in zip(panels, groups.items(), strict=True):
         for y, own in enumerate(group):
             _dot(axes, y, own.metrics[headline(task)], color=GREY if own.sheet.shortcut else BLUE)
@@ -142,7 +146,7 @@ def _prompts(scored: Scored, groups: Groups) -> Iterator[Plot]:
         return
     looks = _looks([own.sheet.prompt for group in varied.values() for own in group])
     most = max(len({own.sheet.solver for own in group}) for group in varied.values())
-    figure, panels = _panels(_titles(scored, varied), 0.9 + 0.35 * most)
+    figure, panels = _panels(_titles(scored, varied), 0.9 + 0.35 * most, width=LABELLED_PANEL_INCHES)
     for axes, ((task, _), group) in zip(panels, varied.items(), strict=True):
         names = {own.sheet.solver: own.sheet.solver + " (stand-in)" * bool(own.sheet.stand_in) for own in group}
         for own in group:
