@@ -58,16 +58,24 @@ def _pyvista(meshes, scene, folder, smooth):
 
 
 def crops(folder):
-    """CPU time for 100 cubes of 4096 nm at seeded vertices of a neuron with 1.37 million faces."""
+    """CPU time for 100 cubes of 4096 nm at seeded vertices of a neuron with 1.37 million faces.
+
+    PyVista clips with six planes in turn, which is several times faster than its own `clip_box`.
+    """
     import pyvista
 
     with np.load(shared("data/meshes/dense_648518346349539862.npz")) as arrays:
         mesh = Mesh.of(arrays["vertices_nm_xyz"], arrays["faces"])
     boxes = [Box.around(center, 2048) for center in np.random.default_rng(0).choice(mesh.vertices_nm, 100)]
     whole = pyvista.PolyData.from_regular_faces(mesh.vertices_nm, mesh.faces)
-    bounds = [np.transpose([box.low_nm, box.high_nm]).ravel() for box in boxes]
+
+    def clip(box):
+        part = whole
+        for axis in np.eye(3):
+            part = part.clip(normal=axis, origin=box.high_nm).clip(normal=-axis, origin=box.low_nm)
+
     ours = seconds(lambda: [mesh.crop(box) for box in boxes], time.process_time)
-    theirs = seconds(lambda: [whole.clip_box(box, invert=False) for box in bounds], time.process_time)
+    theirs = seconds(lambda: [clip(box) for box in boxes], time.process_time)
     yield "100 crops", f"{ours:.2f} CPU-s, PyVista {theirs:.1f}, {theirs / ours:.0f}x ours"
 
 
