@@ -67,8 +67,6 @@ def cave(folder):
         with contextlib.redirect_stdout(io.StringIO()):
             theirs = seconds(lambda: [volume.mesh.get(root) and None for root in roots])
     yield "items", len(datasets(study, folder / "cave/cold")[0].items)
-    yield (
-        "bytes",
-        f"{our_bytes / 1e6:.1f} MB, whole meshes {server.bytes_sent / 1e6:.1f} MB, {server.bytes_sent / our_bytes:.1f}x",
-    )
+    whole = server.bytes_sent
+    yield "bytes", f"{our_bytes / 1e6:.1f} MB, whole meshes {whole / 1e6:.1f} MB, {whole / our_bytes:.1f}x"
     yield "time", f"{ours:.1f} s, whole meshes {theirs:.1f} s, {theirs / ours:.1f}x"
