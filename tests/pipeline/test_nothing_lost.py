@@ -48,12 +48,11 @@ def finished(drawn, tmp_path_factory):
 def test_twenty_kills_give_the_results_of_a_clean_run(phantom, tmp_path):
     study = write_study(phantom, TINY.replace("max_edits = 8", "") + SOLVERS + solver("geometry"), "all.toml")
     clean, rough, moments, kills = tmp_path / "clean", tmp_path / "rough", random.Random(0), 0
+    rough.mkdir()
     for stage in (["prep"], ["render", "--alone"], ["run", "--alone"], ["report", "--alone"]):
         command(*stage, study, "--out", clean)
         seconds = float(rows(clean / "telemetry/tiny/stages.csv")[-1]["wall_s"])
-        shutil.copytree(rough, before := tmp_path / stage[0]) if rough.exists() else (
-            before := tmp_path / "none"
-        ).mkdir()
+        before = shutil.copytree(rough, tmp_path / stage[0])
         for goal in range(kills + 1, kills + 6):
             while kills < goal:
                 process = start(*stage, study, "--out", rough)
@@ -63,11 +62,13 @@ def test_twenty_kills_give_the_results_of_a_clean_run(phantom, tmp_path):
                 process.communicate()
                 kills += process.returncode != 0
                 if process.returncode == 0:  # It had finished, so the stage starts over.
-                    shutil.rmtree(rough), shutil.copytree(before, rough)
+                    shutil.rmtree(rough)
+                    shutil.copytree(before, rough)
         command(*stage, study, "--out", rough)
     assert kills == 20 and everything(study, rough) == everything(study, clean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pattern",
     [
@@ -87,6 +88,7 @@ def test_a_file_cut_short_mends_itself(finished, tmp_path, pattern):
     assert everything(lab / "study.toml", lab) == everything(lab / "study.toml", finished)
 
 
+@pytest.mark.slow
 def test_a_damaged_mesh_is_named_and_then_made_anew(lab):
     before = everything(lab / "study.toml", lab)
     shutil.rmtree(lab / "work/tiny/pictures")
@@ -111,6 +113,7 @@ def test_a_later_format_is_refused_by_name(lab):
         cli("prep", lab / "study.toml", "--out", lab)
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_a_message_and_the_run_resumes(finished, tmp_path):
     """A limit on file size fails writes as a full disk does."""
     arguments = ["reproduce", finished / "study.toml", "--out", tmp_path]

@@ -93,6 +93,7 @@ def test_help_and_plan_import_nothing_heavy(tmp_path, arguments):
     assert not heavy & set(loaded.splitlines()[-1].split())
 
 
+@pytest.mark.slow
 def test_verify_names_a_changed_item_picture_and_score(lab, capsys):
     study = tiny(lab, solver("constant"))
     verify = ("verify", study, "--out", lab, "--reference", lab / "reference")

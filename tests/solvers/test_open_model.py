@@ -100,6 +100,7 @@ def test_what_does_not_fit_is_left_out_before_any_download(monkeypatch):
     assert "187 GB" in OpenModel(model="OpenGVLab/InternVL3-78B-hf").obstacle()
 
 
+@pytest.mark.slow
 def test_without_hugging_face_the_rows_say_why_they_are_empty(lab):
     study = tiny(lab, solver("transformers", model=SMOLVLM, max_items=1, tiling=False), solver("constant"))
     command("reproduce", study, "--out", lab, HF_ENDPOINT="http://127.0.0.1:9", HF_HUB_CACHE=lab / "no-models")

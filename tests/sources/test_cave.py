@@ -235,6 +235,7 @@ def tissue(phantom):
         return arrays["automatic"], arrays["proofread"], VOXEL_NM, 0.01
 
 
+@pytest.mark.slow
 def test_all_five_tasks_come_from_the_phantom_and_nothing_is_left_in_the_home_folder(tissue, tmp_path):
     with Cave.replaying(*tissue) as cave:
         labelled = [root.id for root in cave.graph.roots.values()][:2]
@@ -258,6 +259,7 @@ def test_all_five_tasks_come_from_the_phantom_and_nothing_is_left_in_the_home_fo
     assert items(study, tmp_path) == found, "a rerun works offline"
 
 
+@pytest.mark.slow
 def test_the_papers_edit_records_can_be_drawn_again(tissue, tmp_path):
     with Cave.replaying(*tissue) as cave:
         (tmp_path / "copy/training_data").mkdir(parents=True)

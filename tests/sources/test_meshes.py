@@ -44,6 +44,7 @@ def test_an_oversized_mesh_is_refused_unread(tmp_path):
         read(tmp_path, "1,huge.ply,nucleus")
 
 
+@pytest.mark.slow
 def test_the_seven_real_segments_are_drawn_and_scored(tmp_path):
     entry = OBJECTS.replace("labels.csv", str(shared("data/meshes/labels.csv")))
     cli(

@@ -197,6 +197,7 @@ def test_the_paper_study_fills_its_cells_from_stand_ins_and_ids_survive(tmp_path
     assert not re.search(r"[:,\[]\d{18}", (tmp_path / "work/paper/items/microns.json").read_text()), "ids are text"
 
 
+@pytest.mark.slow
 def test_the_command_of_a_cell_runs_just_that_cell(copy, tmp_path):
     with Models(from_pixels) as server:
         price = {"input": 1, "output": 1}
