@@ -1,10 +1,11 @@
 """The real SDKs against the stand-in."""
 
 import shutil
+import signal
 import sqlite3
 import time
 from datetime import date
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
 from standins.models import Models, error
@@ -17,6 +18,7 @@ from connectomebench.solvers.api.anthropic_wire import AnthropicWire
 from connectomebench.solvers.api.openai_wire import OpenAIWire
 from connectomebench.solvers.api.prices import catalogue
 from connectomebench.solvers.api.solvers import OpenAI
+from connectomebench.workspace.stores import ReplyStore
 
 PRICE = {"input": 2.0, "cached": 0.5, "output": 8.0}
 KINDS = pytest.mark.parametrize("kind", ["openai", "anthropic"])
@@ -304,6 +306,23 @@ def test_a_killed_run_and_its_restart_share_one_cap(folder):
         kill_when(lambda: server.dollars(PRICE) > 0.15, start("run", path, "--out", folder, BUDGET_USD=0.4))
         said = command("run", path, "--out", folder, BUDGET_USD=0.4)
     assert server.dollars(PRICE) <= 0.4 and "budget" in said
+
+
+def test_a_stop_signal_while_a_reply_is_stored_loses_none_in_flight(folder, monkeypatch, request):
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGTERM, usual))
+    put, calls = ReplyStore.put, count()
+
+    def interrupted(store, replies):
+        if next(calls) == 2:
+            signal.raise_signal(signal.SIGTERM)
+        put(store, replies)
+
+    monkeypatch.setattr(ReplyStore, "put", interrupted)
+    with Models(latency_s=0.1) as server:
+        cli("run", study(folder, model("openai", server, concurrency=4, votes=5)), "--out", folder)
+    assert 3 < stored(folder) == server.answered.total() < 12
+    assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
 
 
 def test_an_export_rebuilds_the_tables_with_no_key_or_data(folder, tmp_path):

@@ -1,11 +1,13 @@
 """Sends requests side by side, within the budget. Only the calls run in threads, so nothing needs a lock."""
 
 import heapq
+import signal
 import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from connectomebench.errors import BenchError, UnavailableError
@@ -48,7 +50,7 @@ class Dispatcher:
         self._stop: BaseException | None = None
         self._slowed_at = self._paused_until = 0.0
         self._failures = 0
-        self._has_replied = False
+        self._has_replied = self._has_said_why = False
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
         """Whatever stops it, the replies in flight are still collected."""
@@ -58,14 +60,33 @@ class Dispatcher:
         self._ready = [_Attempt(n, first, bool(rest), rest) for n, (first, *rest) in enumerate(votes.values())]
         threads = ThreadPoolExecutor(self._most)
         try:
-            while self._running or (not self._stop and (self._ready or self._waiting)):
-                self._send(threads)
-                for answer in self._finished():
-                    yield from self._receive(answer, self._running.pop(answer))
+            with self._patient_with_ctrl_c():
+                while self._running or (not self._stop and (self._ready or self._waiting)):
+                    self._send(threads)
+                    for answer in self._finished():
+                        yield from self._receive(answer, self._running.pop(answer))
         finally:
             threads.shutdown(wait=False)
         if self._stop:
             raise self._stop
+
+    @contextmanager
+    def _patient_with_ctrl_c(self) -> Iterator[None]:
+        """The first Ctrl-C only stops the sending. As an exception it could strike while a reply is being stored."""
+
+        def interrupt(*_: object) -> None:
+            if isinstance(self._stop, KeyboardInterrupt):
+                raise KeyboardInterrupt
+            self._stop = KeyboardInterrupt()
+
+        signals = [s for s in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(s) is signal.default_int_handler]
+        for number in signals:
+            signal.signal(number, interrupt)
+        try:
+            yield
+        finally:
+            for number in signals:
+                signal.signal(number, signal.default_int_handler)
 
     def _send(self, threads: ThreadPoolExecutor) -> None:
         now = time.monotonic()
@@ -78,7 +99,8 @@ class Dispatcher:
                 return  # The first reply shows what a picture really costs.
             attempt.hold = uuid.uuid4().hex
             if not self._budget.hold(attempt.hold, ceiling):
-                self._stop = None if self._running else UnavailableError(SPENT)
+                if not self._running:
+                    self._stop = self._stop or UnavailableError(SPENT)
                 return
             heapq.heappop(self._ready)
             attempt.number, attempt.sent_at = attempt.number + 1, now
@@ -87,14 +109,10 @@ class Dispatcher:
     def _finished(self) -> set[Answer]:
         if not self._running:
             time.sleep(TICK_S)
-        try:
-            return wait(self._running, TICK_S, FIRST_COMPLETED).done
-        except KeyboardInterrupt as interruption:
-            if isinstance(self._stop, KeyboardInterrupt):
-                raise
+        elif isinstance(self._stop, KeyboardInterrupt) and not self._has_said_why:
             say(f"  waiting for {len(self._running)} replies in flight; press Ctrl-C again to give them up")
-            self._stop = interruption
-            return set()
+            self._has_said_why = True
+        return wait(self._running, TICK_S, FIRST_COMPLETED).done
 
     def _receive(self, answer: Answer, attempt: _Attempt) -> Iterator[tuple[str, Reply]]:
         question = attempt.request.question
