@@ -54,6 +54,8 @@ class Common:
         from connectomebench.study import load_study
         from connectomebench.workspace import Workspace
 
+        if self.study.lower().endswith((".json", ".gz")):
+            raise BadInputError(f"{self.study} is no study file. Only report takes an export, still packed as .json.gz")
         study = load_study(self.study or default)
         return Workspace(study.with_all_edits() if self.all_items else study, self.folder)
 
@@ -160,9 +162,10 @@ def report(common: Common, alone: Alone = False, require_all: RequireAll = False
 def export(common: Common) -> None:
     """Write the items and replies to one file, from which `report` rebuilds the tables."""
     pipeline = common.pipeline()
+    pipeline.prepared()  # Or a whole export could silently give way to a part of it.
     results = pipeline.results()
     if not (count := sum(len(sheet.votes) for sheet in results.sheets)):
-        raise BenchError(f"{pipeline.workspace.work} holds no replies; run the study first")
+        raise BenchError(f"{pipeline.workspace.work} holds no replies to the present items; run the study first")
     results.export(pipeline.workspace.export)
     say(f"Exported {count} replies to {pipeline.workspace.export}")
 

@@ -270,7 +270,8 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
         case "tuple_type":
             return f"{place} must be a list; put it in square brackets"
         case "model_type":
-            return f"{place} is {problem['input']!r}; write a table, as in {{ key = value, ... }}"
+            example = "x = 4, y = 4, z = 40" if place.endswith("voxel_nm") else "key = value, ..."
+            return f"{place} is {problem['input']!r}; write a table, as in {{ {example} }}"
     return f"{place} is {problem['input']!r}: {problem['msg'].replace('Input', 'it', 1)}"
 
 

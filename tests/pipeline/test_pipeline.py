@@ -93,6 +93,23 @@ def test_help_and_plan_import_nothing_heavy(tmp_path, arguments):
     assert not heavy & set(loaded.splitlines()[-1].split())
 
 
+def test_a_changed_file_takes_its_old_scores_out_of_the_report_and_stops_an_export(lab):
+    study = tiny(lab, solver("constant", tasks=["segment-type"]))
+    cli("run", study, "--out", lab)
+    (lab / "labels.csv").write_text("segment_id,file,label\n1,1.ply,nucleus\n")
+    cli("report", study, "--out", lab, "--datasets", "tissue")
+    (row,) = scores(lab).values()
+    assert not row["value"] and "has not been prepared" in row["note"]
+    with pytest.raises(BenchError, match="objects has not been prepared"):
+        cli("export", study, "--out", lab)
+
+
+def test_plan_names_a_missing_file(tmp_path):
+    cli("init", tmp_path / "study.toml")
+    with pytest.raises(BenchError, match="does not exist"):
+        cli("plan", tmp_path / "study.toml", "--out", tmp_path)
+
+
 @pytest.mark.slow
 def test_verify_names_a_changed_item_picture_and_score(lab, capsys):
     study = tiny(lab, solver("constant"))

@@ -57,7 +57,7 @@ def test_ratings_survive_a_restart_and_raters_become_solvers(browser, lab):
     assert "Agreement between raters" in (lab / "results/tiny/report.html").read_text()
 
 
-def test_the_page_labels_unlabelled_segments(browser, lab):
+def test_the_page_labels_unlabelled_segments(browser, lab, capsys):
     (lab / "labels.csv").write_text("segment_id,file,label\n1,1.ply,unlabelled\n2,2.ply,unlabelled\n3,3.ply,nucleus\n")
     with serving(study := tiny(lab, solver("constant", tasks=["segment-type"]))) as url:
         page = browser.new_page()
@@ -68,6 +68,12 @@ def test_the_page_labels_unlabelled_segments(browser, lab):
     cli("report", study, "--out", lab)
     (row,) = scores(lab).values()
     assert (row["value"], row["n"]) == ("0.5", "2") and len(items(study, lab, "segment-type")) == 3
+    page = (lab / "results/tiny/report.html").read_text()
+    assert "on the rating page: 1." in page and "no label yet" not in page
+
+    study.write_text(study.read_text().replace('name = "objects"', 'name = "renamed"'))
+    cli("report", study, "--out", lab)
+    assert "people.json has labels for 'objects'" in capsys.readouterr().out
 
 
 def test_other_sites_and_repeated_keys_are_refused(lab):

@@ -11,8 +11,9 @@ import pytest
 from standins.models import Models, error
 from standins.published import from_pixels, write_copy
 from standins.server import DROP, Response
-from support import cli, command, kill_when, rows, scores, solver, start, write_study
+from support import cli, command, items, kill_when, rows, scores, solver, start, write_study
 
+from connectomebench.pipeline.heuristics import is_for_development, listed_rules
 from connectomebench.solvers.api import wire
 from connectomebench.solvers.api.anthropic_wire import AnthropicWire
 from connectomebench.solvers.api.openai_wire import OpenAIWire
@@ -189,7 +190,7 @@ def test_the_cap_holds_when_replies_are_far_dearer_than_planned(folder, monkeypa
             folder, model("openai", server, price=PRICE, tasks=["merge-choice"], votes=5, concurrency=64), budget=1
         )
     assert 0.9 < server.dollars(PRICE) <= 1
-    assert all("budget is spent" in row["note"] for row in found.values())
+    assert all("budget does not cover" in row["note"] for row in found.values())
 
 
 @pytest.mark.parametrize(
@@ -337,11 +338,12 @@ def test_an_export_rebuilds_the_tables_with_no_key_or_data(folder, tmp_path):
         assert [row.get("value", row) for row in ours] == [row.get("value", row) for row in theirs] and ours
 
 
+def test_a_rule_keeps_the_lines_that_carry_it_on():
+    reply = "Rules:\n1. **Line**:\n   Pieces are collinear.\n\n2) Width\n\n   matches.\n- Touch.\n\nI hope this helps."
+    assert listed_rules(reply) == ["**Line**: Pieces are collinear.", "Width matches.", "Touch."]
+
+
 def test_heuristics_come_from_some_neurons_and_are_tested_on_the_others(folder):
-    from support import items
-
-    from connectomebench.pipeline.heuristics import is_for_development
-
     asked = []
 
     def learns(text, pngs):
@@ -362,6 +364,13 @@ def test_heuristics_come_from_some_neurons_and_are_tested_on_the_others(folder):
 
         rules = folder / "results/tiny/heuristics/seer/split.learned.txt"
         assert rules.read_text() == "Rules of thumb:\n- Count the bars.\n- Count them again.\n"
+        path.write_text("seed = 7\n" + path.read_text())
+        cli("heuristics", path, "--out", folder)
+        assert {i.neuron for i in items(path, folder, "split-binary") if is_for_development(7, i.neuron)} & {
+            item.neuron for item in held_out
+        }
+        assert rows(rules.with_name("change.csv"))[0]["n"] == row["n"]
+
         rules.write_text("- Something else.")
         cli("heuristics", path, "--out", folder)
     assert len(asked) == 1 and rows(rules.with_name("change.csv"))[0]["difference"] == "0.0"

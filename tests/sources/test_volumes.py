@@ -64,7 +64,8 @@ def test_the_paper_protocol_shares_one_box_and_takes_the_proofread_neuron(tmp_pa
 def test_every_format_gives_the_same_items(tmp_path, expected, kind):
     automatic, proofread = rods()
     if kind == "npy and tiff":
-        np.save(tmp_path / "a.npy", automatic), tifffile.imwrite(tmp_path / "P.TIF", proofread)
+        np.save(tmp_path / "a.npy", automatic)
+        tifffile.imwrite(tmp_path / "P.TIF", proofread, compression="lzw")
         options = {"automatic": "a.npy", "proofread": "P.TIF"}
     elif kind == "url":
         from cloudvolume import CloudVolume

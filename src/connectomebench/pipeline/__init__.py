@@ -9,7 +9,7 @@ from connectomebench.errors import BenchError
 from connectomebench.parallel import Workers
 from connectomebench.pipeline.manifest import note_stage, write_manifest
 from connectomebench.pipeline.selection import Selection
-from connectomebench.prep import prepare
+from connectomebench.prep import is_outdated, prepare
 from connectomebench.records import Dataset, Detections, Item
 from connectomebench.render import render
 from connectomebench.solvers.budget import Budget
@@ -57,9 +57,9 @@ class Pipeline:
         return self.selection.needed_datasets(self.study, self.cells)
 
     def datasets(self) -> dict[str, Dataset]:
-        """Those that have been prepared."""
-        loaded = map(self.workspace.load_labelled, self.study.datasets)
-        return {dataset.name: dataset for dataset in loaded if dataset}
+        """Those that have been prepared, from their present settings and files."""
+        loaded = ((spec, self.workspace.load_labelled(spec)) for spec in self.study.datasets)
+        return {spec.name: found for spec, found in loaded if found and not is_outdated(self.workspace, spec, found)}
 
     def items(self, datasets: dict[str, Dataset]) -> list[Item]:
         chosen = (datasets[spec.name] for spec in self.specs if spec.name in datasets)
@@ -105,6 +105,8 @@ class Pipeline:
         from connectomebench.report import write_report
 
         with self.stage("report") as tally:
+            for name in self.workspace.labelled_elsewhere():
+                say(f"  people.json has labels for '{name}': if you renamed that dataset, rename it there too")
             results = self.results()
             selected = [self.selection.has_cell(cell) for cell in self.cells]
             sheets = [sheet for sheet, chosen in zip(results.sheets, selected, strict=True) if chosen]
@@ -126,5 +128,8 @@ class Pipeline:
     def prepared(self) -> dict[str, Dataset]:
         datasets = self.datasets()
         for name in {spec.name for spec in self.specs} - set(datasets):
-            raise BenchError(f"the dataset {name} has not been prepared with these settings; run prep")
+            raise BenchError(
+                f"the dataset {name} has not been prepared from its present settings and files; "
+                "run prep, or leave it out with DATASETS"
+            )
         return datasets

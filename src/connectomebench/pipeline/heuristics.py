@@ -7,9 +7,9 @@ from pathlib import Path
 from string import Template
 
 from connectomebench.errors import BadInputError, BenchError
-from connectomebench.files import digest, read_text, seeded, write
+from connectomebench.files import digest, read_text, seeded, write, write_json
 from connectomebench.pipeline import Pipeline
-from connectomebench.records import Status
+from connectomebench.records import FORMAT, Status
 from connectomebench.scoring.scores import Score, difference, score
 from connectomebench.solvers.base import Answerer, Request
 from connectomebench.solvers.budget import Budget
@@ -22,11 +22,27 @@ from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.prompts import DESCRIPTION, MAX_TEMPLATE_BYTES, Prompt, Templates
 from connectomebench.tasks.questions import Question, swap
 from connectomebench.terminal import Tally, say, show_table
+from connectomebench.workspace.stores import read_record
 
 REQUEST = Path(__file__).with_name("heuristics.txt")
 LEARNED = "learned"
 MAX_MISTAKES, MAX_REASONING = 20, 2000
 HEADER = ("dataset", "task", "n", "before", "after", "difference", "ci_low", "ci_high", "note")
+BULLET = r"[ \t]*(?:[-*•]|\d+[.)])[ \t]+"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Kept beside the rules, so that a study with a new seed still tests them on the other neurons."""
+
+    seed: int
+    format: int = FORMAT
+
+
+def listed_rules(reply: str) -> list[str]:
+    """Each entry of a list, with the lines that carry it on."""
+    entries = re.split(rf"^{BULLET}", reply, flags=re.MULTILINE)[1:]
+    return [rule for entry in entries if (rule := " ".join(re.split(r"\n\s*\n(?=\S)", entry)[0].split()))]
 
 
 def is_for_development(seed: int, neuron: str) -> bool:
@@ -37,9 +53,11 @@ def learn_heuristics(pipeline: Pipeline) -> None:
     cells = heuristics_cells(pipeline)
     name = re.sub(r"[^\w.+-]", "-", cells[0].spec.label)
     folder = pipeline.workspace.results / "heuristics" / name
-    rules = folder / f"split.{LEARNED}.txt"
+    rules, noted = folder / f"split.{LEARNED}.txt", folder / "origin.json"
     with pipeline.stage("heuristics") as tally, pipeline.budget() as budget:
-        lesson = _Lesson(pipeline, budget, tally)
+        origin = (read_record(noted, Origin) if rules.exists() else None) or Origin(pipeline.study.seed)
+        write_json(noted, origin)
+        lesson = _Lesson(pipeline, budget, tally, origin.seed)
         if rules.exists():
             say(f"  testing {rules} as it stands; delete it to have new rules proposed")
         else:
@@ -76,11 +94,13 @@ class _Lesson:
     pipeline: Pipeline
     budget: Budget
     tally: Tally
+    seed: int
+    """Of the split into halves."""
 
     def jobs(self, cells: Sequence[Cell], development: bool) -> list[Job]:
-        seed, halves = self.pipeline.study.seed, {}
+        halves = {}
         for name, dataset in self.pipeline.prepared().items():
-            items = (item for item in dataset.items if is_for_development(seed, item.neuron) == development)
+            items = (item for item in dataset.items if is_for_development(self.seed, item.neuron) == development)
             halves[name] = replace(dataset, items=tuple(items))
         return self.pipeline.jobs(halves, cells)
 
@@ -105,10 +125,10 @@ class _Lesson:
         replies = dict(job.cell.solver.answer_all([request], context_of(job, self.budget)))
         job.workspace.replies.put(replies.items())
         reply = replies[request.key]
-        rules = re.findall(r"^\s*(?:[-*•]|\d+[.)])\s+(\S.*)", reply.text, re.MULTILINE)
+        rules = listed_rules(reply.text)
         if reply.status is not Status.ANSWERED or not rules:
             raise BenchError(f"{job.cell.spec.label} proposed no list of rules ({reply.status}): {reply.text[:300]}")
-        return "Rules of thumb:\n" + "".join(f"- {rule.strip()}\n" for rule in rules)
+        return "Rules of thumb:\n" + "".join(f"- {rule}\n" for rule in rules)
 
     def change(self, before: Score, after: Score) -> tuple[object, ...]:
         sheet = before.sheet

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from connectomebench.errors import BadInputError, UnavailableError
@@ -73,14 +74,20 @@ def current_dataset(workspace: Workspace, spec: DatasetSpec) -> Dataset | None:
     return _current(recipe_for(workspace, spec))
 
 
+def is_outdated(workspace: Workspace, spec: DatasetSpec, dataset: Dataset) -> bool:
+    """Whether its files have changed since prep. Where they are not at hand, finished work still stands."""
+    recipe = recipe_for(workspace, spec)
+    return not dataset.unavailable and all(map(Path.exists, recipe.paths())) and dataset.inputs != recipe.inputs()
+
+
 def recipe_for(workspace: Workspace, spec: DatasetSpec) -> Recipe[Any]:
     return RECIPES[spec.source](workspace, spec)
 
 
 def _current(recipe: Recipe[Any]) -> Dataset | None:
     workspace = recipe.workspace
-    dataset = workspace.load_dataset(recipe.spec)
-    if not dataset or dataset.unavailable or dataset.inputs != recipe.inputs():
+    dataset, inputs = workspace.load_dataset(recipe.spec), recipe.inputs()
+    if not dataset or dataset.unavailable or dataset.inputs != inputs:
         return None
     return dataset if all(map(workspace.can_show, {s for item in dataset.items for s in item.scenes})) else None
 

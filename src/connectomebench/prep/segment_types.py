@@ -1,6 +1,5 @@
 """Segment-type items (paper 4.1): a whole segment and its label."""
 
-from collections.abc import Iterator, Sequence
 from typing import Protocol as Interface
 
 from connectomebench.geometry import Mesh
@@ -32,8 +31,3 @@ def segment_items(meshes: MeshStore, protocol: Protocol, segment: WholeSegment) 
             name, Task.SEGMENT_TYPE, (scene,), segment.letter, name, segment.neuron, (segment.id,), segment.link(mesh)
         ),
     )
-
-
-def unlabelled_note(items: Sequence[Item]) -> Iterator[str]:
-    if count := sum(not item.answer for item in items):
-        yield f"{count} segments came without a label. They are scored once `make rate` or a label table gives one."

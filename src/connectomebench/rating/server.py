@@ -54,6 +54,8 @@ class RatingServer(ThreadingHTTPServer):
         if rater is not None and not re.fullmatch(r"\w[\w .'-]{0,39}", rater):
             raise BadInputError("give a name of up to 40 letters and digits")
         with self._lock:
+            if step.action == "open":  # Segments labelled since then are new questions.
+                self._sitting_of.cache_clear()
             sitting = self._sitting_of(rater)
             if step.action == "answer":
                 sitting.answer(step.token, step.answer)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from connectomebench.errors import BenchError
 from connectomebench.files import write_json
 from connectomebench.records import FORMAT
 from connectomebench.terminal import say
 from connectomebench.workspace.stores import read_record
 
-SPENT = "the budget is spent: raise BUDGET_USD"
+SPENT = "the budget does not cover the next request: set or raise BUDGET_USD"
 BATCH = "batch-"
 """How the name of a hold begins that a later command can still settle."""
 
@@ -67,7 +68,8 @@ class Budget:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._is_used and not kind:
+        has_ended = kind is None or issubclass(kind, BenchError)
+        if self._is_used and has_ended:
             is_open = any(name.startswith(BATCH) for name in self._ledger.held)
             say(f"  spent ${self.spent:.2f} of ${self.cap:.2f}" + "; batches are still to be collected" * is_open)
             if not is_open:

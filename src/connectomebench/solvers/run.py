@@ -56,8 +56,11 @@ class _Run:
                     self._ask(job)
             if isinstance(solver, Answerer) and all(j.cell.solver is not solver for j in self.queue[position:]):
                 solver.close()
-        if short := sum(job.stop.startswith("the budget") for job in self.queue):
-            say(f"  the budget does not cover {short} more cells")
+        if short := [job for job in self.queue if job.stop.startswith("the budget")]:
+            needed = sum(job.estimate.dollars for job in short) + max(job.estimate.headroom for job in short)
+            say(
+                f"  the budget leaves {len(short)} of {len(self.queue)} cells undone; about ${needed:.2f} would do them"
+            )
 
     def _submit_ahead(self) -> None:
         """Batches take hours, so all that the budget should cover wait side by side."""

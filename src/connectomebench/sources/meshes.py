@@ -30,12 +30,13 @@ class LabelledMesh:
 
 
 def read_letter(row: Row) -> str:
-    label = row.text("label")
+    if not (label := row.cells.get("label")):
+        raise row.error("label is empty; fill it in, or write unlabelled to label the segment later")
     if label.lower() in ("unlabelled", "unlabeled"):
         return ""
     if letter := label_letter(label):
         return letter
-    raise row.error(f"the label '{label}' is unknown; {suggest(label.lower(), ALL_LABELS.values())}")
+    raise row.error(f"the label '{label}' is unknown; {suggest(label.lower(), [*ALL_LABELS.values(), 'unlabelled'])}")
 
 
 def mesh_path(row: Row) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from connectomebench.errors import BenchError
 from connectomebench.files import digest, sha256, write_json
-from connectomebench.records import FORMAT, SEGMENT_CLASSES, Dataset, Scene
+from connectomebench.records import FORMAT, NON_CLASSES, SEGMENT_CLASSES, Dataset, Scene
 from connectomebench.study import DatasetSpec, Study
 from connectomebench.workspace.meshes import MeshStore
 from connectomebench.workspace.pictures import PictureStore
@@ -111,17 +111,21 @@ class Workspace:
     def load_labelled(self, spec: DatasetSpec) -> Dataset | None:
         """The dataset, with the labels that its unlabelled segments were given on the rating page."""
         dataset, labels = self.load_dataset(spec), self.labels(spec.name)
-        if not dataset or not labels:
-            return dataset
-        usable = {segment: letter for segment, letter in labels.items() if letter in SEGMENT_CLASSES}
-        items = (
-            item if item.answer else replace(item, answer=usable.get(item.segments[0], "")) for item in dataset.items
-        )
-        return replace(dataset, items=tuple(items))
+        if not dataset:
+            return None
+        given = {item.id: labels.get(item.segments[0], "") for item in dataset.items if not item.answer}
+        usable = {name: letter for name, letter in given.items() if letter in SEGMENT_CLASSES}
+        items = (replace(item, answer=usable[item.id]) if item.id in usable else item for item in dataset.items)
+        return replace(dataset, items=tuple(items), notes=(*dataset.notes, *_label_notes(list(given.values()))))
 
     def labels(self, dataset: str) -> dict[str, str]:
         """A letter for each segment id."""
         return self._people().labels.get(dataset, {})
+
+    def labelled_elsewhere(self) -> list[str]:
+        """The names of datasets that have labels and are no longer in the study."""
+        names = {spec.name for spec in self.study.datasets}
+        return [name for name, labels in self._people().labels.items() if labels and name not in names]
 
     def set_label(self, dataset: str, segment: str, letter: str | None) -> None:
         people = self._people()
@@ -156,3 +160,10 @@ class Workspace:
                     f"another run is using {self.work}; wait for it, or choose another folder with OUT or --out"
                 ) from None
             yield
+
+
+def _label_notes(letters: list[str]) -> Iterator[str]:
+    if count := letters.count(""):
+        yield f"Segments with no label yet, which the rating page or a label table can give: {count}."
+    if count := sum(letter in NON_CLASSES for letter in letters):
+        yield f"Segments left out since they were labelled 'none of these' or 'unsure' on the rating page: {count}."

@@ -11,7 +11,7 @@ from connectomebench.files import digest, seeded
 from connectomebench.prep.recipes.base import Recipe
 from connectomebench.prep.recipes.published import downloads
 from connectomebench.prep.sampling import Sampling
-from connectomebench.prep.segment_types import segment_items, unlabelled_note
+from connectomebench.prep.segment_types import segment_items
 from connectomebench.records import Item
 from connectomebench.sources.cave.datastack import Datastack, Json, to_time
 from connectomebench.sources.cave.history import Operation, edits_of, lineage_segments, logged_operations
@@ -75,7 +75,6 @@ class FromCave(Recipe[CaveSpec]):
             yield f"The server rejected {len(unknown)} of the ids: {', '.join(unknown[:10])}."
         if unedited := sum(not log for log in self._logs.values()):
             yield f"{unedited} of the neurons were never edited."
-        yield from unlabelled_note(items)
 
     @property
     def stand_in(self) -> str:

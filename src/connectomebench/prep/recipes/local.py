@@ -8,7 +8,7 @@ from connectomebench.files import digest
 from connectomebench.geometry import Box
 from connectomebench.prep.recipes.base import Recipe
 from connectomebench.prep.sampling import Sampling
-from connectomebench.prep.segment_types import segment_items, unlabelled_note
+from connectomebench.prep.segment_types import segment_items
 from connectomebench.records import Item
 from connectomebench.sources.meshes import LabelledMesh, labelled_meshes, table_paths
 from connectomebench.sources.segmentation import Edit
@@ -64,9 +64,6 @@ class FromMeshes(Recipe[MeshesSpec]):
 
     def paths(self) -> list[Path]:
         return table_paths(self._path(self.spec.labels))
-
-    def notes(self, items: list[Item]) -> Iterator[str]:
-        return unlabelled_note(items)
 
     def inputs(self) -> dict[str, str]:
         rows = [(row.id, row.neuron, row.letter, self.workspace.file_hash(row.path)) for row in self.segments]
