@@ -48,9 +48,10 @@ def geometry(folder):
 
 
 def _figure(row):
-    return "{:.2f} ({:.2f}, {:.2f}), n = {}".format(
-        *(float(row[key]) for key in ("value", "ci_low", "ci_high")), row["n"]
-    )
+    if not row["value"]:
+        return f"no score: {row['note']}"
+    value, *interval = (f"{float(row[key]):.2f}" for key in ("value", "ci_low", "ci_high") if row[key])
+    return f"{value} ({', '.join(interval) or 'no interval'}), n = {row['n']}"
 
 
 def shortcuts(folder):
