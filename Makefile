@@ -21,11 +21,16 @@ help: ## Show this list
 	@echo '  SOLVERS=a,b  TASKS=a,b  DATASETS=a,b  PROMPTS=a,b  WORKERS=n  CLUSTER=address'
 	@echo '  BUDGET_USD=n  FULL=1  ALL_ITEMS=1  REQUIRE_ALL=1'
 
-reproduce: $(if $(STUDY),plan baseline-cpu baseline-resnet eval-open eval-api report) ## Run every stage; with no STUDY, demo and then paper
+reproduce: $(if $(STUDY),plan) ## Run every stage; with no STUDY, demo and then paper
 ifeq ($(STUDY),)
 	@$(MAKE) reproduce STUDY=demo
 	@$(MAKE) reproduce STUDY=paper
 	@echo "Report: $$(cd "$${OUT:-.}" 2>/dev/null && pwd || echo "$$OUT")/results/demo/report.html"
+else
+	@needs=$$(scripts/stage core needs --service any) && case $$needs in \
+	  *work*) $(MAKE) -o runner baseline-cpu baseline-resnet eval-open eval-api report ;; \
+	  *) scripts/stage core report --alone ;; \
+	esac
 endif
 
 runner:

@@ -156,6 +156,19 @@ def test_make_says_its_runner_and_stops_on_a_failed_stage(lab):
     assert rows(lab / "telemetry/tiny/stages.csv")[-1]["outcome"] == "failed"
 
 
+@pytest.mark.slow
+def test_make_starts_the_stages_only_while_there_is_work(lab):
+    def starts_render():
+        said = make("reproduce", f"STUDY={lab}/study.toml", f"OUT={lab}", "RUNNER=local")
+        assert said.count("Runner:") == 1 and "report.html" in said.splitlines()[-1]
+        return "tiny: render" in said
+
+    tiny(lab, solver("constant"))
+    assert starts_render() and not starts_render()
+    min((lab / "work/tiny/pictures").rglob("*.png")).unlink()
+    assert starts_render()
+
+
 def test_env_files_are_read_as_data_and_never_grant_a_budget(tmp_path):
     from support import ROOT
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from connectomebench.pipeline import Pipeline
 from connectomebench.pipeline.heuristics import heuristics_cells
-from connectomebench.prep import recipe_for
+from connectomebench.prep import current_dataset, recipe_for
+from connectomebench.render import undrawn
 from connectomebench.solvers.api.solvers import OpenAI, Vllm
 from connectomebench.solvers.base import Solver
 from connectomebench.solvers.registry import make_solver
@@ -29,6 +30,9 @@ def mounts(workspace: Workspace) -> list[str]:
 
 
 def needs(pipeline: Pipeline, service: str) -> Iterator[tuple[str, ...]]:
+    if service == "any":
+        yield from [("work",)] * _has_work(pipeline)
+        return
     if service == "heuristics":
         solver = heuristics_cells(pipeline)[0].solver
         yield ("service", solver.service)
@@ -43,6 +47,15 @@ def needs(pipeline: Pipeline, service: str) -> Iterator[tuple[str, ...]]:
         if isinstance(solver, Vllm) and not obstacle:
             yield ("serve", label, solver.image, *solver.server_arguments())
         yield from () if obstacle else _access(solver)
+
+
+def _has_work(pipeline: Pipeline) -> bool:
+    """A finished study is spared the start of each stage."""
+    if not all(current_dataset(pipeline.workspace, spec) for spec in pipeline.specs):
+        return True
+    datasets = pipeline.datasets()
+    missing, _ = undrawn(pipeline.workspace, pipeline.items(datasets))
+    return bool(missing) or any(job.todo for job in pipeline.jobs(datasets))
 
 
 def _access(solver: Solver) -> Iterator[tuple[str, ...]]:
