@@ -4,7 +4,10 @@ import pytest
 import tifffile
 from support import cli, command, datasets, items, write_study
 
+from connectomebench import machine
 from connectomebench.errors import BadInputError
+from connectomebench.sources.volume_files import VolumeFile
+from connectomebench.sources.volumes import BYTES_PER_VOXEL
 
 BIG = 864691135000000001
 
@@ -105,3 +108,14 @@ def test_an_oversized_volume_is_refused_from_its_header(tmp_path):
         file.create_dataset("a", (10**4,) * 3, np.uint64, chunks=True)
     with pytest.raises(BadInputError, match="crop or downsample"):
         prepared(tmp_path, automatic="v.h5", proofread="v.h5")
+
+
+@pytest.mark.parametrize("spare_bytes", [-1, 1], ids=["its voxels", "its surfaces"])
+def test_a_volume_is_refused_when_memory_cannot_hold(tmp_path, monkeypatch, spare_bytes):
+    automatic, proofread = rods()
+    np.savez(tmp_path / "v.npz", a=automatic, p=proofread)
+    monkeypatch.setattr(machine, "memory_gb", lambda: (automatic.size * BYTES_PER_VOXEL + spare_bytes) / 1e9)
+    if spare_bytes < 0:
+        monkeypatch.delattr(VolumeFile, "read_zyx")
+    with pytest.raises(BadInputError, match="GB of memory and this machine has"):
+        prepared(tmp_path)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from connectomebench import machine
 from connectomebench.errors import BadInputError
 from connectomebench.files import write_json
 from connectomebench.geometry import Box, Mesh, Point, as_point
@@ -22,6 +23,8 @@ from connectomebench.workspace.stores import read_record
 
 NM3_PER_UM3 = 1e9
 NEGATIVES_OFFERED = 12
+# Measured on SNEMI3D at two resolutions. A wall is where two voxels with different labels meet.
+BYTES_PER_VOXEL, BYTES_PER_WALL = 20, 260
 
 # Segments, bodies and the pieces of merged segments are numbered in separate ranges.
 LAYERS = ("automatic", "proofread", "pieces")
@@ -43,6 +46,21 @@ def check_volumes(automatic: VolumeFile, proofread: VolumeFile) -> None:
         )
 
 
+def _check_memory(file: VolumeFile, walls: int = 0) -> None:
+    """Otherwise the system would kill the stage without a word."""
+    needed_gb = (math.prod(file.shape()) * BYTES_PER_VOXEL + walls * BYTES_PER_WALL) / 1e9
+    if needed_gb > machine.memory_gb():
+        raise file.error(
+            f"needs at least {needed_gb:.0f} GB of memory and this machine has {machine.memory_gb():.0f} GB; "
+            "crop or downsample both volumes"
+        )
+
+
+def _walls(labels: NDArray[np.int32]) -> int:
+    views = (np.moveaxis(labels, axis, 0) for axis in range(3))
+    return sum(int(np.count_nonzero(view[1:] != view[:-1])) for view in views)
+
+
 @dataclass(frozen=True)
 class Volumes:
     """An analysed pair of volumes. It holds only a folder's name, so it is cheap to send to a worker."""
@@ -56,7 +74,9 @@ class Volumes:
         volumes = cls(folder, spec.voxel_nm.xyz)
         if read_record(folder / "sizes.json", dict[str, int]) == volumes._file_sizes():
             return volumes
+        _check_memory(files[0])
         (automatic, segment_ids), (proofread, body_ids) = (renumber(file.read_zyx(spec.axes)) for file in files)
+        _check_memory(files[0], max(_walls(automatic), _walls(proofread)))
         overlap = Overlap.of(automatic, proofread, spec.min_piece_um3 * NM3_PER_UM3 / math.prod(volumes.voxel_nm))
         joins, merged = split_errors(automatic, overlap, spec.grow_voxels), np.flatnonzero(overlap.merged)
         if not len(joins) and not len(merged):
