@@ -1,5 +1,6 @@
 """The steps of `make baseline-neurd`, which scripts/neurd calls in turn."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,7 +29,7 @@ def main(
     settings = Neurd.of(workspace.study)
     if step == "needs":
         if table := settings.table(workspace.study):
-            print(*local_paths(table), sep="\n")
+            print(*map(os.path.normpath, local_paths(table)), sep="\n")
         else:
             cave_token(settings.cave.server)
     elif step == "check":

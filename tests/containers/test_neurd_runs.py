@@ -46,8 +46,9 @@ def toy_events(folder, segments):
     return 'events = "events.csv"\ngeometry_only = true\nmemory_gb = 0.3\n'
 
 
-def test_the_real_mesh_with_its_real_synapses(environment, tmp_path):
-    files = f"{shared(f'data/meshes/{SEGMENT}.off')},{shared(f'data/neurd/{SEGMENT}_synapses.csv')}"
+def test_the_real_mesh_with_its_real_synapses_from_a_linked_folder(environment, tmp_path):
+    (tmp_path / "linked").symlink_to(shared("data"))
+    files = f"linked/meshes/{SEGMENT}.off,linked/neurd/{SEGMENT}_synapses.csv"
     (tmp_path / "events.csv").write_text(f"{HEADER}cut,{SEGMENT},{CUT},{files}\nend,{SEGMENT},{FAR_END},{files}\n")
     found = run(tmp_path, 'events = "events.csv"\nmemory_gb = 2', environment)
     assert [(e["suggestions"], e["detected"], e["had_named_product"]) for e in found["events"]] == [
