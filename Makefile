@@ -95,7 +95,7 @@ test: install ## Run the quick tests
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not containers"
 
 test-slow: install ## Run the tests that take minutes
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 -m slow
 
 test-containers: install ## Run the tests that need a Docker engine
 	$(BIN)/pytest -m containers

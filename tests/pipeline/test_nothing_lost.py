@@ -46,7 +46,7 @@ def finished(drawn, tmp_path_factory):
 
 @pytest.mark.slow
 def test_twenty_kills_give_the_results_of_a_clean_run(phantom, tmp_path):
-    study = write_study(phantom, TINY.replace("max_edits = 8", "") + SOLVERS + solver("geometry"), "all.toml")
+    study = write_study(phantom, TINY.replace("= 8", "= 24") + SOLVERS + solver("geometry"), "killed.toml")
     clean, rough, moments, kills = tmp_path / "clean", tmp_path / "rough", random.Random(0), 0
     rough.mkdir()
     for stage in (["prep"], ["render", "--alone"], ["run", "--alone"], ["report", "--alone"]):

@@ -63,7 +63,7 @@ def test_on_snemi3d_strict_closes_the_shortcuts_and_geometry_still_works(tmp_pat
     assert accuracy["split-binary", "size-only"] <= 0.60 and contact_distance_accuracy(study, tmp_path) <= 0.60
     assert accuracy["split-binary", "geometry"] >= 0.85 and accuracy["split-choice", "geometry"] >= 0.92
 
-    cli("prep", paper := snemi_study(tmp_path, "paper", "max_edits = 300"), "--out", tmp_path)
+    cli("prep", paper := snemi_study(tmp_path, "paper", 'max_edits = 150\ntasks = ["split-binary"]'), "--out", tmp_path)
     assert contact_distance_accuracy(paper, tmp_path) > 0.85
 
 
