@@ -88,6 +88,7 @@ def test_a_pickle_is_refused(tmp_path):
         pretrained("weights.pth", tmp_path)
 
 
+@pytest.mark.slow
 def test_fine_tuning_the_real_network_lowers_the_loss(drawn, download):
     torch.manual_seed(0)
     taught = examples(drawn, "merge-binary")[:4]

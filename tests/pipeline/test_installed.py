@@ -11,6 +11,7 @@ from support import ROOT, command, scores, solver, tiny
 PIP = [sys.executable, "-m", "pip", "-q"]
 
 
+@pytest.mark.slow
 def test_a_solver_in_another_package_registers_itself_and_is_scored(lab):
     source = shutil.copytree(ROOT / "examples/my_solver", lab / "source")
     assert sum(len(path.read_text().splitlines()) for path in source.iterdir() if path.is_file()) < 30

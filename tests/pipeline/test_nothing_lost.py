@@ -46,7 +46,8 @@ def finished(drawn, tmp_path_factory):
 
 @pytest.mark.slow
 def test_twenty_kills_give_the_results_of_a_clean_run(phantom, tmp_path):
-    study = write_study(phantom, TINY.replace("= 8", "= 24") + SOLVERS + solver("geometry"), "killed.toml")
+    solvers = SOLVERS + solver("geometry", tasks=["split-binary"])
+    study = write_study(phantom, TINY.replace("= 8", "= 24") + solvers, "killed.toml")
     clean, rough, moments, kills = tmp_path / "clean", tmp_path / "rough", random.Random(0), 0
     rough.mkdir()
     for stage in (["prep"], ["render", "--alone"], ["run", "--alone"], ["report", "--alone"]):

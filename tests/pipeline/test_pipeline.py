@@ -15,6 +15,7 @@ from connectomebench.workspace import Workspace
 
 
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
+@pytest.mark.slow
 def test_a_solver_given_the_right_answers_scores_one(lab, monkeypatch, protocol):
     study = write_study(lab, f'protocol = "{protocol}"\n' + TINY + solver("constant"))
     cli("render", study, "--out", lab)
@@ -147,6 +148,7 @@ def test_verify_names_a_changed_item_picture_and_score(lab, capsys):
     fails(f"picture tissue/{item.id} differs")
 
 
+@pytest.mark.slow
 def test_make_says_its_runner_and_stops_on_a_failed_stage(lab):
     said = make("report", f"STUDY={tiny(lab, solver('constant'))}", f"OUT={lab}", "RUNNER=local")
     assert said.startswith("Runner: local") and len(scores(lab)) == 5

@@ -38,6 +38,7 @@ def begin(browser, url, name, done):
     return page
 
 
+@pytest.mark.slow
 def test_ratings_survive_a_restart_and_raters_become_solvers(browser, lab):
     study = tiny(lab, solver("human", tasks=["split-binary"], max_items=6))
     with serving(study) as url:
@@ -57,6 +58,7 @@ def test_ratings_survive_a_restart_and_raters_become_solvers(browser, lab):
     assert "Agreement between raters" in (lab / "results/tiny/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_page_labels_unlabelled_segments(browser, lab, capsys):
     (lab / "labels.csv").write_text("segment_id,file,label\n1,1.ply,unlabelled\n2,2.ply,unlabelled\n3,3.ply,nucleus\n")
     with serving(study := tiny(lab, solver("constant", tasks=["segment-type"]))) as url:

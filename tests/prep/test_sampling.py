@@ -22,6 +22,7 @@ def test_the_merge_margin(length_nm, expected):
     assert margin_nm(*(Mesh.of(b.vertices, b.faces) for b in (box((50, length_nm, 9)), box((9000, 9, 9))))) == expected
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_items(lab, tmp_path):
     cli("prep", lab / "study.toml", "--out", tmp_path, "--workers", 1)
     assert datasets(lab / "study.toml", tmp_path) == datasets(lab / "study.toml", lab)

@@ -326,6 +326,7 @@ def test_a_stop_signal_while_a_reply_is_stored_loses_none_in_flight(folder, monk
     assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
 
 
+@pytest.mark.slow
 def test_an_export_rebuilds_the_tables_with_no_key_or_data(folder, tmp_path):
     with Models() as server:
         run(folder, model("openai", server, votes=3, prompts=["null", "description"]))
@@ -343,6 +344,7 @@ def test_a_rule_keeps_the_lines_that_carry_it_on():
     assert listed_rules(reply) == ["**Line**: Pieces are collinear.", "Width matches.", "Touch."]
 
 
+@pytest.mark.slow
 def test_heuristics_come_from_some_neurons_and_are_tested_on_the_others(folder):
     asked = []
 

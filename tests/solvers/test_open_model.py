@@ -68,6 +68,7 @@ def test_internvl_tiles_only_when_asked(internvl, drawn, tiling, tiles):
     assert [reply.status for _, reply in model.answer_all(asked, None)] == [Status.TRUNCATED] * 2
 
 
+@pytest.mark.slow
 def test_the_batch_is_halved_when_memory_runs_out(internvl, drawn, monkeypatch):
     import torch
 

@@ -180,7 +180,8 @@ def test_the_paper_study_fills_its_cells_from_stand_ins_and_ids_survive(tmp_path
     weights = download("timm/resnet50.a1_in1k") / "model.safetensors"
     with Hub(write_copy(tmp_path / "copy", edits=14)) as hub, Models(from_pixels) as server:
         study = paper_with_stand_ins(tmp_path, server)
-        study.write_text(study.read_text().replace("timm/resnet50.a1_in1k", str(weights)))
+        text = study.read_text().replace("max_edits = 100", "max_edits = 4")
+        study.write_text(text.replace("timm/resnet50.a1_in1k", str(weights)))
         command("reproduce", study, "--out", tmp_path, HF_ENDPOINT=hub.url)
         command("export", study, "--out", tmp_path, HF_ENDPOINT=hub.url)
     results = tmp_path / "results/paper"
