@@ -3,6 +3,7 @@
 import shutil
 import signal
 import sqlite3
+import threading
 import time
 from datetime import date
 from itertools import count, pairwise
@@ -116,17 +117,26 @@ def test_retry_after_is_honoured(folder):
     assert len(times) == 3 and all(later - earlier >= 0.4 for earlier, later in pairwise(times))
 
 
-def test_concurrency_backs_off_to_what_the_server_bears(folder):
-    crowds = []
+def test_a_burst_of_refusals_halves_the_concurrency(folder):
+    burst, arrivals, active, crowds = threading.Barrier(8, timeout=60), count(), [], []
 
-    def bears_four(request):
-        crowds.append(server.in_flight)
-        return server.in_flight > 4 and error(429)
+    def refuses_the_first_eight(request):
+        if request.method != "POST":
+            return None
+        if next(arrivals) < 8:
+            burst.wait()
+            return error(429)
+        active.append(1)
+        crowds.append(len(active))
+        time.sleep(0.2)
+        active.pop()
+        return None
 
-    with Models(from_pixels, latency_s=0.03) as server:
-        server.intercept = bears_four
-        (row,) = run(folder, model("openai", server, tasks=["merge-choice"], votes=5, concurrency=64)).values()
-    assert row["value"] == "1.0" and max(crowds[:20]) > 6 >= max(crowds[-20:])
+    with Models(from_pixels) as server:
+        server.intercept = refuses_the_first_eight
+        (row,) = run(folder, model("openai", server, tasks=["merge-choice"], votes=2, concurrency=8)).values()
+    assert row["value"] == "1.0" and not burst.broken
+    assert max(crowds[:10]) <= 4, "ten successes win back one request"
 
 
 @pytest.mark.parametrize(
