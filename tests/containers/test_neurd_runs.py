@@ -77,7 +77,7 @@ def test_nucleus_backed_merge_errors_from_cave(environment, phantom, tmp_path):
 
 
 def test_a_crash_a_time_out_and_an_out_of_memory_kill_cost_one_segment_each(environment, tmp_path):
-    found = run(tmp_path, toy_events(tmp_path, "1234") + "hours = 0.002\nparallel = 2", environment)
+    found = run(tmp_path, toy_events(tmp_path, "1234") + "hours = 0.005\nparallel = 2", environment)
     assert [(e["status"], e["detected"]) for e in found["events"]] == [
         ("crashed", None),
         ("timed out", None),
@@ -99,7 +99,7 @@ def test_a_killed_run_resumes_and_removes_what_it_left(engine, environment, tmp_
     process.wait()
     (left,) = engine.containers.list(filters={"label": "connectomebench.neurd"})
     assert left.attrs["HostConfig"]["NetworkMode"] == "none"
-    found = run(tmp_path, settings + "hours = 0.001", environment)
+    found = run(tmp_path, settings + "hours = 0.005", environment)
     assert [event["status"] for event in found["events"]] == ["ok", "timed out"]
     done, hung = (next(tmp_path.glob(f"work/tiny/neurd/runs/{n}-*/log.jsonl")).read_text() for n in "42")
     assert done.count('"start", "stage": "total"') == 1 and '"tier": "pre", "used": true' in hung
