@@ -12,7 +12,7 @@ x-confined: &confined
   user: ${STAGE_USER:-1000:1000}
   init: true
   cap_drop: [ALL]
-  security_opt: [no-new-privileges]
+  security_opt: [no-new-privileges, label=disable] # SELinux would deny the mounts, unless users' files were relabelled.
   pull_policy: never
 
 x-stage: &stage
@@ -27,6 +27,7 @@ x-settings: &settings
   BUDGET_USD:
   CONNECTOMEBENCH_COMMIT:
   CONNECTOMEBENCH_RUN:
+  CUDA_VISIBLE_DEVICES:
   FULL:
   REQUIRE_ALL:
 
@@ -47,6 +48,7 @@ services:
     network_mode: none
     environment:
       <<: *settings
+      CONNECTOMEBENCH_DRIVER:
       CONNECTOMEBENCH_GPUS_MIB:
       CONNECTOMEBENCH_SET: # Names, never values.
       HF_ENDPOINT:
@@ -79,6 +81,7 @@ services:
     environment:
       <<: *settings
       ANTHROPIC_BASE_URL:
+      CONNECTOMEBENCH_DRIVER:
       CONNECTOMEBENCH_GPUS_MIB:
       CONNECTOMEBENCH_VLLM_URL:
       OPENAI_BASE_URL:
@@ -103,6 +106,7 @@ services:
     volumes: *models
     environment:
       <<: *hub
+      CUDA_VISIBLE_DEVICES:
       HF_HUB_CACHE: /models
       HOME: /tmp
       USER: vllm

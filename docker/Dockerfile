@@ -1,4 +1,4 @@
-# A target per stage. Each installs its own lock file first and our code last, so an edit rebuilds no dependency.
+# A target per stage. Each installs its lock files first and our code last, so an edit rebuilds no dependency.
 ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${BASE_IMAGE} AS python
@@ -17,30 +17,36 @@ COPY baselines /source/baselines
 COPY src /source/src
 RUN pip install --no-deps --no-build-isolation --target /opt/app /source
 
-FROM python AS core
+FROM python AS base
+COPY docker/locks/base.txt /locks/
+RUN pip-add base
+
+FROM base AS core
 COPY docker/locks/core.txt /locks/
 RUN pip-add core
 COPY --from=app /opt/app /opt/app
 
-FROM python AS render
-RUN apt-add libegl1 libosmesa6
-COPY docker/locks/render.txt /locks/
-RUN pip-add render
-COPY --from=app /opt/app /opt/app
-
-FROM python AS api
+FROM base AS api
 COPY docker/locks/api.txt /locks/
 RUN pip-add api
 COPY --from=app /opt/app /opt/app
 
-FROM python AS torch
+FROM base AS torch
 COPY docker/locks/torch.txt /locks/
 RUN pip-add torch
 COPY --from=app /opt/app /opt/app
 
-FROM python AS prep-libraries
-COPY docker/locks/prep.txt /locks/
-RUN pip-add prep
+FROM base AS vtk
+COPY docker/locks/render.txt /locks/
+RUN pip-add render
+
+FROM vtk AS render
+RUN apt-add libegl1 libosmesa6
+COPY --from=app /opt/app /opt/app
+
+FROM vtk AS prep-libraries
+COPY docker/locks/prep.txt docker/locks/cave.txt /locks/
+RUN pip-add prep && pip-add cave
 
 FROM prep-libraries AS prep
 COPY --from=app /opt/app /opt/app

@@ -5,7 +5,8 @@ FROM ${NEURD_BASE} AS vendor
 ARG NEURD_BASE
 LABEL base=${NEURD_BASE}
 # Only what the image lacks. NEURD's own requirements would let pip replace the lab's fork of dotmotif.
-RUN python3 -m pip install --no-cache-dir datajoint==0.14.1 python-dotenv==1.0.1 trimesh==3.22.3
+# datajoint 0.14.1 would pull networkx down to 2.6.3, which cannot draw with the image's matplotlib.
+RUN python3 -m pip install --no-cache-dir datajoint==0.14.3 networkx==3.1 python-dotenv==1.0.1 trimesh==3.22.3
 ENV PYTHONPATH=/NEURD:${PYTHONPATH}
 
 # Later commits call helpers that the image's pinned packages lack.

@@ -24,7 +24,12 @@ load_env_file() {
 }
 
 has_docker() {
-  docker version >/dev/null 2>&1 && docker compose version >/dev/null 2>&1
+  ! is_podman && docker version >/dev/null 2>&1 && docker compose version >/dev/null 2>&1
+}
+
+# Its `docker` command describes the engine otherwise, and its Compose lacks flags that the stages need.
+is_podman() {
+  case $(docker --version 2>&1) in *[Pp]odman*) ;; *) return 1 ;; esac
 }
 
 absolute() {

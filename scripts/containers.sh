@@ -5,9 +5,10 @@ prepare_engine() {
   engine=$(docker info --format '{{.SecurityOptions}} {{range $name, $_ := .Runtimes}}{{$name}} {{end}}')
   compose=(docker compose --env-file /dev/null --file compose.yaml)
   case $engine in *rootless*) STAGE_USER=0:0 ;; *) STAGE_USER=$(id -u):$(id -g) ;; esac
-  CONNECTOMEBENCH_GPUS_MIB=
+  CONNECTOMEBENCH_GPUS_MIB= CONNECTOMEBENCH_DRIVER=
   if [[ $engine = *nvidia* ]] && name=$(nvidia-smi --query-gpu=memory.total --format=csv,noheader,nounits 2>/dev/null); then
     CONNECTOMEBENCH_GPUS_MIB=${name//$'\n'/ }
+    CONNECTOMEBENCH_DRIVER=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader | sed -n 1p)
     compose+=(--file docker/gpu.yaml)
   fi
   if [ "${NETWORK:-}" = host ] || ! docker network inspect bridge >/dev/null 2>&1; then
@@ -21,7 +22,7 @@ prepare_engine() {
   SOURCES=$(find pyproject.toml compose.yaml docker src baselines -type f ! -name '*.pyc' | sort | tr '\n' '\0' | xargs -0 cksum | cksum)
   SOURCES+=" ${BASE_IMAGE:-}"
   MODELS=${HF_HUB_CACHE:-${HF_HOME:-$HOME/.cache/huggingface}/hub}
-  export STAGE_USER CONNECTOMEBENCH_GPUS_MIB CONNECTOMEBENCH_SET CONNECTOMEBENCH_COMMIT SOURCES MODELS
+  export STAGE_USER CONNECTOMEBENCH_DRIVER CONNECTOMEBENCH_GPUS_MIB CONNECTOMEBENCH_SET CONNECTOMEBENCH_COMMIT SOURCES MODELS
   export NEURD_DOCKERFILE=$PWD/docker/neurd.Dockerfile
   container=connectomebench-$$
   extra=(--env "HOME=$HOME")

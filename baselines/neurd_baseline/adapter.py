@@ -8,38 +8,66 @@ from __future__ import annotations
 
 import importlib
 import json
-import shutil
 import signal
-import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 PRODUCT = "split_locations_before_filter"
 PRE, POST = "pre", "post"
 # NEURD imports its CGAL modules inside try/except, so its own import proves nothing about them.
-MODULES = ("neurd.neuron_pipeline_utils", "cgal_Segmentation_Module", "calcification_param_Module")
+MODULES = (
+    "neurd.neuron_pipeline_utils",
+    "neurd.vdi_microns",
+    "cgal_Segmentation_Module",
+    "calcification_param_Module",
+)
+
+
+class NoSomaError(Exception):
+    pass
 
 
 def check() -> dict[str, Any]:
+    """Does a little of what takes NEURD hours to reach."""
+    trials: dict[str, Callable[[], object]] = {
+        f"{name} cannot be imported": partial(importlib.import_module, name) for name in MODULES
+    }
+    trials["MeshLab cannot decimate a sphere"] = partial(filter_sphere, "Decimator", decimation_ratio=0.25)
+    trials["MeshLab cannot rebuild a sphere by Poisson"] = partial(filter_sphere, "Poisson")
+    trials["MeshLab cannot fill a hole in a sphere"] = partial(filter_sphere, "FillHoles")
+    trials["networkx cannot draw a graph, as high_degree_branching does"] = draw_graph
     problems = []
-    for name in MODULES:
+    for problem, trial in trials.items():
         try:
-            importlib.import_module(name)
+            trial()
         except Exception as error:
-            problems.append(f"{name} cannot be imported ({error})")
-    missing = [program for program in ("xvfb-run", "meshlabserver") if not shutil.which(program)]
-    problems += [f"{program} is not on the PATH" for program in missing]
-    if not missing:
-        # With no arguments it prints its usage, whatever it then exits with.
-        tried = subprocess.run(["xvfb-run", "-a", "meshlabserver"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        if b"usage" not in tried.stdout.lower():
-            problems.append(f"meshlabserver does not start under xvfb ({tried.stdout[-200:].decode(errors='replace')})")
+            problems.append(f"{problem} ({' '.join(str(error).split())[-200:]})")
     return {"problems": problems, "stand_in": getattr(sys.modules.get("neurd"), "STAND_IN", "")}
+
+
+def filter_sphere(name: str, **settings: float) -> None:
+    """Through NEURD's own wrapper, which starts meshlabserver under xvfb. The sphere lacks one face."""
+    import trimesh
+    from mesh_tools import meshlab
+
+    sphere = trimesh.creation.icosphere(subdivisions=3, radius=1000)
+    faces = sphere.faces[1:]
+    run = getattr(meshlab, name)(temp_folder=name, overwrite=True, **settings)
+    result, _ = run(vertices=sphere.vertices, faces=faces, segment_id=1, return_mesh=True)
+    if len(result.faces) in (0, len(faces)):
+        raise ValueError(f"{len(faces)} faces went in, and {len(result.faces)} came out")
+
+
+def draw_graph() -> None:
+    import networkx
+
+    networkx.draw(networkx.path_graph(3))
 
 
 def cut_points(filtering_info: dict[str, Any]) -> dict[str, list[list[float]]]:
@@ -88,6 +116,8 @@ class Run:
         try:
             with self.stage("total"):
                 outcome = self.suggest()
+        except NoSomaError as error:
+            outcome = {"status": "no soma", "detail": str(error)}
         except Exception as error:
             self.log("error", traceback=traceback.format_exc())
             status = "out of memory" if isinstance(error, MemoryError) else "crashed"
@@ -98,11 +128,13 @@ class Run:
         if self.job["require_pre_cache"] and not self.marker(PRE).exists():
             return {"status": "skipped", "detail": "it has no cache from before auto-proof"}
         with self.stage("initialisation"):
-            from neurd import neuron_pipeline_utils, vdi_microns
+            from neurd import neuron_pipeline_utils, synapse_utils, vdi_microns
 
             self.pipeline, self.vdi = neuron_pipeline_utils, vdi_microns.volume_data_interface
             self.vdi.set_parameters_for_directory_modules()  # The imports may have installed another interface.
             self.vdi.set_synapse_filepath(self.job["synapses"])
+            if self.job["geometry_only"]:  # It runs after the filters, and fails on a neuron without synapses.
+                synapse_utils.calculate_neuron_soma_distance = lambda *_, **__: None
         with self.stage("mesh"):
             self.mesh = self.vdi.fetch_segment_id_mesh(self.segment, mesh_filepath=self.job["mesh"])
         proofread = self.load(POST) or self.save(POST, self.proofread(self.load(PRE) or self.save(PRE, self.build())))
@@ -128,7 +160,12 @@ class Run:
             raise FileNotFoundError("the cache from before auto-proof is required, and cannot be read")
         with self.stage("neuron_build"):
             products = PipelineProducts()
-            somas = soma_extraction_utils.soma_indentification(self.mesh, verbose=False)
+            somas = soma_extraction_utils.soma_indentification(self.mesh, verbose=False, **self.job["soma"])
+            if not len(somas.soma_meshes):
+                raise NoSomaError(
+                    f"NEURD found none in these {len(self.mesh.faces):,} faces. Its thresholds count faces, so in "
+                    "[neurd] raise faces, or set it to 0, or lower the thresholds in soma"
+                )
             products.set_stage_attrs(stage="soma_identification", attr_dict=somas)
             whole = neuron.Neuron(
                 mesh=self.mesh,

@@ -13,6 +13,7 @@ from connectomebench.bundled import (
     Row,
     Workspace,
     as_point,
+    exactly_timed,
     fetch_mesh,
     merge_events,
     mesh_path,
@@ -60,7 +61,8 @@ def cohort_of(workspace: Workspace, settings: Neurd) -> Cohort:
             )
     else:
         rows = read_table(PAPER_COHORT, COLUMNS)
-        events, description = [_event(row, 1000 * row.id("unix_time") - 1) for row in rows], INFERRED
+        events = exactly_timed(stack, [_event(row, 1000 * row.id("unix_time") - 1) for row in rows])
+        description = INFERRED
     origins = {
         event.segment: Origin(
             (stack.place, event.segment, event.before_ms),

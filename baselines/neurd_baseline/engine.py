@@ -23,6 +23,8 @@ LEAST_MEMORY_GB, MOST_MEMORY_GB, ENGINE_SHARE = 16, 64, 0.85
 DISK_GB_PER_SEGMENT = 2
 CHECK_S, POLL_S = 300, 0.25
 KILLED = 137
+# On busy cores, MeshLab's threads would spend most of their time spinning while they wait.
+ENVIRONMENT = {"USER": "neurd", "OMP_WAIT_POLICY": "passive", "MPLBACKEND": "Agg"}
 
 
 @dataclass(frozen=True)
@@ -144,11 +146,11 @@ class Engine:
             entrypoint=["python3", "-u", "/adapter.py", argument],  # The vendor's own starts JupyterLab.
             mounts=[Mount(target, str(source), "bind", read_only) for source, (target, read_only) in mounts.items()],
             working_dir=folder,
-            environment={"HOME": folder, "USER": "neurd"},
+            environment=ENVIRONMENT | {"HOME": folder},
             user="0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",
             network_mode="none",
             cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
+            security_opt=["no-new-privileges", "label=disable"],
             init=True,
             mem_limit=int(self.memory_gb * 1e9),
             memswap_limit=int(self.memory_gb * 1e9),

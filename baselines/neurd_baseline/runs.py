@@ -21,7 +21,7 @@ from neurd_baseline.engine import Engine, Outcome
 from neurd_baseline.inputs import MESH, SYNAPSES, Inputs, Segment, folder_of, home
 from neurd_baseline.settings import Neurd
 
-SWITCHES = {"geometry_only", "after_statistics", "require_pre_cache"}
+SWITCHES = {"geometry_only", "after_statistics", "require_pre_cache", "soma"}
 TUTORIAL_SEGMENT = "864691135510518224"
 TUTORIAL = f"/NEURD/Applications/Tutorials/Auto_Proof_Pipeline/Double_Soma/{TUTORIAL_SEGMENT}"
 
@@ -36,7 +36,8 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
     def outcome_of(segment: Segment) -> Outcome:
         if segment.problem:
             return Outcome("no input", segment.problem)
-        folder = home(workspace) / "runs" / f"{segment.id}-{digest(segment.key, engine.layers)[:8]}"
+        key = digest(segment.key, engine.layers, *sorted(settings.soma.items()))
+        folder = home(workspace) / "runs" / f"{segment.id}-{key[:8]}"
         kept = folder / f"outcome{'-with-statistics' * settings.after_statistics}.json"
         if not (outcome := read_record(kept, Outcome)):
             job = {"segment": segment.id, "mesh": f"/inputs/{MESH}", "synapses": f"/inputs/{SYNAPSES}"}

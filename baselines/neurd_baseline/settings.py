@@ -1,13 +1,25 @@
 """A study's [neurd] table."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from connectomebench.bundled import CavePlace, Count, Length, Settings, Study, VoxelSize, validated
 
 NEURD_VOXEL_NM = VoxelSize(x=4, y=4, z=40)
+
+
+class Soma(Settings):
+    """NEURD's own thresholds for a soma, by its names. All but the width count faces."""
+
+    large_mesh_threshold: Count | None = None
+    large_mesh_threshold_inner: Count | None = None
+    soma_size_threshold: Count | None = None
+    soma_size_threshold_max: Count | None = None
+    backtrack_soma_size_threshold: Count | None = None
+    last_size_threshold: Count | None = None
+    soma_width_threshold: Length | None = None
 
 
 class Neurd(Settings):
@@ -20,6 +32,7 @@ class Neurd(Settings):
     synapse_unit_nm: VoxelSize = NEURD_VOXEL_NM
     faces: int = Field(default=1_500_000, ge=0)
     """0 turns decimation off."""
+    soma: dict[str, Any] = Field(default={})
     geometry_only: bool = False
     after_statistics: bool = False
     require_pre_cache: bool = False
@@ -38,7 +51,9 @@ class Neurd(Settings):
 
     @classmethod
     def of(cls, study: Study) -> "Neurd":
-        return validated(cls, study.neurd, f"{study.path}: neurd")
+        settings = validated(cls, study.neurd, f"{study.path}: neurd")
+        validated(Soma, settings.soma, f"{study.path}: neurd.soma")
+        return settings
 
     def table(self, study: Study) -> Path | None:
         return study.folder / Path(self.events).expanduser() if self.events else None

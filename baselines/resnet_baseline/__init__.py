@@ -42,7 +42,8 @@ class ResNet(Learner):
     size_px: int = Field(default=appendix_g.SIZE_PX, ge=64, le=1024)
 
     def obstacle(self) -> str:
-        return machine.missing_extra("open", "torch", "torchvision", "safetensors")
+        missing = machine.missing_extra("open", "torch", "torchvision", "safetensors")
+        return missing or (machine.old_driver() if self.recipe == "full" else "")
 
     def stand_in(self) -> str:
         return "the quick recipe: a frozen backbone on small pictures" * (self.recipe == "quick")
@@ -51,7 +52,7 @@ class ResNet(Learner):
         return [self.weights] if self.weights.endswith(".safetensors") else []
 
     def estimate(self, workload: Workload) -> Estimate:
-        cores = CORES_PER_GPU if machine.gpus_gb() else machine.cores()
+        cores = CORES_PER_GPU if machine.torch_has_gpu() else machine.cores()
         if self.recipe == "quick":  # A choice shows the scenes of its binary task again.
             scenes = (
                 0 if workload.task.is_choice else workload.examples / (1 if workload.task is Task.SEGMENT_TYPE else 3.2)

@@ -6,7 +6,7 @@ It ships in the same wheel, so these names carry no promise to anyone else.
 from connectomebench.cli import run_command
 from connectomebench.files import digest, write_json
 from connectomebench.geometry import Point, as_point
-from connectomebench.prep.merge_events import MergeEvent, merge_events
+from connectomebench.prep.merge_events import MergeEvent, exactly_timed, merge_events
 from connectomebench.records import FORMAT, Detection, Detections
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.meshes import fetch_mesh
@@ -44,6 +44,7 @@ __all__ = [
     "container_usage",
     "digest",
     "duration",
+    "exactly_timed",
     "fetch_mesh",
     "load_study",
     "merge_events",

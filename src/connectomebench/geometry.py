@@ -12,6 +12,8 @@ Point = tuple[float, float, float]
 
 # Across a flat gap many pairs are about equally near, and rounding must not choose among them.
 TIE_NM = 0.5
+NEAR_NM = 150
+"""How far beyond the nearest vertices a contact is followed: a few edges of a coarse mesh."""
 
 
 def as_point(values: ArrayLike) -> Point:
@@ -123,17 +125,34 @@ class Interface:
     """The midpoint nearest to that mean, which always lies at a contact."""
 
 
-def find_interface(one: Mesh, other: Mesh, max_gap_nm: float) -> Interface | None:
-    """Paper 4.2. None if the meshes are further apart than `max_gap_nm`."""
-    from scipy.spatial import KDTree
-
+def interface_near(one: Mesh, other: Mesh, place_nm: Point, max_gap_nm: float) -> Interface | None:
+    """Of the places where two meshes meet, the one nearest to `place_nm`, even if they come closer at another."""
     if one.is_empty or other.is_empty:
         return None
-    smaller, larger = sorted((one, other), key=lambda mesh: len(mesh.vertices_nm))
-    near = larger.vertices_nm[smaller.bounds.grown(max_gap_nm).holds(larger.vertices_nm)].astype(float)
+    distances = [np.linalg.norm(mesh.vertices_nm - place_nm, axis=1) for mesh in (one, other)]
+    reach_nm = max(own.min() for own in distances) + NEAR_NM
+    near_one, near_other = (
+        mesh.vertices_nm[own <= reach_nm] for mesh, own in zip((one, other), distances, strict=True)
+    )
+    return _closest(near_one, near_other, max_gap_nm)
+
+
+def find_interface(one: Mesh, other: Mesh, max_gap_nm: float) -> Interface | None:
+    """Paper 4.2. None if the meshes are further apart than `max_gap_nm`."""
+    if one.is_empty or other.is_empty:
+        return None
+    return _closest(one.vertices_nm, other.vertices_nm, max_gap_nm)
+
+
+def _closest(one_nm: NDArray[np.float32], other_nm: NDArray[np.float32], max_gap_nm: float) -> Interface | None:
+    from scipy.spatial import KDTree
+
+    smaller, larger = sorted((one_nm, other_nm), key=len)
+    bounds = Box(as_point(smaller.min(axis=0)), as_point(smaller.max(axis=0)))
+    near = larger[bounds.grown(max_gap_nm).holds(larger)].astype(float)
     if not len(near):
         return None
-    tree = KDTree(smaller.vertices_nm, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(smaller, balanced_tree=False, compact_nodes=False)
     # A sample bounds the gap, which lets the full search give up early on nearly every vertex.
     bound = min(max_gap_nm, tree.query(near[::64])[0].min())
     distances, nearest = tree.query(near, distance_upper_bound=bound + 2 * TIE_NM)
@@ -141,7 +160,7 @@ def find_interface(one: Mesh, other: Mesh, max_gap_nm: float) -> Interface | Non
     if gap > max_gap_nm:
         return None
     tied = distances <= gap + TIE_NM
-    midpoints = (near[tied] + smaller.vertices_nm[nearest[tied]]) / 2
+    midpoints = (near[tied] + smaller[nearest[tied]]) / 2
     mean = midpoints.mean(axis=0)
     contact = midpoints[np.linalg.norm(midpoints - mean, axis=1).argmin()]
     return Interface(gap, as_point(mean), as_point(contact))

@@ -11,7 +11,7 @@ FORMAT = 1
 """The version of every stored record."""
 
 DRAWING = 1
-"""Raise this when the same scene would be drawn differently."""
+"""Raise this, and study.SAMPLING, when the same scene would be drawn differently."""
 
 VIEWS = ("front", "side", "top")
 PICTURE_PX = 1024
@@ -70,12 +70,14 @@ class Scene:
     """What identifies finished pictures."""
     box_is_least: bool = False
     """Whether the true box may be larger, as it is not recorded with the paper's merge-error pictures."""
+    drawing: int = 1
+    """The version of the drawing, so that an earlier release's scenes still find their pictures."""
 
     @property
     def key(self) -> str:
         corners = (*self.box.low_nm, *self.box.high_nm, self.frame_nm or 0)
         lengths = " ".join(f"{length:.2f}" for length in corners)
-        return digest_bytes(f"{DRAWING} {self.meshes} {lengths} {self.scale_bar} {self.origin}".encode())
+        return digest_bytes(f"{self.drawing} {self.meshes} {lengths} {self.scale_bar} {self.origin}".encode())
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +101,8 @@ class Census:
     found: int
     kept: int
     left_out: dict[str, int]
+    faults: tuple[str, ...] = ()
+    """Names each that was left out since it is damaged, or since the server cannot give it."""
 
 
 @dataclass(frozen=True)
@@ -120,10 +124,14 @@ class Dataset:
     """Why it has no items, if they could not be had."""
     lacking: dict[str, str] = field(default_factory=dict)
     """The same, for one subject alone."""
+    pending: dict[str, str] = field(default_factory=dict)
+    """Why a subject's items have not been made yet."""
+    sampling: int = 1
+    """The version of the rules that chose its items. They stand until prep runs again."""
     format: int = FORMAT
 
     def why_not(self, task: Task) -> str:
-        return self.unavailable or self.lacking.get(task.subject, "")
+        return self.unavailable or (self.lacking | self.pending).get(task.subject, "")
 
 
 class Status(StrEnum):

@@ -18,8 +18,8 @@ SHIPPED = Path(__file__).parent / "studies"
 MAX_STUDY_BYTES = 10**6
 MAX_VOTES = 1000
 
-SAMPLING = 1
-"""Raise this when the same inputs would give other items."""
+SAMPLING = 2
+"""Raise this when the same inputs would give other items or questions, or a paid solver's version rises."""
 
 
 def _plain_name(name: object) -> object:
@@ -218,7 +218,7 @@ class Study(Settings):
     def settings_of(self, dataset: DatasetSpec) -> str:
         """The key of all that shapes a dataset's items, apart from the content of its files."""
         spec = dataset.model_dump(exclude={"unscored_classes"})
-        return digest(SAMPLING, spec, self.protocol, self.seed, self.max_edits, self.tasks_of(dataset))
+        return digest(self.format, spec, self.protocol, self.seed, self.max_edits, self.tasks_of(dataset))
 
 
 def load_study(name_or_path: str | Path) -> Study:

@@ -9,7 +9,8 @@ from connectomebench.errors import BenchError
 from connectomebench.parallel import Workers
 from connectomebench.pipeline.manifest import note_stage, write_manifest
 from connectomebench.pipeline.selection import Selection
-from connectomebench.prep import is_outdated, prepare
+from connectomebench.pipeline.upgrade import Upgrade
+from connectomebench.prep import Needs, is_outdated, prepare
 from connectomebench.records import Dataset, Detections, Item
 from connectomebench.render import render
 from connectomebench.solvers.budget import Budget
@@ -56,6 +57,15 @@ class Pipeline:
     def specs(self) -> list[DatasetSpec]:
         return self.selection.needed_datasets(self.study, self.cells)
 
+    @property
+    def needs(self) -> Needs:
+        tasks_of, is_selected = self.study.tasks_of, self.selection.has_task
+        return [(spec, {task.subject for task in tasks_of(spec) if is_selected(task)}) for spec in self.specs]
+
+    @property
+    def upgrade(self) -> Upgrade:
+        return Upgrade(self.workspace, self.cells)
+
     def datasets(self) -> dict[str, Dataset]:
         """Those that have been prepared, from their present settings and files."""
         loaded = ((spec, self.workspace.load_labelled(spec)) for spec in self.study.datasets)
@@ -73,7 +83,7 @@ class Pipeline:
 
     def prep(self) -> None:
         with self.stage("prep") as tally, self.workers:
-            prepare(self.workspace, self.specs, self.workers, tally)
+            prepare(self.workspace, self.needs, self.workers, tally)
 
     def render(self) -> None:
         with self.stage("render") as tally, self.workers:
@@ -85,7 +95,10 @@ class Pipeline:
             cells = [c for c in self.cells if self.selection.has_cell(c) and c.solver.service == service]
             if cells:
                 with self.stage(STAGE_OF_SERVICE[service]) as tally, self.budget() as budget:
-                    run_jobs(self.jobs(self.prepared(), cells), self.permission, budget, tally)
+                    self.ask(self.jobs(self.prepared(), cells), budget, tally)
+
+    def ask(self, jobs: list[Job], budget: Budget, tally: Tally) -> None:
+        run_jobs(self.upgrade.without_surprises(jobs, self.permission, budget), self.permission, budget, tally)
 
     def budget(self) -> Budget:
         return Budget(self.permission.budget_usd or 0, self.workspace.ledger)
@@ -107,6 +120,8 @@ class Pipeline:
         with self.stage("report") as tally:
             for name in self.workspace.labelled_elsewhere():
                 say(f"  people.json has labels for '{name}': if you renamed that dataset, rename it there too")
+            for line in self.upgrade.lost_ratings(self.datasets):
+                say(f"  {line}")
             results = self.results()
             selected = [self.selection.has_cell(cell) for cell in self.cells]
             sheets = [sheet for sheet, chosen in zip(results.sheets, selected, strict=True) if chosen]
@@ -119,6 +134,7 @@ class Pipeline:
     def stage(self, name: str) -> Iterator[Tally]:
         with self.workspace.locked(), watching(self.workspace.telemetry, name) as tally:
             say(f"{self.study.name}: {name}", "bold")
+            self.upgrade.set_aside()
             yield tally
             if tally.done:
                 note_stage(self.workspace, name)

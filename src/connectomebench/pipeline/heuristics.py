@@ -15,7 +15,7 @@ from connectomebench.solvers.base import Answerer, Request
 from connectomebench.solvers.budget import Budget
 from connectomebench.solvers.cells import Cell
 from connectomebench.solvers.jobs import Job
-from connectomebench.solvers.run import context_of, run_jobs
+from connectomebench.solvers.run import context_of
 from connectomebench.solvers.schedule import obstacles
 from connectomebench.tables import write_table
 from connectomebench.tasks.answers import TAG, answer_name
@@ -106,7 +106,7 @@ class _Lesson:
 
     def scores(self, cells: Sequence[Cell], development: bool) -> list[Score]:
         jobs, permission, study = self.jobs(cells, development), self.pipeline.permission, self.pipeline.study
-        run_jobs(jobs, permission, self.budget, self.tally)
+        self.pipeline.ask(jobs, self.budget, self.tally)
         scores = []
         for job, obstacle in obstacles(jobs, permission).items():
             if (sheet := job.sheet(obstacle)).obstacle:

@@ -33,6 +33,9 @@ def needs(pipeline: Pipeline, service: str) -> Iterator[tuple[str, ...]]:
     if service == "any":
         yield from [("work",)] * _has_work(pipeline)
         return
+    if service == "prep":
+        yield from ((extra,) for spec in pipeline.specs for extra in recipe_for(pipeline.workspace, spec).extras())
+        return
     if service == "heuristics":
         solver = heuristics_cells(pipeline)[0].solver
         yield ("service", solver.service)
@@ -51,7 +54,7 @@ def needs(pipeline: Pipeline, service: str) -> Iterator[tuple[str, ...]]:
 
 def _has_work(pipeline: Pipeline) -> bool:
     """A finished study is spared the start of each stage."""
-    if not all(current_dataset(pipeline.workspace, spec) for spec in pipeline.specs):
+    if not all(current_dataset(pipeline.workspace, *need) for need in pipeline.needs):
         return True
     datasets = pipeline.datasets()
     missing, _ = undrawn(pipeline.workspace, pipeline.items(datasets))

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 from connectomebench.pipeline import Pipeline
-from connectomebench.prep import current_dataset, prep_seconds
+from connectomebench.prep import current_dataset, recipe_for
 from connectomebench.records import Dataset
 from connectomebench.render import SECONDS_PER_SCENE, undrawn
 from connectomebench.solvers.base import Estimate
 from connectomebench.solvers.jobs import GUESSED_EDITS, PUBLISHED
 from connectomebench.solvers.schedule import Assignment, assignments
+from connectomebench.study import DatasetSpec, Study
 from connectomebench.terminal import duration, say, show_table
 
 
 def show_plan(pipeline: Pipeline) -> None:
     study, cores = pipeline.study, pipeline.workers.size
-    stale = [spec for spec in pipeline.specs if not current_dataset(pipeline.workspace, spec)]
+    stale = [spec for spec, subjects in pipeline.needs if not current_dataset(pipeline.workspace, spec, subjects)]
     datasets = {name: d for name, d in pipeline.datasets().items() if name not in [s.name for s in stale]}
     steps = list(_data_steps(pipeline, datasets, cores))
     show_table(
@@ -34,18 +35,23 @@ def show_plan(pipeline: Pipeline) -> None:
 
 def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) -> Iterator[tuple[str, str, float]]:
     guessed = 0
-    for spec in pipeline.specs:
+    for spec, subjects in pipeline.needs:
         if spec.name in datasets:
             yield "prep", f"{spec.name}: reuse {len(datasets[spec.name].items)} items", 0
         else:
-            subjects = {task.subject for task in pipeline.study.tasks_of(spec)}
-            usual = PUBLISHED if spec.source == "published" else {}
-            edits = sum(pipeline.study.max_edits or usual.get(subject, GUESSED_EDITS) for subject in subjects)
-            guessed += 0 if spec.source == "published" else 2 * edits
-            yield ("prep", f"{spec.name}: from {spec.files_from or spec.source}", prep_seconds(spec, edits, cores))
+            edits = {subject: _guessed_edits(pipeline.study, spec, subject) for subject in subjects}
+            guessed += 0 if spec.source == "published" else 2 * sum(edits.values())
+            seconds = recipe_for(pipeline.workspace, spec).seconds(edits, cores)
+            yield "prep", f"{spec.name}: from {spec.files_from or spec.source}", seconds
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))
     count = len(missing) + guessed
     yield ("render", f"draw {'~' * bool(guessed)}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
+
+
+def _guessed_edits(study: Study, spec: DatasetSpec, subject: str) -> int:
+    published = PUBLISHED[spec.species][subject] if spec.source == "published" else None
+    limit = None if subject == "segment" else study.max_edits
+    return min(filter(None, (published, limit)), default=GUESSED_EDITS)
 
 
 def _solver_row(solver: Assignment) -> tuple[str, ...]:

@@ -33,9 +33,7 @@ def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
     ]
     for job in pipeline.jobs(pipeline.prepared(), cells):
         # A subset's answers take turns, so its own order would give them away.
-        trials = sorted(
-            (trial for round_ in job.rounds for trial in round_.trials), key=lambda t: seeded(seed, "rate", t.item.id)
-        )
+        trials = sorted(job.trials, key=lambda trial: seeded(seed, "rate", trial.item.id))
         for key, request in {trial.request.key: trial.request for trial in trials}.items():
             yield Page(request.question, key in job.replies, partial(save, key))
 

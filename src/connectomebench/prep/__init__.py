@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.parallel import Workers
-from connectomebench.prep.recipes.base import Recipe
+from connectomebench.prep.recipes.base import LackingError, Recipe
 from connectomebench.prep.recipes.cave import FromCave
 from connectomebench.prep.recipes.local import FromMeshes, FromVolumes
 from connectomebench.prep.recipes.published import FromPublished
-from connectomebench.records import Census, Dataset, Item
+from connectomebench.records import Census, Dataset, Item, Scene
 from connectomebench.sources.fib25 import write_fib25
-from connectomebench.study import DatasetSpec
+from connectomebench.study import SAMPLING, DatasetSpec
 from connectomebench.terminal import Tally, say
 from connectomebench.workspace import Workspace
 
@@ -24,33 +25,32 @@ RECIPES: dict[str, type[Recipe[Any]]] = {
     "cave": FromCave,
 }
 
-# For the plan: core-seconds to open a source, and for each edit. Downloads are guesses.
-SECONDS = {"volumes": (30, 0.04), "meshes": (0, 0.05), "published": (10, 1), "cave": (30, 10)}
+FAULTS_SHOWN = 5
+NOT_SELECTED = "its items have not been prepared, since TASKS left them out"
+
+Needs = Sequence[tuple[DatasetSpec, set[str]]]
+"""Datasets, each with the subjects that are wanted of it."""
 
 
-def prep_seconds(spec: DatasetSpec, edits: int, cores: int) -> float:
-    opening, each = SECONDS[spec.source]
-    return (opening + each * edits) / min(cores, 2)
-
-
-def prepare(workspace: Workspace, specs: Sequence[DatasetSpec], workers: Workers, tally: Tally) -> None:
+def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) -> None:
     stale = []
-    for spec in specs:
+    for spec, subjects in needs:
         _provide_files(workspace, spec)
         recipe = recipe_for(workspace, spec)
-        if dataset := _current(recipe):
+        if dataset := _current(recipe, subjects):
             tally.reused += sum(census.kept for census in dataset.census.values())
         else:
-            stale.append(recipe)
+            stale.append((recipe, subjects))
     readable = []
-    for recipe in stale:
+    for recipe, subjects in stale:
         say(f"  {recipe.spec.name}: reading")
         with _excusing(recipe):
             recipe.check()
-            readable.append(recipe)
-    for recipe in readable:
+            readable.append((recipe, subjects))
+    for recipe, subjects in readable:
         with _excusing(recipe):
-            workspace.save_dataset(_build(recipe, workers, tally))
+            stored = workspace.load_dataset(recipe.spec)
+            workspace.save_dataset(_build(recipe, subjects | set(stored.census if stored else ()), workers, tally))
 
 
 @contextmanager
@@ -63,15 +63,19 @@ def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
         if spec.source != "published":
             raise
         say(f"  {spec.name} cannot be had: {error}")
-        settings = workspace.study.settings_of(spec)
-        workspace.save_dataset(Dataset(spec.name, spec.species, settings, unavailable=str(error)))
+        stored = workspace.load_dataset(spec)
+        if stored and stored.items and all(map(workspace.can_show, _scenes(stored))):
+            workspace.save_dataset(replace(stored, pending=dict.fromkeys(stored.pending, str(error))))
+        else:
+            settings = workspace.study.settings_of(spec)
+            workspace.save_dataset(Dataset(spec.name, spec.species, settings, unavailable=str(error)))
 
 
-def current_dataset(workspace: Workspace, spec: DatasetSpec) -> Dataset | None:
+def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[str]) -> Dataset | None:
     """The prepared dataset, if prep would leave it as it is."""
     if spec.files_from and not workspace.inputs(spec).exists():
         return None
-    return _current(recipe_for(workspace, spec))
+    return _current(recipe_for(workspace, spec), subjects)
 
 
 def is_outdated(workspace: Workspace, spec: DatasetSpec, dataset: Dataset) -> bool:
@@ -84,12 +88,16 @@ def recipe_for(workspace: Workspace, spec: DatasetSpec) -> Recipe[Any]:
     return RECIPES[spec.source](workspace, spec)
 
 
-def _current(recipe: Recipe[Any]) -> Dataset | None:
+def _current(recipe: Recipe[Any], subjects: set[str]) -> Dataset | None:
     workspace = recipe.workspace
     dataset, inputs = workspace.load_dataset(recipe.spec), recipe.inputs()
-    if not dataset or dataset.unavailable or dataset.inputs != inputs:
+    if not dataset or dataset.unavailable or (dataset.inputs, dataset.sampling) != (inputs, SAMPLING):
         return None
-    return dataset if all(map(workspace.can_show, {s for item in dataset.items for s in item.scenes})) else None
+    return dataset if subjects.isdisjoint(dataset.pending) and all(map(workspace.can_show, _scenes(dataset))) else None
+
+
+def _scenes(dataset: Dataset) -> set[Scene]:
+    return {scene for item in dataset.items for scene in item.scenes}
 
 
 def _provide_files(workspace: Workspace, spec: DatasetSpec) -> None:
@@ -102,20 +110,26 @@ def _provide_files(workspace: Workspace, spec: DatasetSpec) -> None:
         write_phantom(workspace.inputs(spec), workspace.study.seed)
 
 
-def _build(recipe: Recipe[Any], workers: Workers, tally: Tally) -> Dataset:
+def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tally) -> Dataset:
     spec, study = recipe.spec, recipe.workspace.study
     tasks = study.tasks_of(spec)
     items: list[Item] = []
-    census = {}
-    for subject in dict.fromkeys(task.subject for task in tasks if task.subject not in recipe.lacking):
-        found, census[subject] = recipe.sampling(subject).run(recipe.workspace, workers, tally)
+    census, lacking, pending = {}, {}, {}
+    for subject in dict.fromkeys(task.subject for task in tasks):
+        if subject not in subjects:
+            pending[subject] = NOT_SELECTED
+            continue
+        try:
+            found, census[subject] = recipe.sampling(subject).run(recipe.workspace, workers, tally)
+        except LackingError as cause:
+            lacking[subject] = str(cause)
+            say(f"  {spec.name}: {cause}")
+            continue
         items += [item for item in found if item.task in tasks]
         say(f"  {spec.name}: {_summary(subject, census[subject])}")
-    for cause in recipe.lacking.values():
-        say(f"  {spec.name}: {cause}")
-    if not items and not recipe.lacking:
-        summaries = "; ".join(_summary(subject, counts) for subject, counts in census.items())
-        raise BadInputError(f"{recipe.where} gives no item for the study's tasks: {summaries}")
+    if not items and not pending and (census or recipe.paths()):
+        causes = [*(_summary(subject, counts) for subject, counts in census.items()), *lacking.values()]
+        raise BadInputError(f"{recipe.where} gives no item for the study's tasks: {'; '.join(causes)}")
     return Dataset(
         name=spec.name,
         species=spec.species,
@@ -125,11 +139,16 @@ def _build(recipe: Recipe[Any], workers: Workers, tally: Tally) -> Dataset:
         census=census,
         notes=tuple(recipe.notes(items)),
         stand_in=recipe.stand_in,
-        lacking=recipe.lacking,
+        lacking=lacking,
+        pending=pending,
+        sampling=SAMPLING,
     )
 
 
 def _summary(subject: str, census: Census) -> str:
     what = "segments" if subject == "segment" else f"{subject} errors"
     reasons = "".join(f", {count} left out ({reason})" for reason, count in census.left_out.items())
-    return f"{census.found} {what} found, {census.kept} kept{reasons}"
+    faults = "".join(f"\n    {fault}" for fault in census.faults[:FAULTS_SHOWN])
+    if len(census.faults) > FAULTS_SHOWN:
+        faults += f"\n    and {len(census.faults) - FAULTS_SHOWN} more, which the report names"
+    return f"{census.found} {what} found, {census.kept} kept{reasons}{faults}"

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.geometry import Box, Mesh, Point, as_point, find_interface
-from connectomebench.prep.scenes import MAX_GAP_NM, TOO_FAR_APART, Sampler, Shot
+from connectomebench.geometry import Box, Mesh, Point, as_point
+from connectomebench.prep.scenes import TOO_FAR_APART, Sampler, Shot
 from connectomebench.sources.segmentation import Edit, LeftOutError
 
 MIN_MARGIN_NM = 4096
@@ -29,7 +29,7 @@ def merge_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     site = Box.around(edit.click_nm, MIN_MARGIN_NM) if edit.click_nm and sampler.protocol.matched_negatives else None
     pieces = (sampler.source.mesh(piece, site) for piece in edit.pieces)
     one, other, *_ = sorted(pieces, key=lambda mesh: -len(mesh.vertices_nm))
-    interface = find_interface(one, other, MAX_GAP_NM)
+    interface = sampler.interface(one, other, edit)
     if not interface:
         raise LeftOutError(TOO_FAR_APART)
     half_nm = margin_nm(one, other)

@@ -1,24 +1,26 @@
 """Works through edits or segments in a seeded order, in parallel, and remembers how each ended."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from pydantic_core import to_json
 
+from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.files import digest, seeded
 from connectomebench.parallel import Workers, shards
 from connectomebench.records import Census, Item
-from connectomebench.sources.segmentation import LeftOutError
+from connectomebench.sources.segmentation import Omissions, RejectedError
 from connectomebench.terminal import Tally, progress
 from connectomebench.workspace import Workspace
 from connectomebench.workspace.stores import parse_record
 
 SHARD_SIZE = 16
 BEYOND_QUOTA = "not needed for max_edits"
+HOPELESS = 16
+"""If the server rejects this many candidates before it gives any, the fault is not theirs."""
 
 
 class Candidate(Protocol):
@@ -34,8 +36,8 @@ C = TypeVar("C", bound=Candidate)
 @dataclass(frozen=True)
 class Outcome:
     id: str
-    items: tuple[Item, ...] = ()
-    left_out: str = ""
+    items: tuple[Item, ...]
+    omissions: Omissions
 
 
 @dataclass(frozen=True)
@@ -46,58 +48,75 @@ class Sampling(Generic[C]):
     candidates: Sequence[C]
     make_items: Callable[[C], tuple[Item, ...]]
     quota: int | None = None
-    left_out: dict[str, int] | None = None
+    left_out: Omissions = field(default_factory=Omissions)
     """What the source set aside before offering candidates."""
     threads: int = 1
     """In each worker, for work that waits on a server."""
     most_workers: int | None = None
+    most_faulty: float = 1
+    """The share of all entries that may be faulty. One always may."""
 
     def run(self, workspace: Workspace, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
         """The items of the first `quota` candidates that give any, whichever worker finishes first."""
         order = sorted(self.candidates, key=lambda candidate: seeded(workspace.study.seed, candidate.id))
         quota = min(self.quota or len(order), len(order))
-        items: list[Item] = []
-        left_out, kept, tried = Counter(self.left_out), 0, 0
+        outcomes: dict[str, Outcome] = {}
+        omissions, kept, tried = Omissions(), 0, 0
+        omissions.add(self.left_out)
+        self._require_soundness(omissions, 0)
         with progress(self.label, quota) as advance:
             while kept < quota and tried < len(order):
                 batch = order[tried : tried + quota - kept]
                 tried += len(batch)
-                outcomes = self._outcomes(batch, workspace, workers, tally, advance)
-                for outcome in (outcomes[candidate.id] for candidate in batch):
-                    items += outcome.items
+                for outcome in self._outcomes(batch, workspace, workers, tally):
+                    outcomes[outcome.id] = outcome
+                    omissions.add(outcome.omissions)
+                    self._require_soundness(omissions, len(outcomes))
                     kept += bool(outcome.items)
-                    left_out[outcome.left_out] += not outcome.items
-        left_out[BEYOND_QUOTA] += len(order) - tried
-        return items, Census(kept + left_out.total(), kept, dict(+left_out))
-
-    def _outcomes(
-        self, batch: list[C], workspace: Workspace, workers: Workers, tally: Tally, advance: Callable[[int], None]
-    ) -> dict[str, Outcome]:
-        outcomes = {}
-        for candidate in batch:
-            if text := workspace.cache.get(digest(self.key, candidate.id)):
-                outcome = parse_record(text, Outcome)
-                if all(workspace.can_show(scene) for item in outcome.items for scene in item.scenes):
-                    outcomes[candidate.id] = outcome
                     advance(bool(outcome.items))
-        tally.reused += len(outcomes)
-        todo = [candidate for candidate in batch if candidate.id not in outcomes]
+        omissions.counts[BEYOND_QUOTA] += len(order) - tried
+        tally.failed += len(omissions.faults)
+        items = [item for candidate in order[:tried] for item in outcomes[candidate.id].items]
+        counts = dict(sorted((+omissions.counts).items()))
+        return items, Census(kept + omissions.counts.total(), kept, counts, tuple(sorted(omissions.faults)))
+
+    def _require_soundness(self, omissions: Omissions, tried: int) -> None:
+        faults, entries = omissions.faults, len(self.candidates) + self.left_out.counts.total()
+        rejected = omissions.counts[RejectedError.reason] - self.left_out.counts[RejectedError.reason]
+        if rejected == tried >= HOPELESS:
+            raise UnavailableError(f"{self.label}: none of the first {tried} can be had, such as {faults[-1]}")
+        if len(faults) > max(1, self.most_faulty * entries):
+            raise BadInputError(
+                f"{self.label}: at least {len(faults)} of {entries} entries are faulty, which is over "
+                f"{self.most_faulty:.0%}; check the copy, or pin another revision. The first is {faults[0]}"
+            )
+
+    def _outcomes(self, batch: list[C], workspace: Workspace, workers: Workers, tally: Tally) -> Iterator[Outcome]:
+        todo = []
+        for candidate in batch:
+            text = workspace.cache.get(digest(self.key, candidate.id))
+            outcome = parse_record(text, Outcome) if text else None
+            if outcome and all(workspace.can_show(scene) for item in outcome.items for scene in item.scenes):
+                tally.reused += 1
+                yield outcome
+            else:
+                todo.append(candidate)
         size = max(self.threads, min(SHARD_SIZE, len(todo) // (2 * workers.size)))
         jobs = shards(todo, by=lambda candidate: str(candidate.neuron), size=size)
         for finished in workers.map(partial(_sample_shard, self.make_items, self.threads), jobs, self.most_workers):
-            workspace.cache.put((digest(self.key, done.id), to_json(done).decode()) for done in finished)
-            outcomes |= {done.id: done for done in finished}
-            tally.done += len(finished)
-            advance(sum(bool(done.items) for done in finished))
-        return outcomes
+            sound = [done for done in finished if not done.omissions.faults]  # A fault may pass, so it is not kept.
+            workspace.cache.put((digest(self.key, done.id), to_json(done).decode()) for done in sound)
+            tally.done += len(sound)
+            yield from finished
 
 
 def _sample_shard(make_items: Callable[[C], tuple[Item, ...]], threads: int, shard: list[C]) -> list[Outcome]:
     def sample(candidate: C) -> Outcome:
-        try:
-            return Outcome(candidate.id, make_items(candidate))
-        except LeftOutError as reason:
-            return Outcome(candidate.id, left_out=str(reason))
+        items: tuple[Item, ...] = ()
+        omissions = Omissions()
+        with omissions.excusing(candidate.id):
+            items = make_items(candidate)
+        return Outcome(candidate.id, items, omissions)
 
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(sample, shard))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from connectomebench.files import seeded
-from connectomebench.geometry import Box, Mesh, Point
+from connectomebench.geometry import Box, Interface, Mesh, Point, find_interface, interface_near
 from connectomebench.protocol import Protocol
-from connectomebench.records import NO, YES, Item, Scene, Task
+from connectomebench.records import DRAWING, NO, YES, Item, Scene, Task
 from connectomebench.sources.segmentation import Edit, LeftOutError, Segmentation
 from connectomebench.workspace.meshes import MeshStore
 
@@ -48,6 +48,12 @@ class Sampler:
     def in_box(self, segment: int, box: Box) -> Mesh:
         return self.source.mesh(segment, box).crop(box)
 
+    def interface(self, one: Mesh, other: Mesh, edit: Edit) -> Interface | None:
+        """Pieces may touch twice, and only the contact that the proofreader clicked is known to be the edit's."""
+        if edit.click_nm and self.protocol.matched_negatives:
+            return interface_near(one, other, edit.click_nm, MAX_GAP_NM)
+        return find_interface(one, other, MAX_GAP_NM)
+
     def items(self, subject: str, edit: Edit, shots: Sequence[Shot]) -> tuple[Item, ...]:
         """The first shot is the one whose answer is yes."""
         name, link = self.source.name, self.source.link
@@ -68,7 +74,10 @@ class Sampler:
                 reach_nm = max(reach_nm, np.abs(visible.vertices_nm - shot.box.center_nm).max())
             keys.append(tuple(map(self.meshes.add, meshes)))
         frame_nm = float(np.ceil(2 * reach_nm * FRAME_MARGIN)) if self.protocol.one_scale else None
-        return [Scene(key, shot.box, frame_nm, self.protocol.one_scale) for key, shot in zip(keys, shots, strict=True)]
+        return [
+            Scene(key, shot.box, frame_nm, self.protocol.one_scale, drawing=DRAWING)
+            for key, shot in zip(keys, shots, strict=True)
+        ]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Protocol as Interface
 
 from connectomebench.geometry import Mesh
 from connectomebench.protocol import Protocol
-from connectomebench.records import NON_CLASSES, Item, Scene, Task
+from connectomebench.records import DRAWING, NON_CLASSES, Item, Scene, Task
 from connectomebench.sources.segmentation import LeftOutError
 from connectomebench.workspace.meshes import MeshStore
 
@@ -24,7 +24,7 @@ def segment_items(meshes: MeshStore, protocol: Protocol, segment: WholeSegment) 
     if segment.letter in NON_CLASSES:
         raise LeftOutError(f"labelled '{NON_CLASSES[segment.letter]}'")
     mesh = segment.mesh()
-    scene = Scene((meshes.add(mesh),), mesh.bounds, mesh.bounds.diagonal_nm, protocol.one_scale)
+    scene = Scene((meshes.add(mesh),), mesh.bounds, mesh.bounds.diagonal_nm, protocol.one_scale, drawing=DRAWING)
     name = f"segment-{segment.id}"
     return (
         Item(

@@ -2,8 +2,8 @@
 
 import math
 
-from connectomebench.geometry import Box, Interface, Mesh, Point, find_interface
-from connectomebench.prep.scenes import MAX_GAP_NM, TOO_FAR_APART, Sampler, Shot
+from connectomebench.geometry import Box, Interface, Mesh, Point
+from connectomebench.prep.scenes import TOO_FAR_APART, Sampler, Shot
 from connectomebench.sources.segmentation import Edit, LeftOutError
 
 CROP_HALF_NM = 2048
@@ -29,7 +29,7 @@ def split_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
 
 def _paper_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     meshes = {piece: sampler.source.mesh(piece) for piece in edit.pieces}
-    blue, partner, interface = _true_join(sampler, meshes)
+    blue, partner, interface = _true_join(sampler, edit, meshes)
     neighbours = sampler.source.neighbours(search_slab(interface.mean_nm, interface.gap_nm), edit)
     pool = sorted(set(neighbours) - set(edit.pieces))
     candidates = [partner, pool[sampler.random(edit).integers(len(pool))]] if pool else [partner]
@@ -38,10 +38,11 @@ def _paper_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
 
 def _matched_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     source = sampler.source
-    site_nm = edit.click_nm or _true_join(sampler, {piece: source.mesh(piece) for piece in edit.pieces})[2].contact_nm
+    if not (site_nm := edit.click_nm):
+        site_nm = _true_join(sampler, edit, {piece: source.mesh(piece) for piece in edit.pieces})[2].contact_nm
     box = Box.around(site_nm, CROP_HALF_NM)
     meshes = {piece: sampler.in_box(piece, box) for piece in edit.pieces}
-    blue, partner, true = _true_join(sampler, meshes)
+    blue, partner, true = _true_join(sampler, edit, meshes)
 
     neighbours = source.neighbours(search_slab(true.contact_nm, true.gap_nm), edit)
     strangers = [
@@ -63,7 +64,7 @@ def _matched_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
         raise LeftOutError(f"no neighbour is within {MAX_SIZE_RATIO}x of the partner's size")
 
     for segment in alike:
-        false = find_interface(meshes[blue], meshes[segment], MAX_GAP_NM)
+        false = sampler.interface(meshes[blue], meshes[segment], edit)
         if false and abs(false.gap_nm - true.gap_nm) <= GAP_SLACK_NM + GAP_SLACK_SHARE * true.gap_nm:
             return [
                 Shot((blue, partner), true.contact_nm, CROP_HALF_NM, edit.neuron),
@@ -72,11 +73,11 @@ def _matched_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
     raise LeftOutError("no neighbour of that size is as near as the partner")
 
 
-def _true_join(sampler: Sampler, meshes: dict[int, Mesh]) -> tuple[int, int, Interface]:
+def _true_join(sampler: Sampler, edit: Edit, meshes: dict[int, Mesh]) -> tuple[int, int, Interface]:
     """The piece with most vertices, the one with second most, and where they meet."""
     if not all(sampler.source.is_big_enough(piece, mesh) for piece, mesh in meshes.items()):
         raise LeftOutError("a piece is too small")
     blue, partner, *_ = sorted(meshes, key=lambda piece: -len(meshes[piece].vertices_nm))
-    if interface := find_interface(meshes[blue], meshes[partner], MAX_GAP_NM):
+    if interface := sampler.interface(meshes[blue], meshes[partner], edit):
         return blue, partner, interface
     raise LeftOutError(TOO_FAR_APART)

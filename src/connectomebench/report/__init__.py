@@ -14,6 +14,7 @@ from connectomebench.report.paper.comparison import compare
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.score_tables import show_scores, write_scores
 from connectomebench.report.scored import Scored
+from connectomebench.tasks.parser import PARSING
 from connectomebench.terminal import Tally, say
 from connectomebench.workspace import Workspace
 from connectomebench.workspace.results import Results
@@ -23,7 +24,7 @@ def write_report(workspace: Workspace, results: Results, manifest: dict[str, Any
     scored, folder = Scored.of(results), workspace.results
     comparison = compare(scored, workspace)
     content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
-    key = digest(content, manifest, [cell.reason for cell in comparison])
+    key = digest(content, PARSING, manifest, [cell.reason for cell in comparison])
     if workspace.cache.get("report") == digest(key, _sizes(folder)):
         tally.reused = len(scored.scores)
     else:

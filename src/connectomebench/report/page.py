@@ -16,7 +16,7 @@ from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.comparison import Compared
 from connectomebench.report.paper.export import paper_tables
-from connectomebench.report.scored import Scored, marked_name, row_name
+from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.scoring.scores import class_metric, headline, outcomes, right_answers
 from connectomebench.tasks.answers import answer_name
 from connectomebench.telemetry.log import Sample, StageRecord, read
@@ -24,7 +24,17 @@ from connectomebench.terminal import duration
 from connectomebench.workspace import Workspace
 
 DPI = 110
-HELPERS = (answer_name, class_metric, duration, headline, marked_name, outcomes, right_answers, row_name)
+HELPERS = (
+    answer_name,
+    class_metric,
+    duration,
+    headline,
+    marked_name,
+    outcomes,
+    right_answers,
+    row_name,
+    unparsed_warning,
+)
 
 
 def write_page(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from connectomebench.report.paper.comparison import Compared
-from connectomebench.report.scored import COUNTED_APART, Scored, marked_name
+from connectomebench.report.scored import COUNTED_APART, Scored, marked_name, row_name, unparsed_warning
 from connectomebench.scoring.detections import finished, hit_rate
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import Score, headline, outcomes, right_answers
@@ -48,6 +48,8 @@ def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
             show_table(scored.title(dataset), ("Task", "Solver", "n", "Accuracy* (95% interval)", "Chance"), rows)
     if any(own.n for own in scored.scores):
         say("* balanced, for segment types")
+    for own in filter(unparsed_warning, scored.scores):
+        say(f"Warning: {row_name(own.sheet)} on {own.sheet.dataset}, {own.sheet.task}: {unparsed_warning(own)}", "bold")
     stuck: dict[str, dict[str, None]] = defaultdict(dict)
     for sheet in (own.sheet for own in scored.scores if own.sheet.obstacle):
         stuck[sheet.obstacle][sheet.solver] = None

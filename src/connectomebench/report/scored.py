@@ -11,6 +11,7 @@ from connectomebench.workspace.results import Results
 
 COUNTED_APART = (Status.UNPARSED, Status.REFUSED, Status.TRUNCATED)
 FEW_ITEMS = 20
+MOST_UNPARSED, EXAMPLE_CHARACTERS = 0.05, 120
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,18 @@ class Scored:
             return sum(1 / len(item.scenes) for item in items) / len(items) if items else 0.5
         unscored = next(spec.unscored_classes for spec in self.study.datasets if spec.name == dataset)
         return 1 / len({SEGMENT_CLASSES[item.answer] for item in items} - set(unscored) or SEGMENT_CLASSES)
+
+
+def unparsed_warning(own: Score) -> str:
+    """A score says little about a solver whose answers could not be read."""
+    unparsed, total = own.statuses[Status.UNPARSED], own.statuses.total()
+    if unparsed <= MOST_UNPARSED * total:
+        return ""
+    ballots = (ballot for verdict in own.verdicts.values() for ballot in verdict.ballots)
+    example = next(ballot.vote.reply.text for ballot in ballots if ballot.status is Status.UNPARSED)
+    return (
+        f"{unparsed} of {total} replies give no plain answer, such as one that ends {example[-EXAMPLE_CHARACTERS:]!r}"
+    )
 
 
 def row_name(sheet: Sheet) -> str:

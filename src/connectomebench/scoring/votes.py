@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from connectomebench.protocol import Protocol
 from connectomebench.records import NEITHER, NO, YES, Item, Status, Vote
-from connectomebench.tasks.answers import allowed_answers, parse_answer
+from connectomebench.tasks.answers import allowed_answers
+from connectomebench.tasks.parser import parse_answer
 from connectomebench.tasks.questions import swap
 
 NO_ANSWER, TIE = "no answer", "tie"

@@ -109,8 +109,15 @@ class Solver(Settings, ABC):
 
     @property
     def identity(self) -> str:
+        return self.identity_at(self.version)
+
+    def identity_at(self, version: int) -> str:
         # Defaults are left out, so that a new option does not orphan stored replies.
-        return digest(type(self).__qualname__, self.version, self.model_dump(exclude_defaults=True))
+        return digest(type(self).__qualname__, version, self.model_dump(exclude_defaults=True))
+
+    def synonyms(self) -> list[str]:
+        """Other identities whose stored replies are as good as its own."""
+        return []
 
     def obstacle(self) -> str:
         """The one thing that keeps it from running here, and how to get it. Must be quick."""

@@ -18,6 +18,8 @@ BATCH = "batch-"
 @dataclass
 class Ledger:
     spent: float = 0
+    unsure: float = 0
+    """The most that lost replies, and those without a count of their tokens, can have cost."""
     held: dict[str, float] = field(default_factory=dict)
     """The most that each request or batch in flight can cost."""
     format: int = FORMAT
@@ -36,15 +38,20 @@ class Budget:
         return self._ledger.spent
 
     @property
+    def used(self) -> float:
+        """What is spent, or may be."""
+        return self.spent + self._ledger.unsure
+
+    @property
     def held(self) -> float:
         return sum(self._ledger.held.values())
 
     @property
     def free(self) -> float:
-        return self.cap - self.spent - self.held
+        return self.cap - self.used - self.held
 
     def announce(self) -> None:
-        if not self._is_used and (carried := self.spent + self.held):
+        if not self._is_used and (carried := self.used + self.held):
             say(
                 f"  ${carried:.2f} of an interrupted run counts against the budget; delete {self._path} to start afresh"
             )
@@ -59,9 +66,11 @@ class Budget:
         write_json(self._path, self._ledger)
         return True
 
-    def settle(self, name: str, dollars: float) -> None:
-        if self._ledger.held.pop(name, 0) or dollars:
-            self._ledger.spent, self._is_used = self.spent + dollars, True
+    def settle(self, name: str, dollars: float, unsure: float = 0) -> None:
+        if self._ledger.held.pop(name, 0) or dollars or unsure:
+            self._ledger.spent += dollars
+            self._ledger.unsure += unsure
+            self._is_used = True
             write_json(self._path, self._ledger)
 
     def __enter__(self) -> Self:
@@ -71,6 +80,11 @@ class Budget:
         has_ended = kind is None or issubclass(kind, BenchError)
         if self._is_used and has_ended:
             is_open = any(name.startswith(BATCH) for name in self._ledger.held)
-            say(f"  spent ${self.spent:.2f} of ${self.cap:.2f}" + "; batches are still to be collected" * is_open)
-            if not is_open:
+            words = [f"spent ${self.spent:.2f} of ${self.cap:.2f}"]
+            if self._ledger.unsure:
+                words.append(f"at most ${self._ledger.unsure:.2f} more for requests whose cost the server did not tell")
+            if is_open:
+                words.append("batches are still to be collected")
+            else:
                 self._path.unlink()
+            say(f"  {'; '.join(words)}")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from connectomebench.files import digest, digest_bytes
 from connectomebench.geometry import Box
@@ -16,8 +17,8 @@ from connectomebench.workspace import Workspace
 
 # For planning a dataset that has not been prepared and sets no max_edits.
 GUESSED_EDITS = 100
-PUBLISHED = {"segment": 377, "split": 494, "merge": 148}
-"""The most that the paper's dataset has for one species."""
+PUBLISHED = {"mouse": {"segment": 377, "split": 494, "merge": 148}, "fly": {"segment": 374, "split": 304, "merge": 137}}
+"""How many entries the paper's dataset has."""
 TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048))
 
 
@@ -46,7 +47,17 @@ class Job:
     datasets: Mapping[str, Dataset]
     """Those that have been prepared."""
     questions: Questions
+    former_identity: str = ""
+    """Looks at the replies that the solver gave under this identity."""
     _questions: dict[int, dict[bool, Question]] = field(default_factory=dict)
+
+    @cached_property
+    def identity(self) -> str:
+        return self.former_identity or self.cell.solver.identity
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.solver_folder(f"{self.cell.spec.kind}-{self.identity[:8]}")
 
     @cached_property
     def items(self) -> list[Item]:
@@ -60,7 +71,7 @@ class Job:
         if self.missing_input:
             return []
         if not isinstance(solver, Learner):
-            return [Round(self._trials(self.items, solver.identity, range(self.cell.votes)))]
+            return [Round(self._trials(self.items, self.identity, range(self.cell.votes)))]
         if solver.train_on and solver.train_on != self.cell.dataset.name:
             training = self._training(self._pool(solver.train_on), ())
             return [Round(self._trials(self.items, training.key, [0]), training)]
@@ -87,11 +98,21 @@ class Job:
         drawn = all(self.questions.option(scene) for item in needed for scene in item.scenes)
         return "" if drawn else "its pictures have not been drawn"
 
+    @property
+    def trials(self) -> Iterator[Trial]:
+        return (trial for round_ in self.rounds for trial in round_.trials)
+
     @cached_property
     def replies(self) -> dict[str, Reply]:
         """Those in the store, failures included."""
-        keys = [trial.request.key for round_ in self.rounds for trial in round_.trials]
-        return self.workspace.replies.find(keys)
+        store = self.workspace.replies
+        found = store.find([trial.request.key for trial in self.trials])
+        for synonym in dict.fromkeys(self.cell.solver.synonyms()):
+            keys = {_key(synonym, trial.request.question, trial.vote): trial.request.key for trial in self.trials}
+            for old_key, reply in store.find(list(keys)).items():
+                if keys[old_key] not in found or found[keys[old_key]].status is Status.FAILED:
+                    found[keys[old_key]] = reply
+        return found
 
     def refresh(self) -> None:
         """Forgets what was read from the store."""
@@ -99,22 +120,23 @@ class Job:
             vars(self).pop(name, None)
 
     def unanswered(self, trials: Iterable[Trial]) -> list[Request]:
-        requests = {trial.request.key: trial.request for trial in trials}
-        return [request for key, request in requests.items() if not self._is_answered(key)]
+        """Those that have failed before come last, so that they cannot hold up the others."""
+        requests = {trial.request.key: trial.request for trial in trials if not self.is_answered(trial.request.key)}
+        return sorted(requests.values(), key=lambda request: request.key in self.replies)
 
     @property
     def todo(self) -> list[Request]:
-        return self.unanswered(trial for round_ in self.rounds for trial in round_.trials)
+        return self.unanswered(self.trials)
 
     @property
     def reused(self) -> int:
-        return sum(map(self._is_answered, self.replies))
+        return sum(map(self.is_answered, self.replies))
 
     @property
     def is_guessed(self) -> bool:
         """Whether the workload rests on a guess at how many items prep will find."""
         dataset = self.datasets.get(self.cell.dataset.name)
-        return dataset is None or bool(dataset.unavailable)
+        return dataset is None or bool(dataset.unavailable) or self.cell.task.subject in dataset.pending
 
     @cached_property
     def workload(self) -> Workload:
@@ -143,16 +165,15 @@ class Job:
     def sheet(self, obstacle: str) -> Sheet:
         """`obstacle` is what keeps the solver from running now, if anything does."""
         trials: dict[str, list[Trial]] = defaultdict(list)
-        for round_ in self.rounds:
-            for trial in round_.trials:
-                trials[trial.item.id].append(trial)
+        for trial in self.trials:
+            trials[trial.item.id].append(trial)
         votes, failed, outstanding = [], 0, 0
         for name, own in trials.items():
-            if all(self._is_answered(trial.request.key) for trial in own):
+            if all(self.is_answered(trial.request.key) for trial in own):
                 votes += [Vote(name, trial.swapped, trial.vote, self.replies[trial.request.key]) for trial in own]
             else:
                 keys = (trial.request.key for trial in own)
-                failed += any(key in self.replies and not self._is_answered(key) for key in keys)
+                failed += any(key in self.replies and not self.is_answered(key) for key in keys)
                 outstanding += 1
         why = ""
         if outstanding or self.missing_input:
@@ -179,7 +200,7 @@ class Job:
     def _stop_key(self) -> str:
         return digest("stop", str(self.cell), self.cell.solver.identity)
 
-    def _is_answered(self, key: str) -> bool:
+    def is_answered(self, key: str) -> bool:
         return key in self.replies and self.replies[key].status is not Status.FAILED
 
     def _pool(self, dataset: str) -> list[Item]:
@@ -189,7 +210,7 @@ class Job:
     def _guessed_items(self) -> int:
         cell = self.cell
         limits = [] if cell.task is Task.SEGMENT_TYPE else [cell.spec.max_edits, self.workspace.study.max_edits]
-        known = PUBLISHED[cell.task.subject] if cell.dataset.source == "published" else None
+        known = PUBLISHED[cell.dataset.species][cell.task.subject] if cell.dataset.source == "published" else None
         edits = min(filter(None, (*limits, known)), default=GUESSED_EDITS)
         items = edits * (2 if cell.task.is_binary else 1)
         return min(items, cell.spec.max_items or items)
@@ -205,7 +226,7 @@ class Job:
 
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [
-            Trial(item, swapped, vote, Request(digest_bytes(f"{asker} {question.key} {vote}".encode()), question))
+            Trial(item, swapped, vote, Request(_key(asker, question, vote), question))
             for item in items
             for swapped, question in self._posed(item).items()
             for vote in votes
@@ -215,8 +236,12 @@ class Job:
         examples = [[example for item in items for example in self._examples(item)] for items in (train, validation)]
         content = [[(example.question.key, example.answer) for example in part] for part in examples]
         study = self.workspace.study
-        return Training(digest(self.cell.solver.identity, study.seed, study.protocol, content), *examples)
+        return Training(digest(self.identity, study.seed, study.protocol, content), *examples)
 
     def _examples(self, item: Item) -> Iterator[Example]:
         for swapped, question in self._posed(item).items():
             yield Example(question, swap(item.answer) if swapped else item.answer)
+
+
+def _key(asker: str, question: Question, vote: int) -> str:
+    return digest_bytes(f"{asker} {question.key} {vote}".encode())

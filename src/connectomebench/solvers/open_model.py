@@ -1,5 +1,6 @@
 """The `transformers` solver: any open image-text model, decoded greedily."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from pydantic import Field
 
 from connectomebench import machine
+from connectomebench.errors import UnavailableError
 from connectomebench.records import Reply
 from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
 from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, billions_in_name, download_gb, gpu_need, gpu_shortfall
@@ -47,9 +49,13 @@ class OpenModel(Answerer):
     def obstacle(self) -> str:
         if missing := machine.missing_extra("open", "torch", "torchvision", "transformers", "accelerate"):
             return missing
-        return "" if (self.size_billions or 0) <= MAX_CPU_BILLIONS else gpu_shortfall(self.size_billions)
+        if (self.size_billions or math.inf) <= MAX_CPU_BILLIONS:
+            return ""
+        return machine.old_driver() or gpu_shortfall(self.size_billions, machine.gpus_gb())
 
     def needs(self) -> str:
+        if old_driver := machine.old_driver():
+            return f"the CPU, since {old_driver}"
         return gpu_need(self.size_billions)
 
     def paths(self) -> list[str]:
@@ -62,7 +68,7 @@ class OpenModel(Answerer):
         tiles = workload.pictures * (TYPICAL_TILES if self.tiling else 1)
         tokens = TYPICAL_TOKENS if self.mode == "generate" else 0
         per_billion = tiles * CORE_SECONDS_PER_TILE_AND_BILLION + tokens * CORE_SECONDS_PER_TOKEN_AND_BILLION
-        on_gpu = machine.gpus_gb() or (self.size_billions or 0) > MAX_CPU_BILLIONS
+        on_gpu = machine.torch_has_gpu() or (self.size_billions or 0) > MAX_CPU_BILLIONS
         cores = CORES_PER_GPU if on_gpu else machine.cores()
         return Estimate(seconds=workload.requests * per_billion * (self.size_billions or 1) / cores)
 
@@ -77,6 +83,11 @@ class OpenModel(Answerer):
     def _engine(self) -> "Engine":
         from connectomebench.hub import model_folder
 
+        if (self.size_billions or 0) > MAX_CPU_BILLIONS:
+            import torch
+
+            if not torch.cuda.is_available():  # Before a download that would be of no use.
+                raise UnavailableError(f"torch {torch.__version__} cannot use this machine's GPUs: check the driver")
         folder = model_folder(self.model, self.revision, self.trust_remote_code)
         from connectomebench.solvers.open_engine import Engine
 
@@ -86,6 +97,6 @@ class OpenModel(Answerer):
             tiling=self.tiling,
             background=self.background,
             max_tokens=self.max_tokens,
-            batch_size=self.batch_size or (GPU_BATCH if machine.gpus_gb() else 1),
+            batch_size=self.batch_size or (GPU_BATCH if machine.torch_has_gpu() else 1),
             trust_remote_code=self.trust_remote_code,
         )

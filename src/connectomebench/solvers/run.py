@@ -7,6 +7,7 @@ from itertools import islice
 
 from connectomebench.errors import UnavailableError
 from connectomebench.records import Reply, Status
+from connectomebench.solvers.api.solvers import OpenAI
 from connectomebench.solvers.base import Answerer, Context, Learner
 from connectomebench.solvers.budget import Budget
 from connectomebench.solvers.jobs import Job, Round
@@ -32,8 +33,18 @@ def run_jobs(jobs: Sequence[Job], permission: Permission, budget: Budget, tally:
 
 def context_of(job: Job, budget: Budget) -> Context:
     workspace, study = job.workspace, job.workspace.study
-    folder = workspace.solver_folder(f"{job.cell.spec.kind}-{job.cell.solver.identity[:8]}")
-    return Context(study.seed, study.rules, workspace.cache, folder, study.folder, budget)
+    return Context(study.seed, study.rules, workspace.cache, job.folder, study.folder, budget)
+
+
+def collect_batches(job: Job, budget: Budget) -> bool:
+    """Stores what has been submitted, and so paid for, and asks nothing more. Returns whether there was any."""
+    solver, context = job.cell.solver, context_of(job, budget)
+    if not isinstance(solver, OpenAI) or not solver.is_under_way(job.todo, context):
+        return False
+    for reply in solver.collect(job.todo, context):
+        job.workspace.replies.put([reply])
+    job.refresh()
+    return True
 
 
 @dataclass
@@ -64,7 +75,7 @@ class _Run:
 
     def _submit_ahead(self) -> None:
         """Batches take hours, so all that the budget should cover wait side by side."""
-        planned = self.budget.spent
+        planned = self.budget.used
         for job in self.queue:
             planned += job.estimate.dollars
             solver = job.cell.solver
@@ -75,7 +86,7 @@ class _Run:
 
     def _shortfall(self, job: Job) -> str:
         """A cell is begun only if it should finish."""
-        solver, left = job.cell.solver, max(0, self.budget.cap - self.budget.spent)
+        solver, left = job.cell.solver, max(0, self.budget.cap - self.budget.used)
         needed = job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1) + job.estimate.headroom
         if not job.estimate.dollars or needed <= left:
             return ""

@@ -1,6 +1,7 @@
 """How much an open model downloads, and how much GPU memory it needs."""
 
 import re
+from collections.abc import Sequence
 
 from connectomebench import machine
 
@@ -28,8 +29,11 @@ def gpu_need(billions: float | None) -> str:
     return f"{gpu_gb(billions):.0f} GB of GPU memory" if billions > MAX_CPU_BILLIONS else ""
 
 
-def gpu_shortfall(billions: float | None) -> str:
-    have = sum(machine.gpus_gb())
-    if billions is None or gpu_gb(billions) <= have:
+def gpu_shortfall(billions: float | None, cards_gb: Sequence[float]) -> str:
+    """`cards_gb` has the memory of each card that the model would be spread over."""
+    if billions is None or gpu_gb(billions) <= sum(cards_gb):
         return ""
-    return f"it needs {gpu_gb(billions):.0f} GB of GPU memory, and this machine has {have:.0f} GB"
+    need, cards = f"it needs {gpu_gb(billions):.0f} GB of GPU memory", len(machine.gpus_gb())
+    if len(cards_gb) < cards:
+        return f"{need}, and can use {len(cards_gb)} of these {cards} cards, with {sum(cards_gb):.0f} GB"
+    return f"{need}, and this machine has {sum(cards_gb):.0f} GB"

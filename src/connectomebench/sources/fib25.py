@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.files import replacing, sha256
+from connectomebench.retries import Failure, persist
 
 MIRROR = "CONNECTOMEBENCH_MIRROR"
 HOST = "https://raw.githubusercontent.com"
@@ -23,7 +24,7 @@ FILES = {
     ),
     "sample-training2.npz": (FFN, "78136f6f2ddeb761e190cbe142196e68904a44845ea38cd38f6c72e6978b1950"),
 }
-TIMEOUT_S = 30
+TIMEOUT_S, ATTEMPTS = 30, 3
 
 
 def write_fib25(folder: Path) -> None:
@@ -40,6 +41,7 @@ def write_fib25(folder: Path) -> None:
 
 def _fetch(name: str, folder: Path) -> Path:
     import pooch
+    from requests import RequestException
 
     place, checksum = FILES[name]
     if mirror := os.environ.get(MIRROR):
@@ -51,11 +53,18 @@ def _fetch(name: str, folder: Path) -> Path:
         return path
     url = f"{HOST}/{place}/{name}"
     pooch.get_logger().setLevel("WARNING")
+
+    def download() -> Path:
+        try:
+            return Path(pooch.retrieve(url, checksum, name, folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_S)))
+        except (RequestException, ValueError) as error:  # The second is a wrong checksum.
+            raise Failure(type(error).__name__, ATTEMPTS) from None
+
     try:
-        return Path(pooch.retrieve(url, checksum, name, folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_S)))
-    except (OSError, ValueError) as error:
+        return persist(download)
+    except Failure as failure:
         raise UnavailableError(
-            f"cannot download {url} ({type(error).__name__}). Without a route to it, "
+            f"cannot download {url} ({failure.text}). Without a route to it, "
             f"put {', '.join(FILES)} in a folder and name that in {MIRROR}"
         ) from None
 

@@ -1,14 +1,53 @@
 """What sampling needs to know of a proofread segmentation, wherever it comes from."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
+from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.geometry import Box, Mesh, Point
 
 
 class LeftOutError(Exception):
     """An edit cannot become an item. The message is the reason under which it is counted."""
+
+
+class FaultError(LeftOutError):
+    """It should have become one. It is counted under `reason`, and named with the message."""
+
+    reason: ClassVar[str]
+
+
+class DamagedError(FaultError, BadInputError):
+    reason = "its files are damaged or missing"
+
+
+class RejectedError(FaultError, UnavailableError):
+    reason = "the server cannot give it"
+
+
+@dataclass
+class Omissions:
+    """What was left out, by reason, and a line on each fault."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def excusing(self, name: str = "") -> Iterator[None]:
+        try:
+            yield
+        except FaultError as fault:
+            self.counts[fault.reason] += 1
+            self.faults.append(f"{name}: {fault}" if name else str(fault))
+        except LeftOutError as reason:
+            self.counts[str(reason)] += 1
+
+    def add(self, other: "Omissions") -> None:
+        self.counts.update(other.counts)
+        self.faults += other.faults
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +68,7 @@ class Edit:
 @dataclass(frozen=True)
 class Edits:
     usable: list[Edit]
-    left_out: dict[str, int] = field(default_factory=dict)
+    left_out: Omissions = field(default_factory=Omissions)
 
 
 class Segmentation(Protocol):

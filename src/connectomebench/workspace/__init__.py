@@ -77,6 +77,13 @@ class Workspace:
     def stage_notes(self) -> Path:
         return self.work / "stages"
 
+    @property
+    def edition(self) -> Path:
+        return self.work / "edition.json"
+
+    def earlier(self, edition: str) -> Path:
+        return self.work / "earlier" / f"{edition}.json"
+
     def solver_folder(self, name: str) -> Path:
         return self.work / "solvers" / name
 

@@ -1,11 +1,11 @@
 """What every recipe does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from connectomebench.files import digest
 from connectomebench.prep.merge_errors import merge_shots
@@ -20,10 +20,17 @@ from connectomebench.workspace import Workspace
 Spec = TypeVar("Spec", bound=DatasetSpec)
 
 
+class LackingError(Exception):
+    """A source lacks one subject, which costs only that subject's cells."""
+
+
 @dataclass
 class Recipe(ABC, Generic[Spec]):
     workspace: Workspace
     spec: Spec
+    OPENING_S: ClassVar[float] = 0
+    EDIT_S: ClassVar[float] = 0.05
+    """Core-seconds. Those of downloads are guesses."""
 
     @abstractmethod
     def inputs(self) -> dict[str, str]:
@@ -33,18 +40,23 @@ class Recipe(ABC, Generic[Spec]):
         """Refuses bad input before any dataset is worked on."""
 
     @abstractmethod
-    def sampling(self, subject: str) -> Sampling[Any]: ...
+    def sampling(self, subject: str) -> Sampling[Any]:
+        """Raises LackingError if the source has nothing on the subject."""
 
     def notes(self, items: list[Item]) -> Iterator[str]:
         return iter(())
 
+    def seconds(self, edits: Mapping[str, int], cores: int) -> float:
+        """For the plan: how long prep takes for so many of each subject."""
+        return (self.OPENING_S + self.EDIT_S * sum(edits.values())) / min(cores, 2)
+
+    def extras(self) -> list[str]:
+        """Those that Make must install for it."""
+        return []
+
     def paths(self) -> list[Path]:
         """The user's files and folders that it reads, for a container to mount."""
         return []
-
-    @property
-    def lacking(self) -> dict[str, str]:
-        return {}
 
     @property
     def stand_in(self) -> str:
@@ -57,13 +69,14 @@ class Recipe(ABC, Generic[Spec]):
     @cached_property
     def content(self) -> str:
         """The key of the inputs and of how they are read."""
-        return digest(SAMPLING, self.spec.model_dump(exclude={"name", "species", "unscored_classes"}), self.inputs())
+        settings = self.spec.model_dump(exclude={"name", "species", "unscored_classes"})
+        return digest(self.workspace.study.format, settings, self.inputs())
 
     def _path(self, name: str) -> Path:
         return self.workspace.inputs(self.spec) / Path(name).expanduser()
 
     def _key(self, subject: str) -> str:
-        return digest(self.content, subject, self.workspace.study.protocol, self.workspace.study.seed)
+        return digest(SAMPLING, self.content, subject, self.workspace.study.protocol, self.workspace.study.seed)
 
     def _edit_sampling(self, subject: str, source: Segmentation, edits: Edits) -> Sampling[Edit]:
         study = self.workspace.study

@@ -28,13 +28,18 @@ POLITE_WORKERS = 4
 
 
 class FromCave(Recipe[CaveSpec]):
+    OPENING_S, EDIT_S = 30, 10
+
     @cached_property
     def stack(self) -> Datastack:
         return Datastack(self.spec, self.workspace.scratch("cave"))
 
     @property
     def source(self) -> Cave:
-        return Cave(self.stack, self.spec.min_vertices)
+        return Cave(self.stack, None if self.workspace.study.rules.matched_negatives else self.spec.min_vertices)
+
+    def extras(self) -> list[str]:
+        return ["cave"]
 
     def paths(self) -> list[Path]:
         names = (self.spec.labels, self.spec.published_edits and self.spec.published_edits.folder)
@@ -72,9 +77,10 @@ class FromCave(Recipe[CaveSpec]):
         pinned = to_time(self.stack.pinned_ms).isoformat(timespec="milliseconds")
         yield f"{len(self._neurons)} neurons of {self.spec.datastack}, as they stood at {pinned}."
         if unknown := [str(root) for root in self._neurons if root not in self._logs]:
-            yield f"The server rejected {len(unknown)} of the ids: {', '.join(unknown[:10])}."
+            yield f"Left out, since the server rejected them or timed out on their logs: {', '.join(unknown)}."
         if unedited := sum(not log for log in self._logs.values()):
             yield f"{unedited} of the neurons were never edited."
+        yield "A mesh fragment that the server leaves out of its own list cannot be noticed, and shows as a gap."
 
     @property
     def stand_in(self) -> str:
@@ -87,7 +93,7 @@ class FromCave(Recipe[CaveSpec]):
             return sorted({edit.neuron for subject in ("split", "merge") for edit in self._published(subject)})
         if not spec.neuron_table:
             return sorted(set(map(int, spec.root_ids)))
-        found = {row[spec.neuron_column] for row in self.stack.rows(spec.neuron_table, [spec.neuron_column])}
+        found = {row[spec.neuron_column] for row in self.stack.rows(spec.neuron_table, [spec.neuron_column])} - {None}
         if not all(isinstance(root, int) for root in found):
             raise BadInputError(
                 f"{self.where}: neuron_column names {spec.neuron_column}, which does not hold whole ids"
@@ -110,7 +116,7 @@ class FromCave(Recipe[CaveSpec]):
         if place := self.spec.published_edits:
             folders = self.workspace.study.folder, downloads(self.workspace, place)
             files = Files.known(place, *folders)
-            for _, edit in edit_records(
+            for edit in edit_records(
                 files if files.revision else Files.open(place, *folders), self.spec.species, subject
             ):
                 yield Operation(int(edit.operation_id), int(edit.neuron_id), tuple(map(int, edit.before_root_ids)))

@@ -18,6 +18,8 @@ from connectomebench.study import MeshesSpec, VolumesSpec
 
 
 class FromVolumes(Recipe[VolumesSpec]):
+    OPENING_S, EDIT_S = 30, 0.04
+
     @cached_property
     def files(self) -> tuple[VolumeFile, VolumeFile]:
         return volume_files(self.spec, self.workspace.inputs(self.spec), self.where)
@@ -31,6 +33,9 @@ class FromVolumes(Recipe[VolumesSpec]):
 
     def paths(self) -> list[Path]:
         return [file.location for file in self.files if isinstance(file.location, Path)]
+
+    def extras(self) -> list[str]:
+        return ["cave"] if any(isinstance(file.location, str) for file in self.files) else []
 
     def check(self) -> None:
         check_volumes(*self.files)

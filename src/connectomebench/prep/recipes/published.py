@@ -1,8 +1,7 @@
 """The recipe for the paper's finished pictures."""
 
 import io
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,16 +12,17 @@ from connectomebench.errors import BadInputError
 from connectomebench.files import digest
 from connectomebench.geometry import Box
 from connectomebench.prep.merge_errors import MIN_MARGIN_NM
-from connectomebench.prep.recipes.base import Recipe
+from connectomebench.prep.recipes.base import LackingError, Recipe
 from connectomebench.prep.sampling import Sampling
 from connectomebench.prep.scenes import Shown, edit_items
 from connectomebench.prep.split_errors import CROP_HALF_NM
 from connectomebench.protocol import Protocol
 from connectomebench.records import VIEWS, Item, Scene, Task
 from connectomebench.sources.published import entries
-from connectomebench.sources.published.entries import Drawn, MergeError, Segment, SplitError
-from connectomebench.sources.published.files import AbsentError, Files, endpoint
-from connectomebench.sources.segmentation import LeftOutError
+from connectomebench.sources.published.entries import Drawn, MergeError, Segment
+from connectomebench.sources.published.files import AbsentError, Files, download_seconds, endpoint
+from connectomebench.sources.published.splits import OUTPUT, SplitError, split_errors
+from connectomebench.sources.segmentation import DamagedError, LeftOutError, Omissions
 from connectomebench.study import Publication, PublishedSpec
 from connectomebench.tasks.colours import colour_counts, flattened_png
 from connectomebench.workspace import Workspace
@@ -31,6 +31,9 @@ from connectomebench.workspace.pictures import PictureStore
 MAX_PICTURE_PX = 4096
 STRAY_PIXELS = 20
 SCENES_CHECKED = 10
+MOST_FAULTY = 0.1
+FILES_PER_ENTRY = {"segment": 3, "split": 7, "merge": 6}
+PICTURE_S = 0.03
 # Of the real dataset: how many merge errors it has, and a neuron of theirs or of its segments.
 LANDMARKS = {"fly": (137, b"720575940620919646"), "mouse": (148, b"864691134965949727")}
 STRICT_NOTE = (
@@ -59,28 +62,34 @@ class FromPublished(Recipe[PublishedSpec]):
         folder, species = files.folder, self.spec.species
         tables = sorted([*folder.glob(f"{species}_*.jsonl"), *folder.glob(f"training_data/*{species}*.jsonl")])
         pictures = [
-            (path.name, path.stat()) for path in sorted(folder.glob(f"output/{species}_*/**/*.png")) if path.exists()
+            (path.name, path.stat()) for path in sorted(folder.glob(f"{OUTPUT}/{species}_*/**/*.png")) if path.exists()
         ]
         listing = digest([(name, state.st_size, state.st_mtime_ns) for name, state in pictures])
         return {path.name: self.workspace.file_hash(path) for path in tables} | {"listing of pictures": listing}
 
     def check(self) -> None:
-        for subject in self._subjects - set(self.lacking):
-            self.sampling(subject)
+        _ = self.files
 
     def sampling(self, subject: str) -> Sampling[Any]:
-        files, species, study = self.files, self.spec.species, self.workspace.study
-        importer = _Importer(files, self.workspace.pictures, study.rules, study.seed, self._key("pictures"))
-        label, key, left_out = f"{self.spec.name}, {subject} pictures", self._key(subject), Counter[str]()
-        if subject == "segment":
-            return Sampling(
-                label, key, list(entries.segments(files, species, left_out)), importer.segment, None, left_out
-            )
-        if subject == "merge":
-            cuts = list(entries.merge_errors(files, species, left_out))
-            return Sampling(label, key, cuts, importer.merge_error, study.max_edits, left_out)
-        joins = list(entries.split_errors(files, species, self._split_folders, left_out))
-        return Sampling(label, key, joins, importer.split_error, study.max_edits, left_out)
+        files, study, omissions = self.files, self.workspace.study, Omissions()
+        key = digest(self.content, "pictures", study.protocol, study.seed)
+        importer = _Importer(files, self.workspace.pictures, study.rules, study.seed, key)
+        readers: dict[str, tuple[Any, Any]] = {
+            "segment": (entries.segments, importer.segment),
+            "split": (split_errors, importer.split_error),
+            "merge": (entries.merge_errors, importer.merge_error),
+        }
+        read, make_items = readers[subject]
+        try:
+            found = list(read(files, self.spec.species, omissions))
+        except AbsentError as error:
+            raise LackingError(str(error)) from None
+        label, quota = f"{self.spec.name}, {subject} pictures", None if subject == "segment" else study.max_edits
+        return Sampling(label, self._key(subject), found, make_items, quota, omissions, most_faulty=MOST_FAULTY)
+
+    def seconds(self, edits: Mapping[str, int], cores: int) -> float:
+        files = sum(FILES_PER_ENTRY[subject] * count for subject, count in edits.items())
+        return max(files * PICTURE_S / cores, 0 if self.spec.folder else download_seconds(files))
 
     def notes(self, items: list[Item]) -> Iterator[str]:
         self._require_orange([item.scenes[0] for item in items if item.task.subject == "split"][:SCENES_CHECKED])
@@ -88,14 +97,6 @@ class FromPublished(Recipe[PublishedSpec]):
             yield f"From {self.files.repository}, revision {self.files.revision}."
         if self.workspace.study.rules.matched_negatives:
             yield STRICT_NOTE
-
-    @property
-    def lacking(self) -> dict[str, str]:
-        """The fly's folder has been seen only in the authors' notebooks, so its absence must not stop the rest."""
-        if "split" not in self._subjects or self._split_folders:
-            return {}
-        folder = self.files.where(entries.split_folder(self.spec.species))
-        return {"split": f"{folder}: expected folders of pictures, found none"}
 
     @cached_property
     def stand_in(self) -> str:
@@ -113,23 +114,13 @@ class FromPublished(Recipe[PublishedSpec]):
         is_genuine = len(merges.strip().splitlines()) == count and neuron in merges + segments
         return "" if is_genuine else "a copy that is not the published dataset"
 
-    @property
-    def _subjects(self) -> set[str]:
-        return {task.subject for task in self.workspace.study.tasks_of(self.spec)}
-
-    @cached_property
-    def _split_folders(self) -> list[str]:
-        try:
-            return self.files.folders(entries.split_folder(self.spec.species))
-        except AbsentError:
-            return []
-
     def _require_orange(self, scenes: Sequence[Scene]) -> None:
         """One scene may hide its orange segment, but several cannot."""
         pngs = (self.workspace.pictures.path(scene, view).read_bytes() for scene in scenes for view in VIEWS)
         if scenes and not any(colour_counts(png)[1] > STRAY_PIXELS for png in pngs):
-            folder = self.files.where(entries.split_folder(self.spec.species))
-            raise BadInputError(f"{folder}: expected blue and orange in split-error pictures, found no orange")
+            raise BadInputError(
+                f"{self.files.where(OUTPUT)}: expected blue and orange in split-error pictures, found no orange"
+            )
 
 
 @dataclass(frozen=True)
@@ -186,14 +177,14 @@ class _Importer:
                     raise ValueError(f"it is {image.width} x {image.height} pixels, and the limit is {MAX_PICTURE_PX}")
             _, orange = colour_counts(png)
         except AbsentError:
-            raise BadInputError(f"{where}: expected the picture {path}, found no such file") from None
+            raise DamagedError(f"{where}: expected the picture {path}, found no such file") from None
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             if getattr(error, "errno", None):
                 raise
             self.files.discard(path)
-            raise BadInputError(
+            raise DamagedError(
                 f"{where}: expected a PNG picture in {path}, found none that can be used ({error})"
             ) from None
         if segments == 1 and orange > STRAY_PIXELS:
-            raise BadInputError(f"{where}: expected only blue in {path}, found orange, which belongs to split errors")
+            raise DamagedError(f"{where}: expected only blue in {path}, found orange, which belongs to split errors")
         return flattened_png(png, "white") if self.protocol.one_scale else png

@@ -1,6 +1,5 @@
 """Anthropic's messages."""
 
-import json
 from collections.abc import Mapping
 
 import anthropic
@@ -8,7 +7,7 @@ import httpx2
 
 from connectomebench.records import Reply, Status
 from connectomebench.solvers.api.prices import Tokens
-from connectomebench.solvers.api.wire import TIMEOUT_S, Call, Ended, Failure, Json, Wire
+from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, written
 from connectomebench.tasks.questions import Question
 
 STATUSES = {
@@ -16,6 +15,7 @@ STATUSES = {
     "model_context_window_exceeded": Status.TRUNCATED,
     "refusal": Status.REFUSED,
     "schema_enforcement_failed": Status.REFUSED,
+    "error": Status.FAILED,
 }
 
 
@@ -25,7 +25,9 @@ class AnthropicWire(Wire):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.client = anthropic.Anthropic(api_key=call.key, base_url=call.base_url, max_retries=0, timeout=TIMEOUT_S)
+        self.client = anthropic.Anthropic(
+            api_key=call.key, base_url=call.base_url, max_retries=0, timeout=call.timeout_s
+        )
 
     def body(self, question: Question, cache: bool) -> Json:
         content: list[Json] = [
@@ -39,20 +41,18 @@ class AnthropicWire(Wire):
         messages = [{"role": "user", "content": content}]
         return self.call.extra | {"model": self.call.model, "max_tokens": self.call.max_tokens, "messages": messages}
 
-    def send(self, body: Json) -> Json:
+    def send(self, body: Json) -> str:
         sent = self.client.messages.with_raw_response.create(
             model=self.call.model, max_tokens=self.call.max_tokens, messages=[], extra_body=body
         )
-        return dict(json.loads(sent.http_response.read()))
+        return sent.text()
 
-    def read(self, reply: Json) -> tuple[Reply, Tokens | None]:
-        text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
-        status = STATUSES.get(reply["stop_reason"], Status.ANSWERED)
-        if status is Status.ANSWERED and not text.strip():
-            raise Failure("an empty reply", may_be_billed=True)
+    def reply(self, message: Json) -> Reply:
+        return Reply(written(message["content"]), STATUSES.get(message.get("stop_reason", ""), Status.ANSWERED))
+
+    def tokens(self, usage: Json) -> Tokens:
         names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-        usage = reply.get("usage")
-        return Reply(text, status), Tokens(*(usage.get(name) or 0 for name in names)) if usage else None
+        return Tokens(*(count(usage, name) for name in names))
 
     def is_retired(self) -> bool:
         return self.client.models.retrieve(self.call.model, timeout=10).lifecycle == "retired"
@@ -78,7 +78,7 @@ class AnthropicWire(Wire):
             return Ended({})
         lines = list(self.client.messages.batches.results(batch))
         if not lines:
-            raise Failure("an empty reply")
+            raise ModelFailure("an empty reply")
         replies = {line.custom_id: line.result.message.to_dict() for line in lines if line.result.type == "succeeded"}
         if any(line.result.type == "canceled" for line in lines):
             return Ended(replies, "ended as cancelled: run it again")

@@ -7,9 +7,23 @@ from connectomebench.solvers.base import Estimate, Workload
 from connectomebench.tasks.questions import Question
 
 CHARACTERS_PER_TOKEN, CAPTION_TOKENS = 4, 8
+LONGEST_TOKEN_CHARACTERS = 8
+"""On average over a reply."""
 FEWEST_CACHED_TOKENS = 1024
 INPUT_MARGIN = 1.1
+OUTPUT_SLACK = 4
+"""Servers differ by a few tokens in what they count against the limit."""
 BATCH_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Charge:
+    billed: float = 0
+    """By the server's own counts."""
+    unsure: float = 0
+    """The most that it can have billed for what it gave no count of."""
+    overrun: str = ""
+    """Why no more may be sent, if the reply has shown that a request's cost has no ceiling."""
 
 
 @dataclass
@@ -36,25 +50,42 @@ class Meter:
             tokens_out=output,
             dollars=self.share * self.price.of(cached if caches else plain),
             list_dollars=self.price.of(plain),
-            headroom=self._ceiling(workload.pictures, workload.characters),
+            headroom=self._dearest(self._most_input(workload.pictures, workload.characters), self.max_output),
         )
+
+    def most_input(self, question: Question) -> float:
+        return self._most_input(len(question.pictures), len(question.text.encode()))
 
     def ceiling(self, question: Question) -> float:
-        return self._ceiling(len(question.pictures), len(question.text.encode()))
+        return self._dearest(self.most_input(question), self.max_output)
 
-    def cost(self, tokens: Tokens | None, question: Question) -> float:
-        """A server that reports no usage is taken to have charged the most."""
+    def charge(self, tokens: Tokens | None, question: Question, text: str = "") -> Charge:
+        """For a request that the server worked on, whether or not a usable reply came of it."""
         if tokens is None:
-            return self.ceiling(question)
-        self.is_measured = True
-        if pictures := len(question.pictures):  # A model may count pictures dearer than we thought.
-            unexplained = tokens.fresh + tokens.cached + tokens.written - len(question.text.encode())
-            self.picture_tokens = max(self.picture_tokens, unexplained / pictures)
-        return self.share * self.price.of(tokens)
-
-    def _ceiling(self, pictures: int, text_bytes: int) -> float:
-        """No token is shorter than a byte."""
-        most = INPUT_MARGIN * pictures * (self.picture_tokens + CAPTION_TOKENS) + text_bytes
-        return self.share * max(
-            self.price.of(Tokens(output=self.max_output, **{kind: most})) for kind in ("fresh", "written")
+            return Charge()
+        if tokens.input and (pictures := len(question.pictures)):  # A model may count pictures dearer than we thought.
+            self.picture_tokens = max(self.picture_tokens, (tokens.input - len(question.text.encode())) / pictures)
+            self.is_measured = True
+        uncounted_input = 0 if tokens.input else self.most_input(question)
+        uncounted_output = 0 if tokens.output else max(self.max_output, len(text) / CHARACTERS_PER_TOKEN)
+        return Charge(
+            billed=self.share * self.price.of(tokens),
+            unsure=self._dearest(uncounted_input, uncounted_output),
+            overrun=self._overrun(tokens.output or len(text) / LONGEST_TOKEN_CHARACTERS),
         )
+
+    def _overrun(self, output: float) -> str:
+        if not self.price.output or output <= self.max_output + OUTPUT_SLACK:
+            return ""
+        return (
+            f"the server wrote {output:,.0f} tokens where {self.max_output:,} were allowed, so no budget can hold it: "
+            "raise max_tokens above what the model writes and thinks, or set limit_field to the one that it obeys"
+        )
+
+    def _most_input(self, pictures: int, text_bytes: int) -> float:
+        """No token is shorter than a byte."""
+        return INPUT_MARGIN * pictures * (self.picture_tokens + CAPTION_TOKENS) + text_bytes
+
+    def _dearest(self, tokens_in: float, tokens_out: float) -> float:
+        ways = Tokens(fresh=tokens_in, output=tokens_out), Tokens(written=tokens_in, output=tokens_out)
+        return self.share * max(map(self.price.of, ways))

@@ -1,6 +1,7 @@
 """OpenAI's chat completions, which compatible servers speak too."""
 
 import json
+import re
 from collections.abc import Mapping
 from datetime import date
 
@@ -9,11 +10,18 @@ import openai
 
 from connectomebench.records import Reply, Status
 from connectomebench.solvers.api.prices import Tokens
-from connectomebench.solvers.api.wire import TIMEOUT_S, Call, Ended, Failure, Json, Wire
+from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, table, written
 from connectomebench.tasks.questions import Question
 
 ROUTE = "/v1/chat/completions"
 ENDED = ("completed", "failed", "expired", "cancelled")
+OWN_LIMIT, COMMON_LIMIT = "max_completion_tokens", "max_tokens"
+# Each compatible server has its own words for how a reply ended.
+ENDINGS = {
+    Status.FAILED: r"error|abort|cancel|timeout|insufficient",
+    Status.TRUNCATED: r"length|max_tokens",
+    Status.REFUSED: r"content_filter|safety|prohibited|recitation",
+}
 
 
 class OpenAIWire(Wire):
@@ -22,7 +30,8 @@ class OpenAIWire(Wire):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.client = openai.OpenAI(api_key=call.key, base_url=call.base_url, max_retries=0, timeout=TIMEOUT_S)
+        self.client = openai.OpenAI(api_key=call.key, base_url=call.base_url, max_retries=0, timeout=call.timeout_s)
+        self._limit_field = call.limit_field or (OWN_LIMIT if call.is_home else COMMON_LIMIT)
 
     def body(self, question: Question, cache: bool) -> Json:
         content = [
@@ -35,35 +44,47 @@ class OpenAIWire(Wire):
             for part in question.parts()
         ]
         return {
-            **({"prompt_cache_key": question.key} if cache else {}),
+            **({"prompt_cache_key": question.key} if cache and self.call.is_home else {}),
             **self.call.extra,
             "model": self.call.model,
             "messages": [{"role": "user", "content": content}],
-            "max_completion_tokens": self.call.max_tokens,
+            self._limit_field: self.call.max_tokens,
         }
 
-    def send(self, body: Json) -> Json:
-        # As extra_body, since the SDK's walk over typed messages costs more CPU time than the rest of a call.
-        sent = self.client.chat.completions.with_raw_response.create(
-            model=self.call.model, messages=[], extra_body=body
-        )
-        return dict(json.loads(sent.content))
+    def send(self, body: Json) -> str:
+        try:
+            # As extra_body, since the SDK's walk over typed messages costs more CPU time than the rest of a call.
+            return self.client.chat.completions.with_raw_response.create(
+                model=self.call.model, messages=[], extra_body=body
+            ).text
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            is_guessed = self._limit_field == COMMON_LIMIT and not self.call.limit_field and not self.has_replied
+            if is_guessed and COMMON_LIMIT in str(error.body):  # As OpenAI's newer models answer behind a proxy.
+                self._limit_field = OWN_LIMIT
+                raise ModelFailure(self.scrubbed(str(error.body))) from None
+            raise
 
-    def read(self, reply: Json) -> tuple[Reply, Tokens | None]:
-        choice, usage = reply["choices"][0], reply.get("usage")
-        text, refusal = choice["message"].get("content") or "", choice["message"].get("refusal")
-        if refusal or choice.get("finish_reason") == "content_filter":
-            status = Status.REFUSED
-        else:
-            status = Status.TRUNCATED if choice.get("finish_reason") == "length" else Status.ANSWERED
-        if status is Status.ANSWERED and not text.strip():
-            raise Failure("an empty reply", may_be_billed=True)
-        if not usage:
-            return Reply(refusal or text, status), None
-        details = usage.get("prompt_tokens_details") or {}
-        cached, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
-        tokens = Tokens(usage["prompt_tokens"] - cached - written, cached, written, usage["completion_tokens"])
-        return Reply(refusal or text, status), tokens
+    def reply(self, message: Json) -> Reply:
+        choice = message["choices"][0]
+        ending, error = str(choice.get("finish_reason")).lower(), choice.get("error") or message.get("error")
+        status = next((status for status, words in ENDINGS.items() if re.search(words, ending)), Status.ANSWERED)
+        if error or status is Status.FAILED:
+            return Reply(f"the model broke off: {error or ending}", Status.FAILED)
+        said = choice["message"] if status is Status.ANSWERED else table(choice.get("message"))
+        if refusal := said.get("refusal"):
+            return Reply(str(refusal), Status.REFUSED)
+        return Reply(written(said.get("content"), said.get("reasoning_content") or said.get("reasoning")), status)
+
+    def tokens(self, usage: Json) -> Tokens:
+        prompt, output, total = (count(usage, f"{part}_tokens") for part in ("prompt", "completion", "total"))
+        if output and not prompt:
+            prompt = max(0, total - output)
+        # Some servers leave thinking out of the completion, and bill it all the same.
+        if (thinking := count(table(usage.get("completion_tokens_details")), "reasoning_tokens")) > output:
+            output += thinking
+        details = table(usage.get("prompt_tokens_details"))
+        cached, stored = count(details, "cached_tokens"), count(details, "cache_write_tokens")
+        return Tokens(max(0, prompt - cached - stored), cached, stored, max(output, total - prompt if prompt else 0))
 
     def is_retired(self) -> bool:
         ends = self.client.models.retrieve(self.call.model, timeout=10).shutdown_date

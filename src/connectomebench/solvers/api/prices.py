@@ -1,5 +1,6 @@
 """What models cost and when they end."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from datetime import date
@@ -12,17 +13,24 @@ from pydantic import Field
 from connectomebench.study import Count, Settings, validated
 
 CATALOGUE = Path(__file__).with_name("models.toml")
+THINKS_BY_DEFAULT = re.compile(r"claude-[a-z]+-[5-9]\b|\bgpt-[5-9]\b|\bo\d\b")
 
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 @dataclass(frozen=True)
 class Tokens:
+    """0 also stands for a count that the server did not give."""
+
     fresh: float = 0
     cached: float = 0
     written: float = 0
     """Input that was put into the cache."""
     output: float = 0
+
+    @property
+    def input(self) -> float:
+        return self.fresh + self.cached + self.written
 
 
 class Price(Settings):
@@ -56,3 +64,8 @@ class Listing(Settings):
 def catalogue() -> dict[str, Listing]:
     entries = tomllib.loads(CATALOGUE.read_text(encoding="utf-8"))
     return {model: validated(Listing, entry, f"{CATALOGUE}: {model}") for model, entry in entries.items()}
+
+
+def listing_of(model: str) -> Listing:
+    """A model outside the catalogue is known by its family."""
+    return catalogue().get(model) or Listing(reasons=bool(THINKS_BY_DEFAULT.search(model)))

@@ -15,10 +15,10 @@ from pydantic import Field, field_validator
 from connectomebench import machine
 from connectomebench.errors import UnavailableError
 from connectomebench.records import RETIRED, Reply, Status
-from connectomebench.solvers.api.batches import Batches
+from connectomebench.solvers.api.batches import Batches, has_open_batches
 from connectomebench.solvers.api.direct import Dispatcher
 from connectomebench.solvers.api.meter import BATCH_SHARE, Meter
-from connectomebench.solvers.api.prices import FREE, Listing, Price, catalogue
+from connectomebench.solvers.api.prices import FREE, Listing, Price, catalogue, listing_of
 from connectomebench.solvers.api.wire import Call, Wire
 from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
 from connectomebench.solvers.sizes import billions_in_name, download_gb, gpu_need, gpu_shortfall
@@ -28,7 +28,9 @@ from connectomebench.study import Count, Length
 TYPICAL_OUTPUT, TYPICAL_SECONDS = (450, 1500), (8, 25)
 MAX_OUTPUT = (4096, 16_384)
 NO_KEY = "no-key"
-VLLM_IMAGE = "vllm/vllm-openai:v0.35.0"
+LOOPBACK = re.compile(r"(?<=://)(127\.0\.0\.1|localhost|\[::1\])(?=[:/]|$)", re.IGNORECASE)
+LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+VLLM_IMAGE, VLLM_CUDA = "vllm/vllm-openai:v0.35.0", 13
 
 
 class Served(Answerer):
@@ -44,13 +46,14 @@ class Served(Answerer):
     extra: dict[str, Any] = Field(default={})
     """Further fields of each request, such as reasoning_effort."""
     concurrency: Count = Field(default=16, le=512, exclude=True)
+    timeout_s: Length = Field(default=600, exclude=True)
 
     @abstractmethod
     def call(self) -> Call: ...
 
     @property
     def listing(self) -> Listing:
-        return catalogue().get(self.model, Listing())
+        return listing_of(self.model)
 
     @property
     def tariff(self) -> Price | None:
@@ -88,6 +91,7 @@ class OpenAI(Served):
     batch: bool = Field(default=False, exclude=True)
     price: Price | None = Field(default=None, exclude=True)
     ends: date | None = Field(default=None, exclude=True)
+    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = Field(default=None, exclude=True)
 
     @field_validator("base_url")
     @classmethod
@@ -95,6 +99,22 @@ class OpenAI(Served):
         if not re.fullmatch(r"https?://[^/@?#\s]+(/[^?#\s]*)?", url):
             raise ValueError("give an http or https address with no password or query; name the key in api_key_env")
         return None if url.rstrip("/") == cls.home else url.rstrip("/")
+
+    @property
+    def identity(self) -> str:
+        return self._under(LOOPBACK_NAMES[0])
+
+    def synonyms(self) -> list[str]:
+        return [
+            name
+            for name in (self.identity_at(self.version), *map(self._under, LOOPBACK_NAMES))
+            if name != self.identity
+        ]
+
+    def _under(self, host: str) -> str:
+        """This machine is one server, whatever it is called."""
+        url = self.base_url and LOOPBACK.sub(host, self.base_url, count=1)
+        return self.model_copy(update={"base_url": url}).identity_at(self.version)
 
     @property
     def is_on_loopback(self) -> bool:
@@ -118,9 +138,17 @@ class OpenAI(Served):
         key = os.environ.get(self.key_name, "").strip() or NO_KEY
         if not re.fullmatch(r"[!-~]+", key):
             raise UnavailableError(f"{self.key_name} holds spaces or unusual characters: copy the key again")
-        url = machine.seen_from_here(self.base_url or self.home)
         return Call(
-            self.model, url, key, self.key_name or "api_key_env", self.meter.max_output, self.background, self.extra
+            model=self.model,
+            base_url=machine.seen_from_here(self.base_url or self.home),
+            key=key,
+            key_name=self.key_name or "api_key_env",
+            max_tokens=self.meter.max_output,
+            background=self.background,
+            extra=self.extra,
+            timeout_s=self.timeout_s,
+            is_home=not self.base_url,
+            limit_field=self.limit_field,
         )
 
     def obstacle(self) -> str:
@@ -147,30 +175,38 @@ class OpenAI(Served):
 
     def submit(self, requests: Sequence[Request], context: Context) -> None:
         if self._checked_wire and self.batch and self._knows_its_cost:
-            self._batches(context).submit(requests)
+            self._batches(context).submit_ahead(requests)
 
     def is_under_way(self, requests: Sequence[Request], context: Context) -> bool:
-        return any(context.folder.glob("*.json")) and self._batches(context).holds_any(requests)
+        return has_open_batches(context.folder) and self._batches(context).holds_any(requests)
+
+    def collect(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
+        """The usable replies of the batches that hold any of these."""
+        collected = self._batches(context).collect(requests)
+        return ((key, reply) for key, reply in collected if reply.status is not Status.FAILED)
 
     def answer_all(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
         todo = {request.key: request for request in requests}
-        for key, reply in self._batches(context).collect(requests):
-            if reply.status is not Status.FAILED:
-                todo.pop(key, None)
-                yield key, reply
+        for key, reply in self.collect(requests, context):
+            todo.pop(key, None)
+            yield key, reply
         rest = list(todo.values())
-        # A batch commits its money at once, so one direct request first shows what a picture costs.
         if rest and self.batch and not self._knows_its_cost:
-            meter = replace(self.meter, share=1)
-            yield from Dispatcher(self.wire, meter, context.budget, 1, False).answer([rest.pop()])
-            if not meter.is_measured:
-                raise UnavailableError("a first request failed or reported no tokens, so a batch could break the cap")
-            self.meter.picture_tokens, self.meter.is_measured = meter.picture_tokens, True
+            yield from self._probe(rest, context)
         yield from self._batches(context).answer(rest) if self.batch else super().answer_all(rest, context)
+
+    def _probe(self, requests: list[Request], context: Context) -> Iterator[tuple[str, Reply]]:
+        """A batch commits its money at once, so one request is taken from the list, to show directly what it costs."""
+        meter = replace(self.meter, share=1)
+        yield from Dispatcher(self.wire, meter, context.budget, 1, False).answer([requests.pop(0)])
+        if self.meter.price.input and not meter.is_measured:
+            raise UnavailableError("a first request failed or reported no tokens, so a batch could break the cap")
+        self.meter.picture_tokens, self.meter.is_measured = meter.picture_tokens, True
 
     @property
     def _knows_its_cost(self) -> bool:
-        return self.model in catalogue() or self.meter.is_measured or not self.meter.price.input
+        """Only the provider's own server is known to count pictures, and to keep to the limit, as catalogued."""
+        return self.meter.is_measured or (self.model in catalogue() and not self.base_url)
 
     @cached_property
     def _checked_wire(self) -> Wire:
@@ -201,6 +237,7 @@ class Vllm(Served):
     """A large open model in the vLLM container that Make starts. Greedy."""
 
     service: ClassVar[str] = "vllm"
+    version: ClassVar[int] = 2
 
     background: Literal["as-is", "white", "black"] = "black"
     tiling: bool = True
@@ -212,27 +249,45 @@ class Vllm(Served):
     def size_billions(self) -> float | None:
         return self.billions or billions_in_name(self.model)
 
+    @property
+    def cards_gb(self) -> list[float]:
+        """What it gets of each card that it uses. Attention heads divide by powers of two, and into equal shares."""
+        cards = machine.gpus_gb()
+        used = cards[: 2 ** (len(cards).bit_length() - 1)] if cards else ()
+        return [min(used)] * len(used) if used else []
+
     def call(self) -> Call:
         if not (url := os.environ.get("CONNECTOMEBENCH_VLLM_URL")):
             raise UnavailableError("its vLLM server is not running: make eval-open starts it")
-        extra = {"temperature": 0} | ({} if self.tiling else {"mm_processor_kwargs": {"max_dynamic_patch": 1}})
         return Call(
-            self.model,
-            machine.seen_from_here(url),
-            NO_KEY,
-            "",
-            self.meter.max_output,
-            self.background,
-            extra | self.extra,
+            model=self.model,
+            base_url=machine.seen_from_here(url),
+            key=NO_KEY,
+            key_name="",
+            max_tokens=self.meter.max_output,
+            background=self.background,
+            extra={"temperature": 0} | self.extra,
+            timeout_s=self.timeout_s,
+            limit_field="max_completion_tokens",
         )
 
     def server_arguments(self) -> list[str]:
-        gpus = 2 ** (max(1, len(machine.gpus_gb())).bit_length() - 1)  # Attention heads divide by powers of two.
-        sizes = [f"--tensor-parallel-size={gpus}", "--max-model-len=32768", '--limit-mm-per-prompt={"image":6}']
-        return [f"--model={self.model}", *sizes] + ["--trust-remote-code"] * self.trust_remote_code
+        arguments = [
+            f"--model={self.model}",
+            f"--tensor-parallel-size={max(1, len(self.cards_gb))}",
+            "--max-model-len=32768",
+            '--limit-mm-per-prompt={"image":6}',
+            "--interleave-mm-strings",  # Or a string chat template puts all pictures before all captions.
+        ]
+        if not self.tiling:
+            arguments.append('--mm-processor-kwargs={"max_dynamic_patch":1}')
+        if self.trust_remote_code:
+            arguments.append("--trust-remote-code")
+        return arguments
 
     def obstacle(self) -> str:
-        return super().obstacle() or gpu_shortfall(self.size_billions)
+        old_driver = machine.old_driver(VLLM_CUDA) if self.image == VLLM_IMAGE else ""
+        return super().obstacle() or old_driver or gpu_shortfall(self.size_billions, self.cards_gb)
 
     def stand_in(self) -> str:
         return "" if self.image.startswith("vllm/") else f"served by the image {self.image}"

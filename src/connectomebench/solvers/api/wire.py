@@ -2,48 +2,42 @@
 
 import base64
 import json
-import random
+import math
 import re
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from email.utils import parsedate_to_datetime
 from typing import Any, ClassVar, TypeVar
 
 from connectomebench.errors import UnavailableError
-from connectomebench.records import RETIRED, Reply
-from connectomebench.solvers.api.prices import Tokens, catalogue
+from connectomebench.records import RETIRED, Reply, Status
+from connectomebench.retries import ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.solvers.api.prices import Tokens, listing_of
 from connectomebench.tasks.questions import Picture, Question
 
-ATTEMPTS = 8
-FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 8
 LONGEST_RETRY_AFTER_S = 900
-TIMEOUT_S = 600
 NO_MONEY = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit|credit balance|usage limits"
 )
+QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
 
 @dataclass
-class Failure(Exception):  # noqa: N818
-    """One call went wrong, and others may not."""
-
-    text: str
-    may_retry: bool = True
-    may_be_billed: bool = False
-    """Whether the server may have done the work, though no reply arrived."""
+class ModelFailure(Failure):
+    tokens: Tokens | None = None
+    """What the server counted, or None if it turned the request away and so did no work."""
+    is_lost: bool = False
+    """Whether what came back, if anything, was no model's reply at all."""
     is_overload: bool = False
-    retry_after_s: float = 0
 
-    def wait_s(self, attempt: int) -> float:
-        backoff = min(FIRST_WAIT_S * 2.0 ** (attempt - 1), LONGEST_WAIT_S) * random.uniform(0.75, 1)
-        return max(backoff, self.retry_after_s)
+
+class QueueFullError(UnavailableError):
+    """A batch would take the account over the tokens that it may have queued."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +46,15 @@ class Call:
 
     model: str
     base_url: str
-    key: str
+    key: str = field(repr=False)
     key_name: str
     max_tokens: int
     background: str
     extra: Json
+    timeout_s: float
+    is_home: bool = False
+    """Whether the server is the provider's own."""
+    limit_field: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,15 +74,21 @@ class Wire(ABC):
 
     def __init__(self, call: Call) -> None:
         self.call = call
+        self.has_replied = False
+        """Whether the server has given a usable reply yet."""
 
     @abstractmethod
     def body(self, question: Question, cache: bool) -> Json: ...
 
     @abstractmethod
-    def send(self, body: Json) -> Json: ...
+    def send(self, body: Json) -> str: ...
 
     @abstractmethod
-    def read(self, reply: Json) -> tuple[Reply, Tokens | None]: ...
+    def reply(self, message: Json) -> Reply:
+        """Its status is `failed` if the model broke off."""
+
+    @abstractmethod
+    def tokens(self, usage: Json) -> Tokens: ...
 
     @abstractmethod
     def is_retired(self) -> bool: ...
@@ -102,7 +106,7 @@ class Wire(ABC):
         """None while the batch runs."""
 
     def scrubbed(self, text: str) -> str:
-        return text.replace(self.call.key, "[key]")[:300]
+        return quoted(text, self.call.key)
 
     def base64(self, picture: Picture) -> str:
         png = picture.png() if self.call.background == "as-is" else picture.flat_png(self.call.background)
@@ -113,56 +117,102 @@ class Wire(ABC):
             if self.is_retired():
                 raise UnavailableError(f"{RETIRED}: the server says that {self.call.model} has ended")
 
-    def ask(self, question: Question, cache: bool) -> tuple[Reply, Tokens | None]:
-        body = self.body(question, cache)
+    def ask(self, body: Json) -> tuple[Reply, Tokens]:
         with self.failures():
-            return self.read(self.send(body))
+            text = self.send(body)
+        try:
+            message = json.loads(text)
+        except ValueError:
+            raise self._no_reply(text, Tokens()) from None
+        return self.read(message)
+
+    def read(self, message: Any) -> tuple[Reply, Tokens]:
+        """The counts are read apart from the text, so that a fault in one never costs the other."""
+        tokens = self.tokens(table(table(message).get("usage")))
+        try:
+            reply = self.reply(message)
+        except (LookupError, TypeError, AttributeError):
+            raise self._no_reply(json.dumps(message), tokens) from None
+        if reply.status is Status.FAILED:
+            raise ModelFailure(self.scrubbed(reply.text), tokens=tokens)
+        if reply.status is Status.ANSWERED and not reply.text.strip():
+            raise ModelFailure("an empty reply", tokens=tokens)
+        self.has_replied = True
+        return reply, tokens
 
     def persist(self, call: Callable[[], T]) -> T:
         """For the few calls around a batch, which are simply repeated."""
-        for attempt in range(1, ATTEMPTS + 1):
-            try:
-                with self.failures():
-                    return call()
-            except Failure as failure:
-                last = failure
-                if not failure.may_retry:
-                    break
-                time.sleep(failure.wait_s(attempt))
-        raise UnavailableError(f"the batch service failed ({last.text}): run it again, or set batch = false")
+
+        def attempt() -> T:
+            with self.failures():
+                return call()
+
+        try:
+            return persist(attempt)
+        except Failure as failure:
+            raise UnavailableError(
+                f"the batch service failed ({failure.text}): run it again, or set batch = false"
+            ) from None
 
     @contextmanager
     def failures(self) -> Iterator[None]:
-        """Turns an SDK's errors into a Failure, or into an UnavailableError where no retry can help."""
+        """Turns an SDK's errors into a ModelFailure, or into an UnavailableError where no retry can help."""
         try:
             yield
         except self.errors as error:
             if (response := getattr(error, "response", None)) is None:
-                refused = "Connect" in type(error.__cause__).__name__
-                raise Failure(f"no reply: {type(error).__name__}", may_be_billed=not refused) from None
-            raise self._meaning(response.status_code, getattr(error, "body", ""), response.headers) from None
+                raise self._silence(error) from None
+            raise self._refusal(response.status_code, getattr(error, "body", ""), response.headers) from None
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise Failure("an empty or malformed reply", may_be_billed=True) from None
+            raise ModelFailure("a malformed reply", tokens=Tokens(), is_lost=True) from None
 
-    def _meaning(self, status: int, body: object, headers: Mapping[str, str]) -> Exception:
-        call, said = self.call, json.dumps(body, default=str)
+    def _silence(self, error: Exception) -> ModelFailure:
+        cause = error.__cause__ or error
+        kind = type(cause).__name__
+        if "Connect" in kind:
+            return ModelFailure(f"no connection to {self.call.base_url}: {self.scrubbed(str(cause))}")
+        text = f"no reply within timeout_s, {self.call.timeout_s:g} s" if "Timeout" in kind else f"no reply: {kind}"
+        return ModelFailure(text, tokens=Tokens(), is_lost=True)
+
+    def _no_reply(self, said: str, tokens: Tokens) -> ModelFailure:
+        return ModelFailure(f"HTTP 200, but no model's reply: {self.scrubbed(said)}", tokens=tokens, is_lost=True)
+
+    def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> Exception:
+        said = body if isinstance(body, str) else json.dumps(body, default=str)
         text = f"HTTP {status}: {self.scrubbed(said)}"
+        if QUEUE_FULL.search(said):
+            return QueueFullError(text)
         if status == 402 or (status in (400, 403, 429) and NO_MONEY.search(said)):
             return UnavailableError(f"the account has no money left, or has hit its limit ({text})")
         if status in (401, 403):  # The server's own words are left out, since they quote part of the key.
-            return UnavailableError(f"the server refused the key (HTTP {status}): check {call.key_name}")
+            return UnavailableError(f"the server refused the key (HTTP {status}): check {self.call.key_name}")
         if status == 404:
-            ends = catalogue()[call.model].ends if call.model in catalogue() else None
+            ends = listing_of(self.call.model).ends
             has_ended = "model" in said and ends and ends <= date.today()
             return UnavailableError(f"{RETIRED if has_ended else 'check model and base_url'}: not found ({text})")
-        if (wait_s := _retry_after_s(headers)) > LONGEST_RETRY_AFTER_S:
+        if (wait_s := retry_after_s(headers)) > LONGEST_RETRY_AFTER_S:
             return UnavailableError(f"the server asks for a pause of {wait_s / 60:.0f} min: run it again then")
-        may_retry = (status in (408, 409, 429) or status >= 500) and headers.get("x-should-retry") != "false"
-        return Failure(text, may_retry, status in (502, 504), status in (429, 503, 529), wait_s)
+        if status in (502, 504):  # A gateway gave up, and the model behind it may have gone on working.
+            return ModelFailure(text, retry_after_s=wait_s, tokens=Tokens(), is_lost=True)
+        attempts = ATTEMPTS if is_passing(status) and headers.get("x-should-retry") != "false" else 1
+        return ModelFailure(text, attempts, wait_s, is_overload=status in (429, 503, 529))
 
 
-def _retry_after_s(headers: Mapping[str, str]) -> float:
-    value = headers.get("retry-after", "0")
-    with suppress(ValueError):
-        return float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
-    return 0
+def table(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def count(usage: Json, name: str) -> float:
+    """0 where the server gave none."""
+    value = usage.get(name)
+    return value if isinstance(value, int | float) and 0 < value < math.inf else 0
+
+
+def written(content: Any, thinking: object = "") -> str:
+    """A message's text, whole or in parts. Thinking with no text is kept, marked so that it gives no answer."""
+    if isinstance(content, list):
+        parts = [{"text": part} if isinstance(part, str) else part for part in content]
+        thinking = thinking or "".join(str(part.get("thinking") or "") for part in parts)
+        content = "".join(part.get("text") or "" for part in parts if part.get("type", "text").endswith("text"))
+    text = "" if content is None else str(content)
+    return f"<think>{thinking}</think>" if thinking and not text.strip() else text

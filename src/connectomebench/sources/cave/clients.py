@@ -9,7 +9,7 @@ from typing import Any
 
 from connectomebench import machine
 from connectomebench.errors import UnavailableError
-from connectomebench.sources.cave.transport import cave_token, guard_requests, persist
+from connectomebench.sources.cave.transport import ask, cave_token, guard_requests
 
 
 class Clients:
@@ -27,7 +27,7 @@ class Clients:
     def cave(self) -> Any:
         from caveclient import CAVEclient
 
-        options = {"auth_token": self._token, "write_server_cache": False}
+        options = {"auth_token": self._token, "write_server_cache": False, "max_retries": 0}
         return self._once("cave", lambda: CAVEclient(self._datastack, server_address=self._server, **options))
 
     @property
@@ -36,7 +36,18 @@ class Clients:
 
     @property
     def tables(self) -> Any:
+        from caveclient import materializationengine
+
+        materializationengine.deserialize_query_response = _whole_ids
         return self._once("tables", lambda: self.cave.materialize)
+
+    def version_record(self, version: int | None) -> Any:
+        """Unparsed, since caveclient fails on a time that is a whole second, and on a version that never expires."""
+        from caveclient.base import handle_response
+
+        tables = self.tables
+        place = tables.default_url_mapping | {"datastack_name": self._datastack, "version": version}
+        return handle_response(tables.session.get(tables._endpoints["version_metadata"].format_map(place)))
 
     @property
     def volume(self) -> Any:
@@ -49,8 +60,16 @@ class Clients:
     def _once(self, name: str, make: Callable[[], Any]) -> Any:
         with self._lock:
             if name not in self._made:
-                self._made[name] = persist(make)
+                self._made[name] = ask(make)
             return self._made[name]
+
+
+def _whole_ids(response: Any) -> Any:
+    """Reads a table as caveclient does, except that one null does not round a column of ids to floats."""
+    import pyarrow
+
+    with pyarrow.ipc.open_stream(response.content) as reader:
+        return reader.read_pandas(integer_object_nulls=True)
 
 
 clients_of = cache(Clients)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
@@ -15,22 +14,22 @@ from connectomebench import machine
 from connectomebench.errors import BadInputError, UnavailableError, suggest
 from connectomebench.files import digest
 from connectomebench.geometry import Box
+from connectomebench.sources.cave.batches import Batches
 from connectomebench.sources.cave.clients import Clients, clients_of
-from connectomebench.sources.cave.transport import by_halves, persist
-from connectomebench.sources.segmentation import LeftOutError
+from connectomebench.sources.cave.transport import ask
+from connectomebench.sources.segmentation import DamagedError, LeftOutError
 from connectomebench.study import CavePlace
 from connectomebench.workspace.downloads import Downloads
 
-ROOTS_AT_ONCE, OPERATIONS_AT_ONCE, BATCHES_AT_ONCE = 50, 100, 4
+ROOTS_AT_ONCE, OPERATIONS_AT_ONCE = 50, 100
 MAX_TABLE_ROWS = 200_000
-STORAGE_ATTEMPTS = 2
-"""cloud-volume itself tries each file seven times."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Whatever names a proofreader is not among these.
 LOG_COLUMNS = ("operation_id", "timestamp", "before_root_ids", "after_root_ids", "is_merge", "in_neuron", "is_relevant")
 DETAILS = (
     "roots",
     "timestamp",
+    "operation_ts",
     "operation_status",
     "source_coords",
     "sink_coords",
@@ -82,8 +81,8 @@ class Datastack:
         def fetch() -> Json:
             clients = self.clients
             stack, graph = (
-                persist(clients.cave.info.get_datastack_info),
-                persist(lambda: clients.graph.segmentation_info),
+                ask(clients.cave.info.get_datastack_info),
+                ask(lambda: clients.graph.segmentation_info),
             )
             scale = graph["scales"][0]
             return {
@@ -102,12 +101,12 @@ class Datastack:
     def version_ms(self) -> int:
         def fetch() -> int:
             tables, version = self.clients.tables, self.place.version
-            if version not in (versions := sorted(persist(tables.get_versions))):
+            if version not in (versions := sorted(ask(tables.get_versions))):
                 raise BadInputError(
                     f"version {version} of {self.place.datastack} has expired or never existed. Choose one of "
                     f"{', '.join(map(str, versions))}; or give root_ids with a timestamp, which never expires"
                 )
-            return to_ms(persist(partial(tables.get_timestamp, version)))
+            return to_ms(datetime.fromisoformat(ask(partial(self.clients.version_record, version))["time_stamp"]))
 
         return self.remember(fetch, "version", self.place.version)
 
@@ -131,9 +130,9 @@ class Datastack:
             from cloudvolume.exceptions import EmptyVolumeException
 
             try:
-                cutout = persist(partial(volume.download, Bbox(*corners), mip=0, agglomerate=False), STORAGE_ATTEMPTS)
+                cutout = ask(partial(volume.download, Bbox(*corners), mip=0, agglomerate=False))
             except EmptyVolumeException:
-                raise LeftOutError("a chunk of the segmentation is missing or forbidden") from None
+                raise DamagedError(f"a chunk of the segmentation at {corners} is missing or forbidden") from None
             return [found for found in np.unique(cutout).tolist() if found]
 
         corners = self.voxels(box)
@@ -143,9 +142,7 @@ class Datastack:
         """Through caveclient, since cloud-volume rounds times up to whole seconds."""
 
         def fetch() -> list[int]:
-            return list(
-                persist(partial(self.clients.graph.get_roots, supervoxels, timestamp=to_time(time_ms))).tolist()
-            )
+            return list(ask(partial(self.clients.graph.get_roots, supervoxels, timestamp=to_time(time_ms))).tolist())
 
         found = self.remember(fetch, "roots", supervoxels, time_ms) if supervoxels else []
         # What the server does not know, it hands back unchanged.
@@ -158,14 +155,14 @@ class Datastack:
             frames = self.clients.graph.get_tabular_change_log(ids, filtered=False)
             return {root: _records(frame, LOG_COLUMNS) if len(frame) else [] for root, frame in frames.items()}
 
-        return self._in_batches(fetch, "log", roots, ROOTS_AT_ONCE)
+        return Batches("log", fetch, ROOTS_AT_ONCE, self.downloads).get(roots, lambda: self.clients.graph)
 
     def details(self, operations: Iterable[int]) -> dict[int, Json]:
         def fetch(ids: list[int]) -> dict[int, Json]:
             found = self.clients.graph.get_operation_details(ids)
             return {int(name): {key: own[key] for key in DETAILS if key in own} for name, own in found.items()}
 
-        return self._in_batches(fetch, "details", operations, OPERATIONS_AT_ONCE)
+        return Batches("record", fetch, OPERATIONS_AT_ONCE, self.downloads).get(operations, lambda: self.clients.graph)
 
     def rows(self, table: str, columns: Sequence[str], among: dict[str, list[int]] | None = None) -> list[Json]:
         """A table at the pinned version, with positions in nm."""
@@ -178,7 +175,7 @@ class Datastack:
                 "metadata": False,
                 "filter_in_dict": among,
             }
-            frame = persist(
+            frame = ask(
                 partial(self.clients.tables.query_table, table, materialization_version=self.place.version, **options)
             )
             for name in set(columns) - set(frame.columns):
@@ -194,37 +191,16 @@ class Datastack:
 
         def heirs() -> list[int]:
             graph, when = self.clients.graph, to_time(self.version_ms)
-            return sorted(persist(partial(graph.get_latest_roots, root, timestamp=when)).tolist())
+            return sorted(ask(partial(graph.get_latest_roots, root, timestamp=when)).tolist())
 
         among = {f"{point}_root_id": self.remember(heirs, "heirs", root, self.version_ms)}
-        found = self.rows(table, [*columns, f"{point}_supervoxel_id"], among)
-        then = self.roots([row[f"{point}_supervoxel_id"] for row in found], time_ms)
+        supervoxel = f"{point}_supervoxel_id"
+        found = [row for row in self.rows(table, [*columns, supervoxel], among) if row[supervoxel]]
+        then = self.roots([row[supervoxel] for row in found], time_ms)
         return [row for row, owner in zip(found, then, strict=True) if owner == root]
-
-    def _in_batches(
-        self, fetch: Callable[[list[int]], dict[int, T]], kind: str, ids: Iterable[int], size: int
-    ) -> dict[int, T]:
-        def fetch_and_keep(batch: list[int]) -> None:
-            found = by_halves(fetch, batch)
-            if not found and len(batch) > 1:
-                raise UnavailableError(
-                    f"CAVE gives no {kind} for any of {len(batch)} ids: check the datastack, or run again later"
-                )
-            for name, value in found.items():  # A rejection is not kept: it may have been an outage.
-                self.downloads.put(keys[name], json.dumps(value).encode())
-
-        keys = {name: digest(kind, name) for name in ids}
-        missing = [name for name, key in keys.items() if self.downloads.get(key) is None]
-        with ThreadPoolExecutor(BATCHES_AT_ONCE) as threads:
-            if missing:
-                _ = self.clients.graph  # A server that fails here must not look like a bad id.
-            list(threads.map(fetch_and_keep, [missing[n : n + size] for n in range(0, len(missing), size)]))
-        kept = {name: json.loads(self.downloads.get(key) or "null") for name, key in keys.items()}
-        return {name: value for name, value in kept.items() if value is not None}
 
 
 def _records(frame: Any, columns: Sequence[str]) -> list[Json]:
     """Column by column, since a row of mixed types would turn ids into floats."""
-    return [
-        dict(zip(columns, row, strict=True)) for row in zip(*(frame[name].tolist() for name in columns), strict=True)
-    ]
+    cells = (frame[name].astype(object).where(frame[name].notna(), None).tolist() for name in columns)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]

@@ -1,6 +1,5 @@
 """From change logs, or the paper's edit records, to edits."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +9,7 @@ import numpy as np
 from connectomebench.files import seeded
 from connectomebench.geometry import Point, as_point
 from connectomebench.sources.cave.datastack import Datastack, Json, to_ms
-from connectomebench.sources.segmentation import Edit, Edits, LeftOutError
+from connectomebench.sources.segmentation import Edit, Edits, LeftOutError, Omissions
 
 ORIGINALS_DRAWN = 3
 
@@ -37,13 +36,16 @@ def edits_of(stack: Datastack, operations: Iterable[Operation], subject: str) ->
     ranked = sorted(operations, key=lambda operation: (operation.still_holds, -operation.neuron))
     unique = {operation.id: operation for operation in ranked}
     details = stack.details(operation.id for operation in unique.values() if operation.still_holds)
-    usable, left_out = [], Counter[str]()
+    usable, left_out = [], Omissions()
     for _, operation in sorted(unique.items()):
-        try:
+        with left_out.excusing():
             usable.append(_edit(stack, operation, details.get(operation.id), subject))
-        except LeftOutError as reason:
-            left_out[str(reason)] += 1
-    return Edits(usable, dict(left_out))
+    return Edits(usable, left_out)
+
+
+def operation_ms(details: Json) -> int:
+    """When the edit took effect. In records before June 2021, `timestamp` is some seconds later."""
+    return to_ms(datetime.fromisoformat(details.get("operation_ts") or details["timestamp"]))
 
 
 def _edit(stack: Datastack, operation: Operation, details: Json | None, subject: str) -> Edit:
@@ -53,7 +55,7 @@ def _edit(stack: Datastack, operation: Operation, details: Json | None, subject:
         raise LeftOutError("the server has no finished record of it")
     if "undo_operation_id" in details or "redo_operation_id" in details:
         raise LeftOutError("it undoes or repeats another edit")
-    if (time_ms := to_ms(datetime.fromisoformat(details["timestamp"]))) > stack.pinned_ms:
+    if (time_ms := operation_ms(details)) > stack.pinned_ms:
         raise LeftOutError("it is later than the pinned time")
     # The change log lists only those pieces of a cut that stayed in the neuron.
     pieces = tuple(sorted(operation.before if subject == "split" else details["roots"]))

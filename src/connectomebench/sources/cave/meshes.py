@@ -1,6 +1,7 @@
 """A root's mesh, fragment by fragment. cloud-volume's own assembly passes over missing fragments in silence."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -8,27 +9,33 @@ import numpy as np
 
 from connectomebench.files import digest
 from connectomebench.geometry import Box, Mesh
-from connectomebench.sources.cave.datastack import STORAGE_ATTEMPTS, Datastack
-from connectomebench.sources.cave.transport import CONNECTIONS, persist
-from connectomebench.sources.segmentation import LeftOutError
+from connectomebench.sources.cave.datastack import Datastack
+from connectomebench.sources.cave.transport import CONNECTIONS, ask
+from connectomebench.sources.segmentation import DamagedError, LeftOutError
 
 IN_SHARD = re.compile(r"~(\d+/[\d-]+\.shard):(\d+):(\d+)")
 CHUNK_LAYER = 2
+FRAGMENTS_AT_ONCE = 32
 
 
 def fetch_mesh(stack: Datastack, root: int, box: Box | None = None) -> Mesh:
-    """With a box, only the chunks that it touches are fetched, and the mesh may be empty."""
+    """With a box, the mesh may be empty. PyChunkedGraph 1.x ignores the box, so fragments are cropped one by one."""
     corners = stack.voxels(box) if box else None
     names = sorted(stack.remember(partial(_manifest, stack, root, corners), "manifest", root, corners))
-    fragments = {name: stack.downloads.get(digest("fragment", name)) for name in names}
-    if missing := [name for name, data in fragments.items() if data is None]:
-        fragments |= _download(stack, missing)
-    if not names:
-        if box:
-            return Mesh.of([], [])
+    if not names and not box:
         raise LeftOutError("a segment has no mesh")
-    mesh = Mesh.joined([_decoded(data) for data in fragments.values()])
-    return _welded(mesh.crop(box) if box else mesh)
+    parts = [mesh.crop(box) if box else mesh for mesh in _fragments(stack, names)]
+    return _welded(Mesh.joined([Mesh.of([], []), *parts]))
+
+
+def _fragments(stack: Datastack, names: list[str]) -> Iterator[Mesh]:
+    for start in range(0, len(names), FRAGMENTS_AT_ONCE):
+        some = {
+            name: stack.downloads.get(digest("fragment", name)) for name in names[start : start + FRAGMENTS_AT_ONCE]
+        }
+        if missing := [name for name, data in some.items() if data is None]:
+            some |= _download(stack, missing)
+        yield from (_decoded(name, data) for name, data in some.items())
 
 
 def _manifest(stack: Datastack, root: int, corners: tuple[list[int], list[int]] | None) -> list[str]:
@@ -36,7 +43,7 @@ def _manifest(stack: Datastack, root: int, corners: tuple[list[int], list[int]] 
     from cloudvolume import Bbox
 
     level, bounds = (CHUNK_LAYER, Bbox(*corners)) if corners else (root >> 56, None)
-    return list(filter(None, persist(partial(source.fetch_manifest, root, level=level, bbox=bounds))["fragments"]))
+    return list(filter(None, ask(partial(source.fetch_manifest, root, level=level, bbox=bounds))["fragments"]))
 
 
 def _download(stack: Datastack, names: list[str]) -> dict[str, bytes | None]:
@@ -54,23 +61,23 @@ def _download(stack: Datastack, names: list[str]) -> dict[str, bytes | None]:
     files = CloudFiles(volume.meta.join(volume.meta.cloudpath, layout.mesh_path), num_threads=threads, progress=False)
     asked: list[Any] = [{"path": path, "start": start, "end": end} for path, start, end in wanted]
     found = {}
-    for file in persist(partial(files.get, asked), STORAGE_ATTEMPTS):
+    for file in ask(partial(files.get, asked)):
         name = wanted[file["path"], *file["byte_range"]]
         found[name] = file["content"]
-        _decoded(found[name])  # Nothing unusable is kept.
+        _decoded(name, found[name])  # Nothing unusable is kept.
         stack.downloads.put(digest("fragment", name), found[name])
     return found
 
 
-def _decoded(data: bytes | None) -> Mesh:
+def _decoded(name: str, data: bytes | None) -> Mesh:
     import DracoPy
 
     if not data:
-        raise LeftOutError("a mesh fragment is missing or forbidden")
+        raise DamagedError(f"the mesh fragment {name} is missing or forbidden")
     try:
         draco = DracoPy.decode(data)
     except (DracoPy.FileTypeException, ValueError):
-        raise LeftOutError("a mesh fragment is damaged") from None
+        raise DamagedError(f"the mesh fragment {name} is damaged") from None
     faces = np.asarray(getattr(draco, "faces", []), np.int32)
     return Mesh(np.asarray(draco.points, np.float32).reshape(-1, 3), faces.reshape(-1, 3))
 

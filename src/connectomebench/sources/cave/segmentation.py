@@ -12,12 +12,15 @@ from connectomebench.sources.cave.meshes import fetch_mesh
 from connectomebench.sources.segmentation import Edit
 
 VIEWER = "https://spelunker.cave-explorer.org/"
+MIN_AREA_NM2 = 50_000
+"""That of 160 nm of an axon that is 100 nm thick."""
 
 
 @dataclass(frozen=True)
 class Cave:
     stack: Datastack
-    min_vertices: int
+    min_vertices: int | None
+    """For whole meshes, as the authors had it. None judges by area, which a thin axon's crop can pass."""
 
     def name(self, segment: int) -> str:
         return str(segment)
@@ -26,6 +29,8 @@ class Cave:
         return fetch_mesh(self.stack, segment, box)
 
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
+        if self.min_vertices is None:
+            return mesh.area_nm2 >= MIN_AREA_NM2
         return len(mesh.vertices_nm) >= self.min_vertices
 
     def neighbours(self, box: Box, edit: Edit) -> dict[int, int | None]:

@@ -3,8 +3,7 @@
 import json
 import os
 import re
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from threading import Semaphore
@@ -12,19 +11,21 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from connectomebench.errors import BadInputError, BenchError, UnavailableError
+from connectomebench.retries import RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.sources.segmentation import RejectedError
 
 TOKEN = "CAVE_TOKEN"
 TIMEOUT_S = (10, 180)
 CONNECTIONS = 8
 """For each process."""
-ATTEMPTS = 10
-FIRST_WAIT_S, LONGEST_WAIT_S = 0.05, 5
+ERROR_ATTEMPTS, TIMEOUT_ATTEMPTS = 5, 2
+"""An unknown id always gets HTTP 500, and a very large neuron always times out."""
 
 T = TypeVar("T")
 
 
-class ServerError(UnavailableError):
-    """HTTP 500, which is also how the server answers an id that it does not know."""
+class _Rejection(Failure):
+    """A failure that may lie with what was asked for, and not with the server."""
 
 
 def cave_token(server: str) -> str:
@@ -71,41 +72,71 @@ def _refuse(response: Any) -> None:
         url = response.json()["data"]["tos_form_url"]
         raise UnavailableError(f"CAVE's terms of service have not been accepted: accept them at {url}, and run again")
     if "not valid at timestamp" in response.text:
-        raise ServerError("a root id is newer than this public release")
+        raise RejectedError(f"a root id is newer than this public release ({_in_words(response)})")
     if "missing_permission" in response.text:
         raise UnavailableError("your CAVE account may not read this datastack: ask its owners for access")
     if response.status_code == 401 or "bad_auth_header" in response.text:
         raise UnavailableError(f"CAVE refused the token: make a new one, and set {TOKEN} (see docs/cave.md)")
 
 
-def persist(call: Callable[[], T], attempts: int = ATTEMPTS, retries_500: bool = True) -> T:
-    from caveclient.base import AuthException
+def ask(call: Callable[[], T], is_of_many_ids: bool = False) -> T:
+    """One bad id fails a call for many, so that is not repeated: its caller splits it."""
+    from caveclient.base import AuthException, ServerIncompatibilityError
     from requests import RequestException
     from urllib3.exceptions import HTTPError
 
-    for attempt in range(attempts):
+    def attempt() -> T:
         try:
             return call()
         except AuthException:
             raise UnavailableError(f"CAVE sent us to its login page: check {TOKEN} and the study's server") from None
+        except ServerIncompatibilityError as error:
+            raise UnavailableError(
+                f"this CAVE server is too old for caveclient ({quoted(str(error))}). Without its tables, "
+                "give root_ids and a timestamp"
+            ) from None
         except (RequestException, HTTPError) as error:
-            response = getattr(error, "response", None)
-            status = None if response is None else response.status_code
-            place = urlsplit(getattr(getattr(error, "request", None), "url", None) or "")
-            cause = f"{f'HTTP {status}' if status else type(error).__name__} from {place.netloc}{place.path}"
-        if status and status < 500 and status not in (408, 429):
-            raise BenchError(f"CAVE answered {cause}: check the study's server, datastack and tables")
-        if status == 500 and not retries_500:
-            break
-        time.sleep(min(FIRST_WAIT_S * 2**attempt, LONGEST_WAIT_S))
-    kind = ServerError if status == 500 else UnavailableError
-    raise kind(f"CAVE does not answer ({cause}). What was fetched is kept: run again later")
+            failure = _meaning(error)
+            if is_of_many_ids and isinstance(failure, _Rejection):
+                failure.attempts = 1
+            raise failure from None
 
-
-def by_halves(call: Callable[[list[int]], dict[int, T]], ids: Sequence[int]) -> dict[int, T]:
-    """One bad id fails its whole batch, so a failed batch is halved until that id stands alone."""
     try:
-        return persist(lambda: call(list(ids)), retries_500=len(ids) == 1)
-    except ServerError:
-        half = len(ids) // 2
-        return by_halves(call, ids[:half]) | by_halves(call, ids[half:]) if half else {}
+        return persist(attempt)
+    except _Rejection as failure:
+        raise RejectedError(f"CAVE cannot give it ({failure.text})") from None
+    except Failure as failure:
+        raise UnavailableError(
+            f"CAVE does not answer ({failure.text}). What was fetched is kept: run again later"
+        ) from None
+
+
+def _meaning(error: Exception) -> Exception:
+    if (response := getattr(error, "response", None)) is None:
+        place = _place(getattr(error, "request", None))
+        if re.search(r"ReadTimeout|Read timed out", repr(error)):
+            return _Rejection(f"a time-out from {place}", TIMEOUT_ATTEMPTS)
+        return Failure(f"{type(error).__name__} from {place}")
+    status, text = response.status_code, _in_words(response)
+    if status == 429:
+        return Failure(text, RATE_LIMITED_ATTEMPTS, retry_after_s(response.headers))
+    if status in (500, 504):
+        return _Rejection(text, ERROR_ATTEMPTS if status == 500 else TIMEOUT_ATTEMPTS)
+    if is_passing(status):
+        return Failure(text)
+    mend = "upgrade caveclient and cloud-volume" if status == 406 else "check the study's server, datastack and tables"
+    return BenchError(f"CAVE answered {text}: {mend}")
+
+
+def _in_words(response: Any) -> str:
+    try:
+        said = str(response.json()["message"])
+    except (ValueError, LookupError, TypeError):
+        said = response.text
+    token = response.request.headers.get("Authorization", "").removeprefix("Bearer ")
+    return f'HTTP {response.status_code} from {_place(response.request)}, "{quoted(said, token)}"'
+
+
+def _place(request: Any) -> str:
+    parts = urlsplit(getattr(request, "url", None) or "")
+    return parts.netloc + parts.path or "the server"

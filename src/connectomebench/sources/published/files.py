@@ -1,27 +1,37 @@
 """The dataset's files, from Hugging Face or from a copy."""
 
+import logging
 import os
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from connectomebench import machine
 from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.files import write
 from connectomebench.hub import repository_revision
+from connectomebench.retries import RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.sources.segmentation import DamagedError, RejectedError
 from connectomebench.study import Publication
+from connectomebench.terminal import say
 
-ATTEMPTS = 4
 MAX_FILE_BYTES = 100 * 10**6
+TIMEOUT_S = 60
+WINDOW_S, REQUESTS_IN_WINDOW, REQUESTS_WITH_TOKEN = 300, 3000, 5000
+"""Hugging Face's limit on downloads."""
+PAUSE_NOTED = "pause-noted"
 
 T = TypeVar("T")
 
 
-class AbsentError(Exception):
+class AbsentError(BadInputError):
     """The dataset has no such file or folder."""
+
+
+class _ServerFailure(Failure):
+    """Hugging Face answers, but not with this file."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +54,9 @@ class Files:
     def open(cls, place: Publication, study_folder: Path, downloads: Path) -> "Files":
         files = cls.known(place, study_folder, downloads)
         if files.repository:
-            write(
-                downloads / "revision",
-                repository_revision(place.repository, "dataset", files.revision or place.revision),
-            )
+            revision = repository_revision(place.repository, "dataset", files.revision or place.revision)
+            write(downloads / "revision", revision)
+            (downloads / PAUSE_NOTED).unlink(missing_ok=True)
         elif not files.folder.is_dir():
             raise BadInputError(f"{files.folder}: no such folder; name a copy of {place.repository}")
         return cls.known(place, study_folder, downloads)
@@ -65,16 +74,14 @@ class Files:
 
     def read(self, name: str) -> bytes:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
-            raise BadInputError(f"{self.where('')}: expected a path inside the dataset, found {name}")
+            raise DamagedError(f"{self.where('')}: expected a path inside the dataset, found {name}")
         path = self.folder / name
         if self.repository and not path.exists():
-            from huggingface_hub import hf_hub_download
-
-            self._patiently(partial(hf_hub_download, self.repository, name, local_dir=self.folder))
+            write(path, self._patiently(name, self._download))
         if not path.is_file():
-            raise AbsentError(name)
+            raise self._absent(name)
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise BadInputError(f"{self.where(name)}: expected at most {MAX_FILE_BYTES // 10**6} MB, found more")
+            raise DamagedError(f"{self.where(name)}: expected at most {MAX_FILE_BYTES // 10**6} MB, found more")
         return path.read_bytes()
 
     def discard(self, name: str) -> None:
@@ -83,32 +90,75 @@ class Files:
             (self.folder / name).unlink(missing_ok=True)
 
     def folders(self, parent: str) -> list[str]:
-        if not self.repository:
-            if not (self.folder / parent).is_dir():
-                raise AbsentError(parent)
-            return sorted(path.name for path in (self.folder / parent).glob("[!.]*") if path.is_dir())
-        from huggingface_hub import list_repo_tree
-        from huggingface_hub.hf_api import RepoFolder
+        if self.repository:
+            return sorted(self._patiently(parent, self._list))
+        if not (self.folder / parent).is_dir():
+            raise self._absent(parent)
+        return sorted(path.name for path in (self.folder / parent).glob("[!.]*") if path.is_dir())
 
-        entries = self._patiently(lambda **where: list(list_repo_tree(self.repository, parent, **where)))
-        return sorted(PurePosixPath(entry.path).name for entry in entries if isinstance(entry, RepoFolder))
+    def _download(self, name: str) -> bytes:
+        """One request, where hf_hub_download makes two: their number is what limits the pace."""
+        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub.utils._headers import build_hf_headers
 
-    def _patiently(self, call: Callable[..., T]) -> T:
-        from huggingface_hub.errors import RemoteEntryNotFoundError
-        from huggingface_hub.utils.tqdm import disable_progress_bars
+        url = hf_hub_url(self.repository, name, repo_type="dataset", revision=self.revision, endpoint=endpoint())
+        response = get_session().get(url, headers=build_hf_headers(), follow_redirects=True, timeout=TIMEOUT_S)
+        return bytes(response.raise_for_status().content)
 
-        disable_progress_bars()
-        for attempt in range(ATTEMPTS):
+    def _list(self, parent: str) -> list[str]:
+        from huggingface_hub import HfApi, RepoFolder
+
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It would print a raw line for each retry.
+        entries = HfApi(endpoint()).list_repo_tree(self.repository, parent, repo_type="dataset", revision=self.revision)
+        return [PurePosixPath(entry.path).name for entry in entries if isinstance(entry, RepoFolder)]
+
+    def _patiently(self, name: str, fetch: Callable[[str], T]) -> T:
+        from httpx2 import HTTPError
+
+        def attempt() -> T:
             try:
-                return call(repo_type="dataset", revision=self.revision)
-            except RemoteEntryNotFoundError:
-                raise AbsentError from None
-            except Exception as error:  # The client passes on the errors of its HTTP and storage libraries.
-                if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
-                    raise
-                cause = type(error).__name__
-                time.sleep(attempt)
-        raise UnavailableError(f"the download of {self.repository} broke off ({cause}): run again to resume it")
+                return fetch(name)
+            except HTTPError as error:
+                response = getattr(error, "response", None)
+                raise Failure(type(error).__name__) if response is None else self._refusal(name, response) from None
+
+        try:
+            return persist(attempt)
+        except _ServerFailure as failure:
+            raise RejectedError(f"{self.where(name)}: Hugging Face answers {failure.text}") from None
+        except Failure as failure:
+            raise UnavailableError(
+                f"the download of {self.repository} broke off ({failure.text}): run again to resume it"
+            ) from None
+
+    def _refusal(self, name: str, response: Any) -> Exception:
+        from huggingface_hub.utils._http import parse_ratelimit_headers
+
+        status = response.status_code
+        text = f"HTTP {status}: {quoted(response.text)}"
+        if status == 404:
+            return self._absent(name)
+        if status == 429:
+            self._note_pause()
+            limit = parse_ratelimit_headers(response.headers)
+            wait_s = limit.reset_in_seconds + 1 if limit else retry_after_s(response.headers)
+            return Failure(text, 2 * RATE_LIMITED_ATTEMPTS, wait_s)
+        return _ServerFailure(text) if is_passing(status) else Failure(text, attempts=1)
+
+    def _note_pause(self) -> None:
+        """Once for all workers: whichever makes the file speaks."""
+        with suppress(FileExistsError):
+            (self.folder / PAUSE_NOTED).touch(exist_ok=False)
+            hint = "" if machine.is_set("HF_TOKEN") else " With a free token in HF_TOKEN it allows more."
+            say(f"  Hugging Face limits downloads by the five minutes, so this waits now and then, and goes on.{hint}")
+
+    def _absent(self, name: str) -> AbsentError:
+        return AbsentError(f"{self.where(name)}: expected it in the dataset, found none")
+
+
+def download_seconds(files: int) -> float:
+    """As fast as Hugging Face allows."""
+    return files * WINDOW_S / (REQUESTS_WITH_TOKEN if machine.is_set("HF_TOKEN") else REQUESTS_IN_WINDOW)
 
 
 def endpoint() -> str:

@@ -1,13 +1,15 @@
 """The rows of the dataset's plain files. Any surprise is named with its file and row."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
-from connectomebench.errors import BadInputError
 from connectomebench.sources.published.files import AbsentError, Files
+from connectomebench.sources.segmentation import DamagedError
 from connectomebench.study import whole_id
+from connectomebench.terminal import say
 
 Id = Annotated[str, BeforeValidator(whole_id)]
 Place = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
@@ -73,50 +75,50 @@ class ImagePaths(Row):
 class FolderNote(Row):
     """A split-error folder's generation_metadata.json."""
 
-    base_neuron_id: Id
     image_paths: ImagePaths
 
 
 R = TypeVar("R", bound=Row)
 
 
-def edit_records(files: Files, species: str, subject: str) -> Iterator[tuple[str, EditRecord]]:
+def edit_records(files: Files, species: str, subject: str) -> Iterator[EditRecord]:
+    """Joins, which repair split errors, or cuts. The file of one kind holds a few of the other."""
     name = f"{species}_256nm" if subject == "split" else f"merge_error_only_{species}"
-    return rows(files, f"training_data/{name}.jsonl", EditRecord)
+    for where, line in lines(files, f"training_data/{name}.jsonl"):
+        try:
+            edit = parsed(line, EditRecord, where)
+        except DamagedError as fault:
+            say(f"  an edit record is left out: {fault}")
+            continue
+        if edit.is_merge == (subject == "split"):
+            yield edit
 
 
-def rows(files: Files, name: str, kind: type[R]) -> Iterator[tuple[str, R]]:
+def lines(files: Files, name: str) -> Iterator[tuple[str, bytes]]:
     """Each row, with where it is."""
-    for number, line in enumerate(_content(files, name).splitlines(), 1):
+    for number, line in enumerate(files.read(name).removeprefix(BOM_UTF8).splitlines(), 1):
         if line.strip():
-            where = f"{files.where(name)}, row {number}"
-            yield where, _parsed(line, kind, where)
+            yield f"{files.where(name)}, row {number}", line
 
 
 def record(files: Files, name: str, kind: type[R]) -> R:
-    return _parsed(_content(files, name), kind, files.where(name))
-
-
-def _content(files: Files, name: str) -> bytes:
     try:
-        return files.read(name).removeprefix(b"\xef\xbb\xbf")
-    except AbsentError:
-        raise BadInputError(
-            f"{files.where(name)}: expected this file, found none; pin a revision that has it"
-        ) from None
+        return parsed(files.read(name).removeprefix(BOM_UTF8), kind, files.where(name))
+    except AbsentError as error:
+        raise DamagedError(str(error)) from None
 
 
-def _parsed(text: bytes, kind: type[R], where: str) -> R:
+def parsed(text: bytes, kind: type[R], where: str) -> R:
     try:
         return kind.model_validate_json(text)
     except ValidationError as error:
         problem = error.errors()[0]
     field, found = ".".join(map(str, problem["loc"])), problem["input"]
     if problem["type"] == "missing":
-        raise BadInputError(f"{where}: expected the field {field}, found only {', '.join(found)}")
+        raise DamagedError(f"{where}: expected the field {field}, found only {', '.join(found)}")
     if problem["type"] == "value_error":
-        raise BadInputError(f"{where}: {field}: {problem['ctx']['error']}")
-    raise BadInputError(f"{where}: {field or 'the row'}: expected otherwise ({problem['msg']}), found {_short(found)}")
+        raise DamagedError(f"{where}: {field}: {problem['ctx']['error']}")
+    raise DamagedError(f"{where}: {field or 'the row'}: expected otherwise ({problem['msg']}), found {_short(found)}")
 
 
 def _short(value: Any) -> str:

@@ -1,0 +1,142 @@
+"""A work folder from an earlier release, some of whose replies may not fit this release's questions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from connectomebench.files import write_json
+from connectomebench.records import DRAWING, FORMAT, Dataset, Detections
+from connectomebench.solvers.api.batches import has_open_batches
+from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.cells import Cell
+from connectomebench.solvers.jobs import Job
+from connectomebench.solvers.run import collect_batches
+from connectomebench.solvers.schedule import Permission, obstacles
+from connectomebench.study import SAMPLING
+from connectomebench.tasks.questions import Questions
+from connectomebench.terminal import say
+from connectomebench.workspace import Workspace
+from connectomebench.workspace.results import SUFFIX, Results
+from connectomebench.workspace.stores import read_record
+
+EDITION = f"{SAMPLING}.{DRAWING}"
+"""Releases of one edition ask the same questions."""
+FIRST_EDITION = "1.1"
+
+
+@dataclass(frozen=True)
+class Edition:
+    """Which edition last worked in a folder, and which earlier ones left replies there."""
+
+    present: str = FIRST_EDITION
+    earlier: tuple[str, ...] = ()
+    format: int = FORMAT
+
+
+@dataclass
+class Earlier:
+    """An earlier edition's items. Its pictures and replies stay where they are."""
+
+    datasets: dict[str, Dataset]
+    cleared: list[str] = field(default_factory=list)
+    """The cells that may spend money again."""
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    workspace: Workspace
+    cells: Sequence[Cell]
+
+    def set_aside(self) -> None:
+        """Exports an earlier edition's replies, before a stage replaces the items that they answer."""
+        workspace, edition = self.workspace, self._edition()
+        if edition.present == EDITION:
+            return
+        loaded = filter(None, map(workspace.load_labelled, workspace.study.datasets))
+        earlier = Earlier({dataset.name: dataset for dataset in loaded})
+        if any(map(_has_work, self._jobs(earlier, self.cells))):
+            write_json(workspace.earlier(edition.present), earlier)
+            say(f"  an earlier release's replies are exported to {self._export(edition.present, earlier)}")
+            edition = replace(edition, earlier=(*edition.earlier, edition.present))
+        write_json(workspace.edition, replace(edition, present=EDITION))
+
+    def without_surprises(self, jobs: list[Job], permission: Permission, budget: Budget) -> list[Job]:
+        """The jobs to run. The first run that would pay for replaced questions keeps only those that are free."""
+        blocked = obstacles(jobs, permission)
+        paid = [job for job in jobs if job.estimate.dollars]
+        due = [job for job in paid if job.todo and not blocked[job]]
+        replaced: dict[Job, Path] = {}
+        for name, earlier in self._earlier():
+            unchecked = [job for job in due if str(job.cell) not in earlier.cleared]
+            old_jobs = list(self._jobs(earlier, [job.cell for job in unchecked]))
+            if any([collect_batches(old, budget) for old in old_jobs]):  # noqa: C419 (each must be collected)
+                self._export(name, earlier)
+            for job, old in zip(unchecked, old_jobs, strict=True):
+                job.refresh()
+                if _unmatched(old, job):
+                    replaced[job] = self._exported(name, earlier)
+                earlier.cleared.append(str(job.cell))
+            if unchecked:
+                write_json(self.workspace.earlier(name), earlier)
+        if not replaced:
+            return jobs
+        cause = (
+            f"this release changed questions that were paid for, so this run bought nothing. The old replies are in "
+            f"{', '.join(sorted(set(map(str, replaced.values()))))}, from which make report rebuilds their tables. "
+            f"Asking anew costs about ${sum(job.estimate.dollars for job in replaced):.2f}: to buy, run the same again"
+        )
+        say(f"  {cause}")
+        for job in due:
+            job.note_stop(cause)
+        return [job for job in jobs if job not in due]
+
+    def lost_ratings(self, datasets: Callable[[], dict[str, Dataset]]) -> Iterator[str]:
+        people = [cell for cell in self.cells if cell.spec.kind == "human"]
+        for name, earlier in self._earlier() if people else ():
+            present = self._jobs(Earlier(datasets()), people)
+            if count := sum(map(_unmatched, self._jobs(earlier, people), present)):
+                path = self._exported(name, earlier)
+                yield f"{count} ratings are of questions that this release has changed; they are kept in {path}"
+
+    def _edition(self) -> Edition:
+        return read_record(self.workspace.edition, Edition) or Edition()
+
+    def _earlier(self) -> Iterator[tuple[str, Earlier]]:
+        for name in self._edition().earlier:
+            if earlier := read_record(self.workspace.earlier(name), Earlier):
+                yield name, earlier
+
+    def _jobs(self, earlier: Earlier, cells: Sequence[Cell]) -> Iterator[Job]:
+        """Each under the newest identity of its solver that has done any work."""
+        questions = Questions(self.workspace)
+        for cell in cells:
+            solver = cell.solver
+            names = [solver.identity_at(solver.version), solver.identity]
+            names += map(solver.identity_at, range(solver.version - 1, 0, -1))
+            jobs = [Job(cell, self.workspace, earlier.datasets, questions, name) for name in dict.fromkeys(names)]
+            yield next(filter(_has_work, jobs), jobs[0])
+
+    def _exported(self, name: str, earlier: Earlier) -> Path:
+        return self._path(name) if self._path(name).exists() else self._export(name, earlier)
+
+    def _export(self, name: str, earlier: Earlier) -> Path:
+        sheets = tuple(job.sheet("") for job in self._jobs(earlier, self.cells))
+        detections = read_record(self.workspace.detections, Detections)
+        Results(self.workspace.study, tuple(earlier.datasets.values()), sheets, detections).export(self._path(name))
+        return self._path(name)
+
+    def _path(self, name: str) -> Path:
+        return self.workspace.results / f"replies-of-edition-{name}{SUFFIX}"
+
+
+def _has_work(job: Job) -> bool:
+    return bool(job.reused) or (bool(job.rounds) and has_open_batches(job.folder))
+
+
+def _unmatched(old: Job, new: Job) -> int:
+    """How many of the old job's replies answer nothing that the new one asks."""
+    is_same_solver = old.identity in (new.identity, *new.cell.solver.synonyms())
+    asked = {(trial.request.question.key, trial.vote) for trial in new.trials if is_same_solver}
+    answered = (trial for trial in old.trials if old.is_answered(trial.request.key))
+    return sum((trial.request.question.key, trial.vote) not in asked for trial in answered)
