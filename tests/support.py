@@ -38,6 +38,9 @@ synthetic = true
 labels = "labels.csv"
 """
 TINY = 'name = "tiny"\nmax_edits = 8\n' + TISSUE + OBJECTS
+COPY = '[[datasets]]\nname = "copy"\nsource = "published"\nspecies = "mouse"\nfolder = "copy"\n'
+PRICE = {"input": 2.0, "cached": 0.5, "output": 8.0}
+IMPATIENT = "from connectomebench import cli, retries; retries.FIRST_WAIT_S = 0.001; cli.main()"
 
 
 def need(condition, reason):
@@ -68,14 +71,30 @@ def tiny(lab, *solvers):
     return write_study(lab, TINY + "".join(solvers))
 
 
+def api_study(folder, *solvers, protocol="strict"):
+    return write_study(folder, f'name = "tiny"\nprotocol = "{protocol}"\n{COPY}{"".join(solvers)}')
+
+
+def model(kind, server, **keys):
+    return solver(kind, **{"model": "seer", "base_url": server.url + "/v1" * (kind == "openai")} | keys)
+
+
+def run(folder, *solvers, budget=None, protocol="strict"):
+    """These solvers' scores on the published stand-in."""
+    study = api_study(folder, *solvers, protocol=protocol)
+    cli("reproduce", study, "--out", folder, *(["--budget-usd", budget] if budget else []))
+    return scores(folder)
+
+
 def cli(*arguments):
     """In this process, so errors arrive as exceptions."""
     app(list(map(str, arguments)), standalone_mode=False)
 
 
-def start(*arguments, **environment):
+def start(*arguments, impatient=False, **environment):
+    """An impatient command hardly waits between retries."""
     return subprocess.Popen(
-        [COMMAND, *map(str, arguments)],
+        [*([sys.executable, "-c", IMPATIENT] if impatient else [COMMAND]), *map(str, arguments)],
         env=os.environ | {name: str(value) for name, value in environment.items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -10,12 +10,12 @@ import sys
 import numpy as np
 import pytest
 from neurd_baseline.cohort import PAPER_COHORT
-from neurd_baseline.engine import ADAPTER, Outcome
+from neurd_baseline.engine import ADAPTER, ENVIRONMENT, Outcome
 from neurd_baseline.inputs import Segment, prepare
 from neurd_baseline.runs import detections
 from neurd_baseline.settings import Neurd
-from standins.neurd_checkout import SEGMENT, recorded, write_checkout
-from support import make, rows, shared, write_study
+from standins.neurd_checkout import SEGMENT, SOURCE, recorded, write_checkout
+from support import ROOT, make, rows, shared, write_study
 
 from connectomebench.bundled import MergeEvent, Tally, Workspace, load_study
 from connectomebench.public import BadInputError
@@ -30,14 +30,17 @@ def adapt(folder, pieces=None, **switches):
         "mesh": str(shared(f"data/meshes/{SEGMENT}.off")),
         "synapses": str(shared(f"data/neurd/{SEGMENT}_synapses.csv")),
     }
-    job = {"segment": SEGMENT, "seconds": 60} | dict.fromkeys(
+    job = {"segment": SEGMENT, "seconds": 60, "soma": {}} | dict.fromkeys(
         ("geometry_only", "after_statistics", "require_pre_cache"), False
     )
     (folder / "job.json").write_text(json.dumps(job | files | switches))
     (folder / "log.jsonl").write_text("")
     shutil.rmtree(folder / "Poisson_temp", ignore_errors=True)
     subprocess.run(
-        [sys.executable, ADAPTER, folder / "job.json"], cwd=folder, env={"PYTHONPATH": str(checkout)}, check=True
+        [sys.executable, ADAPTER, folder / "job.json"],
+        cwd=folder,
+        env=ENVIRONMENT | {"PYTHONPATH": str(checkout)},
+        check=True,
     )
     log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
     return Outcome(**json.loads((folder / "result.json").read_text())), [
@@ -65,6 +68,36 @@ def test_geometry_only_finds_nothing_and_missing_keys_are_an_error(tmp_path):
     assert (outcome.status, outcome.points_nm) == ("ok", [])
     outcome, _ = adapt(tmp_path / "b", [{}])
     assert outcome.status == "crashed" and "no key that ends in" in outcome.detail
+
+
+def test_a_mesh_without_a_soma_says_so_and_the_thresholds_reach_neurd(tmp_path):
+    outcome, _ = adapt(tmp_path, soma={"soma_size_threshold": 10**7})
+    assert outcome.status == "no soma" and "raise faces" in outcome.detail
+    with pytest.raises(BadInputError, match="did you mean 'soma_size_threshold'"):
+        Neurd.of(load_study(write_study(tmp_path, 'name = "x"\n[neurd.soma]\nsoma_size_treshold = 1')))
+
+
+def test_the_fake_fails_with_the_networkx_that_the_image_does_not_get(tmp_path):
+    write_study(tmp_path / "checkout/networkx-2.6.3.dist-info", "Name: networkx\nVersion: 2.6.3\n", "METADATA")
+    assert "_AxesStack" in adapt(tmp_path)[0].detail
+    assert "datajoint==0.14.3 networkx==3.1" in (ROOT / "docker/neurd.Dockerfile").read_text()
+
+
+@pytest.mark.slow
+def test_the_check_runs_each_filter_and_draws_a_graph(tmp_path):
+    def problems(**more):
+        places = {"PYTHONPATH": f"{checkout}:{SOURCE}/tools", "PATH": f"{SOURCE}/tools:/bin", "HOME": str(tmp_path)}
+        said = subprocess.check_output(
+            [sys.executable, "-B", ADAPTER, "check"], cwd=tmp_path, env=ENVIRONMENT | places | more
+        )
+        return "; ".join(json.loads(said)["problems"])
+
+    checkout = write_checkout(tmp_path / "checkout")
+    assert problems() == ""
+    (checkout / "networkx.py").write_text("def path_graph(n): pass\ndef draw(graph): raise TypeError('_AxesStack')")
+    (checkout / "neurd/vdi_microns.py").write_text("import datajoint")
+    said = problems(BROKEN_FILTERS="Decimator Poisson", IDLE_FILTERS="FillHoles")
+    assert all(words in said for words in ("decimate", "by Poisson", "fill a hole", "_AxesStack", "vdi_microns cannot"))
 
 
 def test_each_cache_tier(tmp_path):

@@ -5,6 +5,8 @@ from support import cli, rows, solver, tiny
 HTML = "<img src=x onerror=\"document.title='run'\"></pre><script>document.title='run'</script>"
 NAME = "=1+1 <b>$x^$</b>"
 
+pytestmark = pytest.mark.page
+
 
 @pytest.fixture(scope="module")
 def report(drawn, tmp_path_factory):

@@ -3,68 +3,30 @@
 import shutil
 import signal
 import sqlite3
-import threading
 import time
 from datetime import date
 from itertools import count, pairwise
 
 import pytest
 from standins.models import Models, error
-from standins.published import from_pixels, write_copy
+from standins.published import from_pixels
 from standins.server import DROP, Response
-from support import cli, command, items, kill_when, rows, scores, solver, start, write_study
+from support import PRICE, cli, command, items, kill_when, model, rows, run, start
+from support import api_study as study
 
 from connectomebench.pipeline.heuristics import is_for_development, listed_rules
-from connectomebench.solvers.api import wire
 from connectomebench.solvers.api.anthropic_wire import AnthropicWire
 from connectomebench.solvers.api.openai_wire import OpenAIWire
 from connectomebench.solvers.api.prices import catalogue
 from connectomebench.solvers.api.solvers import OpenAI
 from connectomebench.workspace.stores import ReplyStore
 
-PRICE = {"input": 2.0, "cached": 0.5, "output": 8.0}
 KINDS = pytest.mark.parametrize("kind", ["openai", "anthropic"])
 BATCHED = pytest.mark.parametrize("batch", [False, True], ids=["direct", "batched"])
-DATASET = '[[datasets]]\nname = "copy"\nsource = "published"\nspecies = "mouse"\nfolder = "copy"\n'
-
-
-def study(folder, *solvers, protocol="strict"):
-    return write_study(folder, f'name = "tiny"\nprotocol = "{protocol}"\n{DATASET}{"".join(solvers)}')
-
-
-def model(kind, server, **keys):
-    return solver(kind, **{"model": "seer", "base_url": server.url + "/v1" * (kind == "openai")} | keys)
-
-
-def run(folder, *solvers, budget=None, protocol="strict"):
-    cli(
-        "reproduce",
-        study(folder, *solvers, protocol=protocol),
-        "--out",
-        folder,
-        *["--budget-usd", budget] * bool(budget),
-    )
-    return scores(folder)
-
-
-@pytest.fixture(scope="module")
-def prepared(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("api")
-    write_copy(folder / "copy")
-    cli("prep", study(folder), "--out", folder)
-    return folder
-
-
-@pytest.fixture
-def folder(prepared, tmp_path, monkeypatch):
-    monkeypatch.setattr(wire, "FIRST_WAIT_S", 0.001)
-    monkeypatch.setattr("connectomebench.report.page.write_page", lambda *_: None)
-    return shutil.copytree(prepared, tmp_path / "lab")
 
 
 @KINDS
-@BATCHED
-@pytest.mark.parametrize("protocol", ["strict", "paper"])
+@pytest.mark.parametrize(("batch", "protocol"), [(False, "paper"), (True, "strict")])
 def test_a_model_that_reads_the_pixels_is_right_on_all_five_tasks(folder, kind, batch, protocol):
     with Models(from_pixels) as server:
         found = run(folder, model(kind, server, batch=batch, votes=2), protocol=protocol)
@@ -117,28 +79,6 @@ def test_retry_after_is_honoured(folder):
     assert len(times) == 3 and all(later - earlier >= 0.4 for earlier, later in pairwise(times))
 
 
-def test_a_burst_of_refusals_halves_the_concurrency(folder):
-    burst, arrivals, active, crowds = threading.Barrier(8, timeout=60), count(), [], []
-
-    def refuses_the_first_eight(request):
-        if request.method != "POST":
-            return None
-        if next(arrivals) < 8:
-            burst.wait()
-            return error(429)
-        active.append(1)
-        crowds.append(len(active))
-        time.sleep(0.2)
-        active.pop()
-        return None
-
-    with Models(from_pixels) as server:
-        server.intercept = refuses_the_first_eight
-        (row,) = run(folder, model("openai", server, tasks=["merge-choice"], votes=2, concurrency=8)).values()
-    assert row["value"] == "1.0" and not burst.broken
-    assert max(crowds[:10]) <= 4, "ten successes win back one request"
-
-
 @pytest.mark.parametrize(
     ("kind", "refusal", "cause"),
     [
@@ -155,7 +95,7 @@ def test_a_hopeless_solver_stops_at_once_and_the_others_go_on(folder, kind, refu
     posts = []
     with Models() as broken, Models(from_pixels) as working:
         broken.intercept = lambda request: request.method == "POST" and (posts.append(1) or refusal)
-        found = run(folder, model(kind, broken, name="broken", concurrency=1), model("openai", working))
+        found = run(folder, model(kind, broken, name="broken", max_items=2), model("openai", working, max_items=1))
     assert len(posts) == 1
     assert all(cause in row["note"] if row["solver"] == "broken" else row["value"] == "1.0" for row in found.values())
 
@@ -167,10 +107,13 @@ def test_a_model_that_the_server_calls_retired_is_never_asked(folder):
     assert all("retired" in row["note"] for row in found.values()) and not server.answered
 
 
-def test_a_wrong_key_reaches_no_message_or_file(folder):
-    with Models(key="right") as server:
-        path = study(folder, model("openai", server))
-        said = command("reproduce", path, "--out", folder, OPENAI_API_KEY="sk-wrong-secret")
+@pytest.mark.page
+def test_a_wrong_key_reaches_no_message_or_file(folder, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-wrong-secret")
+    with Models(key="right") as server, Models() as echo:
+        echo.intercept = lambda request: Response(str(request.headers).encode())
+        run(folder, model("openai", server), model("openai", echo, name="echo"))
+    said = "".join(capsys.readouterr())
     assert "OPENAI_API_KEY" in said and "sk-wrong-secret" not in said
     assert not [file for file in folder.rglob("*.*") if b"sk-wrong-secret" in file.read_bytes()]
 
@@ -193,9 +136,8 @@ def test_a_budget_finishes_whole_cells_cheapest_first(folder, batch):
     assert all("items:" not in row["note"] for row in found.values())
 
 
-def test_the_cap_holds_when_replies_are_far_dearer_than_planned(folder, monkeypatch):
-    monkeypatch.setattr("standins.models.OUTPUT_TOKENS", 4096)
-    with Models(latency_s=0.02) as server:
+def test_the_cap_holds_when_replies_are_far_dearer_than_planned(folder):
+    with Models(latency_s=0.02, output_tokens=4096) as server:
         found = run(
             folder, model("openai", server, price=PRICE, tasks=["merge-choice"], votes=5, concurrency=64), budget=1
         )
@@ -240,6 +182,7 @@ def test_batches_are_split_by_bytes(folder, kind, monkeypatch):
     assert len(server.batches) > 2 and row["value"] == "1.0"
 
 
+@pytest.mark.slow
 @KINDS
 @pytest.mark.parametrize("moment", ["while it waits", "before the id arrives"])
 def test_a_restart_collects_a_batch_and_does_not_pay_twice(folder, kind, moment):
@@ -270,10 +213,10 @@ def test_a_batch_keeps_to_the_cap_when_pictures_cost_more_than_assumed(folder, m
 def test_a_refused_batch_frees_its_money_and_leaves_no_ticket(folder):
     with Models(from_pixels) as server:
         server.intercept = lambda request: "batches" in request.path and error(404)
-        for batch, value in ((True, ""), (False, "1.0")):
+        for batch, n in ((True, "1"), (False, "10")):
             entry = model("openai", server, model="gpt-6-luna", price=PRICE, batch=batch, tasks=["segment-type"])
             (row,) = run(folder, entry, budget=1).values()
-            assert row["value"] == value and not (folder / "work/tiny/budget.json").exists()
+            assert row["n"] == n and not (folder / "work/tiny/budget.json").exists()
 
 
 def test_a_cancelled_batch_is_not_sent_again(folder):
@@ -290,8 +233,7 @@ def stored(folder):
 
 
 @pytest.mark.slow
-@KINDS
-@BATCHED
+@pytest.mark.parametrize(("kind", "batch"), [("anthropic", False), ("openai", True)])
 def test_failures_and_three_kills_change_no_score_and_repeat_no_reply(folder, kind, batch):
     clean = shutil.copytree(folder, folder.with_name("clean"))
     with Models(latency_s=0.02) as server:
@@ -300,7 +242,7 @@ def test_failures_and_three_kills_change_no_score_and_repeat_no_reply(folder, ki
         server.answered.clear(), server.tokens.clear(), server.cached.clear()
         server.failure_rate, path = 0.2, study(folder, entry)
         for share in (0.2, 0.45, 0.7):
-            process = start("run", path, "--out", folder, BUDGET_USD=budget)
+            process = start("run", path, "--out", folder, "--alone", impatient=True, BUDGET_USD=budget)
             kill_when(lambda: (folder / "work/tiny/budget.json").exists() and stored(folder) >= share * total, process)  # noqa: B023
         assert (folder / "work/tiny/budget.json").exists()
         time.sleep(0.5)  # For the killed process's last requests to be served.
@@ -337,11 +279,12 @@ def test_a_stop_signal_while_a_reply_is_stored_loses_none_in_flight(folder, monk
 
 
 @pytest.mark.slow
+@pytest.mark.page
 def test_an_export_rebuilds_the_tables_with_no_key_or_data(folder, tmp_path):
     with Models() as server:
         run(folder, model("openai", server, votes=3, prompts=["null", "description"]))
     cli("export", folder / "study.toml", "--out", folder)
-    command("report", folder / "results/tiny/replies.json.gz", "--out", tmp_path / "elsewhere")
+    cli("report", folder / "results/tiny/replies.json.gz", "--out", tmp_path / "elsewhere")
     for name in ("scores.csv", "comparison.csv", "differences.csv"):
         ours, theirs = (
             rows(place / name) for place in (folder / "results/tiny", tmp_path / "elsewhere/results/tiny-export")

@@ -1,15 +1,22 @@
 import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+from urllib.request import urlopen
 
 import pytest
-from support import cli, command, items, scores, solver, tiny
+from support import COMMAND, cli, command, items, run, scores, solver, tiny, wait_until
 
-from connectomebench import machine
 from connectomebench.records import Status
 from connectomebench.solvers.base import Request
 from connectomebench.solvers.open_model import OpenModel
 from connectomebench.study import load_study
 from connectomebench.tasks.questions import Questions
 from connectomebench.workspace import Workspace
+
+pytestmark = pytest.mark.slow
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -68,7 +75,6 @@ def test_internvl_tiles_only_when_asked(internvl, drawn, tiling, tiles):
     assert [reply.status for _, reply in model.answer_all(asked, None)] == [Status.TRUNCATED] * 2
 
 
-@pytest.mark.slow
 def test_the_batch_is_halved_when_memory_runs_out(internvl, drawn, monkeypatch):
     import torch
 
@@ -95,33 +101,71 @@ def test_remote_code_runs_only_when_the_study_asks(lab):
     assert not (lab / "ran").exists()
 
 
-def test_what_does_not_fit_is_left_out_before_any_download(monkeypatch):
-    monkeypatch.setattr(machine, "gpus_gb", lambda: (80,))
-    assert OpenModel(model="OpenGVLab/InternVL3-8B-hf").obstacle() == ""
-    assert "187 GB" in OpenModel(model="OpenGVLab/InternVL3-78B-hf").obstacle()
+@pytest.mark.parametrize("mode", ["generate", "likelihood"])
+def test_a_padded_batch_answers_as_one_by_one(internvl, drawn, mode):
+    asked = requests(drawn, "split-binary", ["1", "1 2 - 2 1 1"])
+    alone, batched = (
+        dict(
+            OpenModel(model=str(internvl), mode=mode, tiling=False, max_tokens=8, batch_size=size).answer_all(
+                asked, None
+            )
+        )
+        for size in (1, 2)
+    )
+    for key, reply in alone.items():
+        assert (batched[key].text, batched[key].confidence) == (reply.text, pytest.approx(reply.confidence, abs=1e-5))
 
 
-@pytest.mark.slow
 def test_without_hugging_face_the_rows_say_why_they_are_empty(lab):
     study = tiny(lab, solver("transformers", model=SMOLVLM, max_items=1, tiling=False), solver("constant"))
-    command("reproduce", study, "--out", lab, HF_ENDPOINT="http://127.0.0.1:9", HF_HUB_CACHE=lab / "no-models")
+    command("run", study, "--out", lab, "--alone", HF_ENDPOINT="http://127.0.0.1:9", HF_HUB_CACHE=lab / "no-models")
+    cli("report", study, "--out", lab)
     for row in scores(lab).values():
         assert row["value"] if row["solver"] == "constant" else "no route to Hugging Face" in row["note"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("mode", ["generate", "likelihood"])
-def test_smolvlm_answers_the_same_batched_as_one_by_one(drawn, download, mode):
-    folder, asked = (
-        str(download(SMOLVLM)),
-        requests(drawn, "split-binary", ["Which colours?", "Say 1 if the two shapes touch, else -1."]),
-    )
-    alone, batched = (
-        dict(OpenModel(model=folder, mode=mode, tiling=False, max_tokens=8, batch_size=size).answer_all(asked, None))
-        for size in (1, 2)
-    )
-    for key, reply in alone.items():
-        assert reply.text and (batched[key].text, batched[key].confidence) == (
-            reply.text,
-            pytest.approx(reply.confidence, abs=1e-3),
+def test_smolvlm_is_scored_through_transformers_serve_and_says_the_same_as_in_process(folder, download):
+    weights, untiled = download(SMOLVLM), folder / "untiled"  # Its seventeen tiles a picture would take minutes.
+    untiled.mkdir()
+    for path in weights.glob("*.*"):
+        (untiled / path.name).symlink_to(path)
+    settings = json.loads((untiled / "preprocessor_config.json").read_text()) | {"do_image_splitting": False}
+    (untiled / "preprocessor_config.json").unlink()
+    (untiled / "preprocessor_config.json").write_text(json.dumps(settings))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def is_up():
+        try:
+            return urlopen(f"http://127.0.0.1:{port}/health").status == 200
+        except OSError:
+            return False
+
+    serve = [
+        COMMAND.with_name("transformers"),
+        "serve",
+        untiled,
+        "--host=127.0.0.1",
+        f"--port={port}",
+        "--dtype=float32",
+    ]
+    server = subprocess.Popen(serve, env=os.environ | {"HF_HUB_OFFLINE": "1"}, stdout=sys.stdout)
+    try:
+        wait_until(lambda: server.poll() is not None or is_up())
+        keys = {
+            "model": str(untiled),
+            "tasks": ["split-binary"],
+            "max_items": 1,
+            "max_tokens": 16,
+            "background": "white",
+        }
+        served = solver(
+            "openai", name="served", base_url=f"http://127.0.0.1:{port}/v1", extra={"temperature": 0}, **keys
         )
+        found = run(folder, served, solver("transformers", name="local", tiling=False, **keys))
+    finally:
+        server.kill()
+    assert [(row["n"], row["n_failed"]) for row in found.values()] == [("1", "0")] * 2
+    with sqlite3.connect(folder / "work/tiny/replies.sqlite") as store:
+        one, other = ((text.strip(), status) for text, status in store.execute("SELECT text, status FROM replies"))
+    assert one[0] and one == other

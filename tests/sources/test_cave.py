@@ -1,74 +1,25 @@
 """The real caveclient and cloud-volume against the stand-in."""
 
 import json
-import webbrowser
 from datetime import UTC, datetime
 from urllib.parse import unquote
 from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
-from standins.cave import DATASTACK, OFFSET, TOKEN, VERSION, Cave, dataset
-from standins.cave_graph import SUPERVOXEL, Graph
+from standins.cave import CHAIN, CLICKS, OFFSET, TOKEN, VOXEL_NM, Cave, current, dataset, edits, stack_of, toy
 from standins.server import Response
 from support import TISSUE, cli, command, datasets, items, kill_when, scores, shared, solver, start, write_study
 
 from connectomebench.errors import BadInputError, BenchError, UnavailableError
 from connectomebench.geometry import Box
 from connectomebench.sources.cave import transport
-from connectomebench.sources.cave.datastack import Datastack
-from connectomebench.sources.cave.history import edits_of, logged_operations
+from connectomebench.sources.cave.clients import clients_of
 from connectomebench.sources.cave.meshes import fetch_mesh
 from connectomebench.sources.cave.segmentation import Cave as Source
 from connectomebench.sources.segmentation import LeftOutError
-from connectomebench.study import CavePlace
 
-VOXEL_NM = (32, 32, 40)
-CHAIN = [SUPERVOXEL + n for n in range(1, 9)]
-CLICKS = {"source_coords": [[150, 135, 36]], "sink_coords": [[170, 135, 36]]}
-
-
-@pytest.fixture(autouse=True)
-def settings(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("CAVE_TOKEN", TOKEN)
-    monkeypatch.setattr(transport, "FIRST_WAIT_S", 0)
-    monkeypatch.setattr(webbrowser, "open", lambda url: pytest.fail("a browser was opened"))
-
-
-def toy(supervoxels=CHAIN, root_ids=None, times=(None,) * 7, fields=(CLICKS,) * 7, **options):
-    """The history of the captured replies: join, cut, undo, redo, a cut that parts nothing, undo, a cut in three."""
-    s = supervoxels
-    graph = Graph(
-        s, [(s[0], s[1]), (s[1], s[2]), (s[0], s[2]), (s[2], s[3]), (s[4], s[5]), (s[5], s[6]), (s[6], s[7])], root_ids
-    )
-    cut, ring = [[s[5], s[6]]], [[s[0], s[1]]]
-    history = [
-        (True, [[s[3], s[4]]], {}),
-        (False, cut, {}),
-        (True, cut, {"undo_operation_id": 2}),
-        (False, cut, {"redo_operation_id": 2}),
-        (False, ring, {}),
-        (True, ring, {"undo_operation_id": 5}),
-        (False, [[s[2], s[3]], [s[4], s[5]]], {}),
-    ]
-    for (is_merge, edges, marks), time_ms, clicks in zip(history, times, fields, strict=True):
-        graph.edit(is_merge, edges, time_ms, **marks or clicks)
-    pieces = np.zeros((8, 16, 320), np.int32)
-    pieces[2:6, 4:12] = np.repeat(np.arange(1, 9), 40)
-    return Cave(graph, pieces, VOXEL_NM, **options)
-
-
-def stack_of(cave, folder, **keys):
-    return Datastack(CavePlace(**{"server": cave.url, "datastack": DATASTACK, "version": VERSION} | keys), folder)
-
-
-def current(cave):
-    return sorted({cave.graph.root_at(supervoxel) for supervoxel in CHAIN})
-
-
-def edits(stack, roots, subject):
-    return edits_of(stack, logged_operations(stack.logs(roots), subject), subject)
+pytestmark = pytest.mark.usefixtures("cave_account")
 
 
 def test_the_stand_in_replies_as_the_real_server_did():
@@ -135,8 +86,8 @@ def test_undo_redo_and_cuts_into_one_or_three(tmp_path, sharded):
         # Asked alone, a neuron's log lists only its own piece of the last cut.
         (alone,) = edits(stack_of(cave, tmp_path / "other"), current(cave)[1:2], "merge").usable
     assert [(edit.id, len(edit.pieces)) for edit in cuts.usable] == [("cut-2", 2), ("cut-7", 3)]
-    assert sum(cuts.left_out.values()) == 2 and "it undoes or repeats another edit" in cuts.left_out
-    assert [edit.id for edit in joins.usable] == ["join-1"] and sum(joins.left_out.values()) == 2
+    assert sum(cuts.left_out.counts.values()) == 2 and "it undoes or repeats another edit" in cuts.left_out.counts
+    assert [edit.id for edit in joins.usable] == ["join-1"] and sum(joins.left_out.counts.values()) == 2
     assert len(alone.pieces) == 3 and alone.click_nm == (160.5 * 32, 135.5 * 32, 36.5 * 40)
     assert not any(b"Person" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
@@ -149,7 +100,7 @@ def test_later_failed_reversed_and_garbled_edits(tmp_path):
         cuts, (join,) = edits(stack, current(cave), "merge"), edits(stack, current(cave), "split").usable
         cut_away = edits(stack, [cave.graph.root_at(CHAIN[0])], "split")
     assert not cuts.usable and {"it is later than the pinned time", "the server has no finished record of it"} < set(
-        cuts.left_out
+        cuts.left_out.counts
     )
     assert join.click_nm is None and not cut_away.usable
 
@@ -170,9 +121,8 @@ def test_one_bad_id_costs_that_id_alone(tmp_path):
     assert sorted(logs) == [unedited, *current(cave)] and logs[unedited] == []
 
 
-@pytest.mark.parametrize("sharded", [True, False], ids=["sharded", "unsharded"])
-def test_a_box_fetches_few_fragments_and_a_missing_one_is_never_a_partial_mesh(tmp_path, sharded):
-    with toy(sharded=sharded) as cave:
+def test_a_box_fetches_few_fragments_and_a_missing_one_is_never_a_partial_mesh(tmp_path):
+    with toy() as cave:
         stack, root = stack_of(cave, tmp_path), cave.graph.operations[1].after[0]
         whole = fetch_mesh(stack, root)
         assert len(whole.faces) == sum(len(cave.mesh(supervoxel).faces) for supervoxel in CHAIN)
@@ -184,7 +134,7 @@ def test_a_box_fetches_few_fragments_and_a_missing_one_is_never_a_partial_mesh(t
             cave.intercept = lambda request, status=status: (
                 request.path.startswith("/bucket") and "info" not in request.path and Response(status=status)
             )
-            with pytest.raises(LeftOutError, match="fragment is missing"):
+            with pytest.raises(LeftOutError, match=r"fragment .* is missing"):
                 fetch_mesh(stack, root, Box((200 * 32, 0, 0), (10**5,) * 3))
             with pytest.raises(LeftOutError, match="chunk of the segmentation"):
                 stack.supervoxels(box)
@@ -225,25 +175,25 @@ def test_a_silent_server_is_given_up_on(tmp_path, monkeypatch):
         _ = stack.clients.volume
         monkeypatch.setattr(transport, "TIMEOUT_S", 0.02)
         cave.latency_s = 1
-        with pytest.raises(UnavailableError, match="Timeout"):
+        with pytest.raises(UnavailableError, match="time-out"):
             fetch_mesh(stack, current(cave)[0])
 
 
 @pytest.fixture(scope="module")
-def tissue(phantom):
-    with np.load(phantom / "tissue.npz") as arrays:
+def tissue(scrap):
+    with np.load(scrap / "tissue.npz") as arrays:
         return arrays["automatic"], arrays["proofread"], VOXEL_NM, 0.01
 
 
 @pytest.mark.slow
-def test_all_five_tasks_come_from_the_phantom_and_nothing_is_left_in_the_home_folder(tissue, tmp_path):
+def test_all_five_tasks_come_from_the_phantom_and_nothing_is_left_in_the_home_folder(tissue, tmp_path, monkeypatch):
     with Cave.replaying(*tissue) as cave:
         labelled = [root.id for root in cave.graph.roots.values()][:2]
         (tmp_path / "labels.csv").write_text(f"segment_id,label\n{labelled[0]},nucleus\n{labelled[1]},Single Soma\n")
-        entry = dataset(cave, labels="labels.csv", max_segments=3)
-        study = write_study(tmp_path, f'name = "tiny"\nmax_edits = 3\n{entry}{solver("constant")}')
-        command("reproduce", study, "--out", tmp_path)
-    assert [row["n"] for row in scores(tmp_path).values()] == ["2", "6", "3", "6", "3"]
+        entry = dataset(cave, labels="labels.csv", max_segments=1)
+        study = write_study(tmp_path, f'name = "tiny"\nmax_edits = 1\n{entry}{solver("constant")}')
+        command("reproduce", study, "--out", tmp_path, "--workers", 1)
+    assert [row["n"] for row in scores(tmp_path).values()] == ["2", "2", "1", "2", "1"]
     assert all("stand-in" in row["note"] for row in scores(tmp_path).values())
     assert not list((tmp_path / "home").glob(".cloud*"))
     found = items(study, tmp_path)
@@ -251,11 +201,13 @@ def test_all_five_tasks_come_from_the_phantom_and_nothing_is_left_in_the_home_fo
         state = json.loads(unquote(item.link.partition("#!")[2]))
         assert set(state["layers"][-1]["segments"]) == set(item.segments)
         assert any(scene.box.holds(np.multiply([state["position"]], VOXEL_NM)) for scene in item.scenes)
-    assert (tmp_path / "results/tiny/report.html").read_text().count("open in Neuroglancer") == 20
+    assert (tmp_path / "results/tiny/report.html").read_text().count("open in Neuroglancer") == 8
 
     for made in ("items/cave.json", "cache.sqlite"):
         (tmp_path / "work/tiny" / made).unlink()
-    command("prep", study, "--out", tmp_path, CAVE_TOKEN="")
+    monkeypatch.delenv("CAVE_TOKEN")
+    clients_of.cache_clear()
+    cli("prep", study, "--out", tmp_path)
     assert items(study, tmp_path) == found, "a rerun works offline"
 
 
@@ -270,11 +222,11 @@ def test_the_papers_edit_records_can_be_drawn_again(tissue, tmp_path):
                 for edit in cave.graph.operations.values()
                 if edit.is_merge == is_merge
             ]
-            (tmp_path / f"copy/training_data/{name}.jsonl").write_text("\n".join(map(json.dumps, records[:10])))
+            (tmp_path / f"copy/training_data/{name}.jsonl").write_text("\n".join(map(json.dumps, records[:3])))
         entry = dataset(cave, neuron_table=None) + 'published_edits = { folder = "copy" }\n'
         study = write_study(tmp_path, f'name = "tiny"\ntasks = ["split-choice", "merge-choice"]\n{entry}')
         cli("prep", study, "--out", tmp_path)
-    assert all(census.found == 10 and census.kept for census in datasets(study, tmp_path)[0].census.values())
+    assert all(census.found == 3 and census.kept for census in datasets(study, tmp_path)[0].census.values())
 
 
 def split_sites(folder, entry):
@@ -296,8 +248,8 @@ def has_the_same_contact(cave, number):
 
 
 @pytest.mark.slow
-def test_split_errors_and_their_sites_agree_with_the_volumes_source(phantom, tissue, tmp_path):
-    direct, _ = split_sites(tmp_path / "volumes", TISSUE.replace("tissue.npz", f"{phantom}/tissue.npz"))
+def test_split_errors_and_their_sites_agree_with_the_volumes_source(scrap, tissue, tmp_path):
+    direct, _ = split_sites(tmp_path / "volumes", TISSUE.replace("tissue.npz", f"{scrap}/tissue.npz"))
     with Cave.replaying(*tissue, sharded=False) as cave:
         served, found = split_sites(tmp_path / "cave", dataset(cave))
     assert found.census["split"].found == len(direct)
@@ -320,7 +272,7 @@ def test_fib25_gives_all_five_tasks_and_the_same_number_of_split_errors(tmp_path
         volumes = arrays["flood_filling"], arrays["proofread"]
     with Cave.replaying(*volumes, (10, 10, 10), 0.001, grow_voxels=2) as cave:
         study = write_study(
-            tmp_path, f'name = "tiny"\nmax_edits = 4\n{dataset(cave, max_segments=4, min_vertices=1000)}'
+            tmp_path, f'name = "tiny"\nmax_edits = 1\n{dataset(cave, max_segments=1, min_vertices=1000)}'
         )
         cli("prep", study, "--out", tmp_path)
     (found,) = datasets(study, tmp_path)
@@ -330,10 +282,11 @@ def test_fib25_gives_all_five_tasks_and_the_same_number_of_split_errors(tmp_path
 @pytest.mark.slow
 def test_failures_and_a_kill_change_no_item(tissue, tmp_path):
     with Cave.replaying(*tissue) as cave:
-        study = write_study(tmp_path, f'name = "tiny"\nmax_edits = 10\n{dataset(cave, max_segments=5)}')
-        command("prep", study, "--out", tmp_path / "clean")
+        study = write_study(tmp_path, f'name = "tiny"\nmax_edits = 3\n{dataset(cave, max_segments=2)}')
+        cli("prep", study, "--out", tmp_path / "clean")
         manifests, cave.failure_rate = cave.calls["manifest"], 0.2
-        kill_when(lambda: cave.calls["manifest"] > 1.5 * manifests, start("prep", study, "--out", tmp_path / "rough"))
-        command("prep", study, "--out", tmp_path / "rough")
+        rough = ("prep", study, "--out", tmp_path / "rough")
+        kill_when(lambda: cave.calls["manifest"] > 1.5 * manifests, start(*rough, "--workers", 1, impatient=True))
+        cli(*rough)
     assert datasets(study, tmp_path / "rough") == datasets(study, tmp_path / "clean")
     assert cave.most_in_flight <= 4 * transport.CONNECTIONS

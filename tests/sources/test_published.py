@@ -8,14 +8,27 @@ import socket
 import pytest
 from PIL import Image
 from standins.models import Models
-from standins.published import REVISION, Hub, from_pixels, picture, write_copy
+from standins.published import (
+    DAMAGES,
+    FIRST_IDS,
+    REVISION,
+    Hub,
+    _Writer,
+    from_pixels,
+    picture,
+    split_folders,
+    write_copy,
+    write_list,
+)
 from standins.server import DROP, Response
 from support import cli, command, datasets, items, kill_when, make, rows, shared, solver, start, write_study
 
 from connectomebench.errors import BadInputError
+from connectomebench.prep.recipes.published import FILES_PER_ENTRY
 from connectomebench.sources.published import entries
 from connectomebench.sources.published.files import Files
 from connectomebench.sources.published.rows import edit_records
+from connectomebench.sources.segmentation import Omissions
 from connectomebench.study import SHIPPED
 
 MOUSE = '[[datasets]]\nname = "microns"\nsource = "published"\nspecies = "mouse"\n'
@@ -64,16 +77,71 @@ def test_strict_drops_lone_options_whitens_pictures_and_says_what_it_cannot_do(c
 
 
 def test_the_real_rows_are_understood():
-    from collections import Counter
-
     files = Files(shared("data/published"))
-    (cut,) = entries.merge_errors(files, "fly", Counter())
+    (cut,) = entries.merge_errors(files, "fly", Omissions())
     assert (cut.neuron, cut.drawn[0].segments) == ("720575940620919646", ("720575940617722453",))
-    segments = list(entries.segments(files, "mouse", Counter()))
+    segments = list(entries.segments(files, "mouse", Omissions()))
     assert [(s.letter, s.box.size_nm) for s in segments] == [("c", (945, 4158, 1197)), ("c", (4557, 7497, 2373))]
-    (join,) = entries.split_errors(files, "fly", ["merge_720575940628966719_326370_175273_158265"], Counter())
-    assert join.neuron == "720575940611775973"
-    assert len([*edit_records(files, "mouse", "split"), *edit_records(files, "mouse", "merge")]) == 3
+
+
+def test_of_the_638_real_records_ten_cuts_are_no_split_errors(tmp_path):
+    copy = tmp_path / "copy"
+    shutil.copytree(shared("data/published/edit_records"), copy / "training_data")
+    kinds = [("fly", "split"), ("fly", "merge"), ("mouse", "merge")]
+    assert [len(list(edit_records(Files(copy), *kind))) for kind in kinds] == [308, 162, 158]
+    records = [json.loads(line) for line in (copy / "training_data/fly_256nm.jsonl").read_text().splitlines()]
+    _Writer(copy, "fly", FIRST_IDS["fly"]).split_folders([record for record in records if record["is_merge"]][:8])
+    study = write_study(tmp_path, f'name = "x"\nprotocol = "paper"\n{MOUSE.replace("mouse", "fly")}folder = "copy"')
+    cli("prep", study, "--out", tmp_path)
+    census = datasets(study, tmp_path)[0].census["split"]
+    assert (census.found, census.kept, census.left_out) == (308, 8, {"no pictures were published": 300})
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_folder_is_left_out_counted_and_named(copy, capsys, damage):
+    DAMAGES[damage](folder := split_folders(copy)[0])
+    census = prepared(copy, more='tasks = ["split-choice"]').census["split"]
+    assert census.kept == 5 and census.left_out["its files are damaged or missing"] == 1
+    assert len(census.faults) == 1 and folder.name in census.faults[0] and folder.name in capsys.readouterr().out
+
+
+def test_over_a_tenth_damaged_stops_the_run(tmp_path):
+    copy = write_copy(tmp_path / "copy", edits=19, per_class=0)
+    folders, more = split_folders(copy), 'tasks = ["split-choice"]'
+    for folder in folders[:2]:
+        DAMAGES["no options"](folder)
+    assert prepared(copy, more=more).census["split"].kept == 17
+    DAMAGES["no picture"](folders[2])
+    with pytest.raises(BadInputError, match="at least 3 of 20 entries are faulty, which is over 10%"):
+        prepared(copy, more=more)
+
+
+def test_the_authors_list_decides_the_items_and_spares_the_notes(copy):
+    everything, (unlisted, *listed) = prepared(copy).items, split_folders(copy)
+    write_list(copy, [*listed, listed[0]])
+    for note in copy.rglob("generation_metadata.json"):
+        note.unlink()
+    dataset = prepared(copy)
+    assert dataset.census["split"].left_out == {"a duplicate": 1, "no pictures were published": 3}
+    assert {(i.id, i.answer, i.segments) for i in dataset.items} < {(i.id, i.answer, i.segments) for i in everything}
+    assert not any(unlisted.name.removeprefix("merge_") in item.id for item in dataset.items)
+
+
+def test_a_list_that_names_no_pictures_gives_way_to_the_folders(copy):
+    (copy / "mouse_split_error_annotations.jsonl").write_text('{"operation_id": 1}')
+    assert prepared(copy).census["split"].kept == 6
+
+
+def test_the_split_folder_is_found_in_the_listing_under_any_name(tmp_path, monkeypatch):
+    copy = write_copy(tmp_path / "copy", edits=2, per_class=0, species=["mouse", "fly"])
+    (copy / "output/fly_merge_2048nm").rename(copy / "output/flywire_pairs")
+    for note in copy.glob("output/flywire_pairs/*/*.json"):
+        note.write_text(note.read_text().replace("fly_merge_2048nm", "flywire_pairs"))
+    study = write_study(tmp_path, f'name = "x"\ntasks = ["split-choice"]\n{MOUSE.replace("mouse", "fly")}')
+    with Hub(copy) as hub:
+        command("prep", study, "--out", tmp_path, "--workers", 1, HF_ENDPOINT=hub.url)
+    (item,) = items(study, tmp_path)
+    assert item.segments[0].startswith("7205")
 
 
 SEGMENTS, MERGES = "mouse_segment_annotations.jsonl", "mouse_merge_error_annotations.jsonl"
@@ -90,13 +158,13 @@ SEGMENTS, MERGES = "mouse_segment_annotations.jsonl", "mouse_merge_error_annotat
         (SEGMENTS, {"unit": "um"}, "row 3: unit: expected .* found 'um'"),
         (SEGMENTS, {"current_root_id": 8.646911349168329e17}, "row 3: current_root_id: expected a whole id"),
         (MERGES, {"neuron_with_merge_error": "12"}, "row 3: expected exactly one option to be 12"),
-        ("training_data/mouse_256nm.jsonl", {"interface_point": [1, 2, 3]}, "merge_8646.*expected a row of"),
+        ("training_data/mouse_256nm.jsonl", {"timestamp": "noon"}, "merge_8646.*expected an edit record"),
     ],
 )
-def test_a_surprise_is_named_precisely(copy, name, changes, message):
+def test_a_surprise_costs_its_row_and_is_named_precisely(copy, name, changes, message):
     edit_row(copy / name, 3, **changes)
-    with pytest.raises(BadInputError, match=message):
-        prepared(copy)
+    (fault,) = (fault for census in prepared(copy).census.values() for fault in census.faults)
+    assert re.search(message, fault)
 
 
 @pytest.mark.parametrize(
@@ -111,8 +179,7 @@ def test_orange_belongs_to_split_errors_alone(copy, folder, orange, message):
 
 def test_an_oversized_picture_is_refused(copy):
     Image.new("1", (5000, 10)).save(next((copy / "output/mouse_split").rglob("*.png")))
-    with pytest.raises(BadInputError, match="5000 x 10 pixels"):
-        prepared(copy)
+    assert "5000 x 10 pixels" in prepared(copy).census["merge"].faults[0]
 
 
 def test_an_absent_split_folder_costs_only_its_own_cells(copy):
@@ -126,14 +193,36 @@ def test_an_absent_split_folder_costs_only_its_own_cells(copy):
     assert not prepared(copy).lacking
 
 
-def test_only_what_the_study_uses_is_downloaded_and_a_rerun_is_offline(copy, tmp_path):
-    study = write_study(tmp_path, f'name = "paper"\ntasks = ["merge-choice"]\nmax_edits = 2\n{MOUSE}')
+@pytest.mark.slow
+def test_only_what_tasks_needs_is_downloaded_calmly_and_a_rerun_is_offline(copy, tmp_path):
+    study, asked = write_study(tmp_path, f'name = "paper"\nmax_edits = 2\n{MOUSE}'), []
+    prep, limited = ("prep", study, "--out", tmp_path), {"RateLimit": '"resolvers";r=0;t=0'}
+
+    def limits_the_rate(request):
+        asked.append(request.path)
+        return len(asked) in range(6, 12) and Response({"error": "We had to rate limit you"}, 429, limited)
+
     with Hub(copy, token="hf_secret") as hub:
-        assert "HF_TOKEN" in command("prep", study, "--out", tmp_path, HF_ENDPOINT=hub.url)
-        command("prep", study, "--out", tmp_path, HF_ENDPOINT=hub.url, HF_TOKEN="hf_secret")
-    assert sum(name.endswith(".png") for name in hub.fetched) == 12 and len(hub.fetched) == 14
-    assert "0 done, 2 reused" in command("prep", study, "--out", tmp_path, HF_ENDPOINT=hub.url)
-    assert datasets(study, tmp_path)[0].inputs["revision"] == REVISION
+        assert "HF_TOKEN" in command(*prep, HF_ENDPOINT=hub.url)
+        hub.token, hub.intercept = None, limits_the_rate
+        said = command(*prep, "--tasks", "merge-choice", HF_ENDPOINT=hub.url)
+        assert said.count("HF_TOKEN") == 1 and "429" not in said
+        assert len(hub.fetched) == 2 + 2 * FILES_PER_ENTRY["merge"] == len(asked) - 1 - 6, "one request a file"
+        hub.token = "hf_secret"
+        command(*prep, "--tasks", "segment-type", "--workers", 1, HF_ENDPOINT=hub.url, HF_TOKEN="hf_secret")
+    assert "0 done, 12 reused" in command(*prep, "--tasks", "merge-choice,segment-type", HF_ENDPOINT=hub.url)
+    assert "cannot be had" in command(*prep, HF_ENDPOINT=hub.url)
+    (dataset,) = datasets(study, tmp_path)
+    assert (
+        dataset.inputs["revision"] == REVISION and len(dataset.items) == 16 and "no route" in dataset.pending["split"]
+    )
+
+
+@pytest.mark.parametrize(("token", "minutes"), [("", ["9 min", "7 min"]), ("hf_x", ["5 min", "4 min"])])
+def test_the_plan_takes_the_download_limit_into_account(tmp_path, monkeypatch, capsys, token, minutes):
+    monkeypatch.setenv("HF_TOKEN", token)
+    cli("plan", "paper", "--out", tmp_path, "--solvers", "constant")
+    assert sorted(re.findall(r"from published +(\d+ min)", capsys.readouterr().out), reverse=True) == minutes
 
 
 @pytest.mark.slow
@@ -145,17 +234,18 @@ def test_an_interrupted_download_resumes(copy, tmp_path):
 
         def breaks_off(request):
             if request.path.endswith(".png") and len(hub.fetched) > 70:
-                return Response({}, 403) if request.method == "HEAD" else DROP
+                return DROP
             return None
 
         hub.intercept = breaks_off
-        assert "broke off" in command("prep", study, "--out", out, HF_ENDPOINT=hub.url)
+        assert "broke off" in command("prep", study, "--out", out, impatient=True, HF_ENDPOINT=hub.url)
         hub.intercept = lambda request: None
         command("prep", study, "--out", out, HF_ENDPOINT=hub.url)
     assert [(item.id, item.answer) for item in items(study, out)] == expected
     assert len(hub.fetched) - len(set(hub.fetched)) <= 6, "only files in flight are fetched twice"
 
 
+@pytest.mark.slow
 def test_without_the_dataset_every_cell_is_explained(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -176,15 +266,18 @@ def paper_with_stand_ins(folder, server):
 
 
 @pytest.mark.slow
-def test_the_paper_study_fills_its_cells_from_stand_ins_and_ids_survive(tmp_path, download):
+def test_the_paper_study_counts_5_percent_damage_fills_its_cells_and_keeps_ids_whole(tmp_path, download):
     weights = download("timm/resnet50.a1_in1k") / "model.safetensors"
-    with Hub(write_copy(tmp_path / "copy", edits=14)) as hub, Models(from_pixels) as server:
+    copy = write_copy(tmp_path / "copy", edits=20, species=FIRST_IDS)
+    for species, damage in zip(FIRST_IDS, DAMAGES.values(), strict=False):
+        damage(split_folders(copy, species)[0])
+    with Hub(copy) as hub, Models(from_pixels) as server:
         study = paper_with_stand_ins(tmp_path, server)
-        text = study.read_text().replace("max_edits = 100", "max_edits = 4")
+        text = re.sub(r"votes = \d+", "votes = 1", study.read_text().replace("max_edits = 100", "max_edits = 2"))
         study.write_text(text.replace("timm/resnet50.a1_in1k", str(weights)))
         command("reproduce", study, "--out", tmp_path, HF_ENDPOINT=hub.url)
-        command("export", study, "--out", tmp_path, HF_ENDPOINT=hub.url)
     results = tmp_path / "results/paper"
+    assert (results / "report.html").read_text().count("1 (its files are damaged or missing)") == 2
     for cell in rows(results / "comparison.csv"):
         needs_more = re.match("InternVL|NVLM|Human", cell["row"]) or cell["table"] == "H.8"
         assert (cell["status"], bool(cell["value"])) == (("not run", False) if needs_more else ("stand-in", True)), cell
@@ -206,7 +299,7 @@ def test_the_command_of_a_cell_runs_just_that_cell(copy, tmp_path):
             "openai", model="gpt-4o", base_url=f"{server.url}/v1", prompts=["null", "description"], price=price
         )
         study = write_study(tmp_path / "my studies", f'name = "paper"\n{MOUSE}folder = "../copy"\n{entry}')
-        command("reproduce", study, "--out", tmp_path / "my results")
+        cli("reproduce", study, "--out", tmp_path / "my results")
         table = tmp_path / "my results/results/paper/comparison.csv"
         wanted = ("6", "MICrONS", "GPT-4o+Null")
         (cell,) = (row for row in rows(table) if (row["table"], row["dataset"], row["row"]) == wanted)

@@ -11,13 +11,18 @@ import numpy as np
 import pyarrow
 
 from connectomebench.geometry import Mesh
+from connectomebench.sources.cave.datastack import Datastack
+from connectomebench.sources.cave.history import edits_of, logged_operations
 from connectomebench.sources.surfaces import Surfaces
-from standins.cave_graph import LAYERS, SUPERVOXEL, replay
+from connectomebench.study import CavePlace
+from standins.cave_graph import LAYERS, SUPERVOXEL, Graph, replay
 from standins.server import Response, Standin, route
 
 TOKEN, DATASTACK, VERSION = "5ec2e7abcdef0123", "toy", 7
 VERSION_TIME = "2021-06-11T08:10:00.215114"
-OFFSET = (128, 128, 32)
+OFFSET, VOXEL_NM = (128, 128, 32), (32, 32, 40)
+CHAIN = [SUPERVOXEL + n for n in range(1, 9)]
+CLICKS = {"source_coords": [[150, 135, 36]], "sink_coords": [[170, 135, 36]]}
 CHUNK, STORAGE_CHUNK = np.array([64, 64, 128]), (64, 64, 16)
 STITCHED = 8
 """Whole meshes come in fragments this many chunks wide, as the upper layers' do."""
@@ -167,7 +172,7 @@ class Cave(Standin):
             return failure(f"invalid literal for int(): {bounds}")
         with self.lock:
             found = [entry for member in members for entry in self._fragments(member, 1 if bounds else STITCHED)]
-        if bounds:
+        if bounds and self.sharded:  # The 1.x server ignores them.
             low, high = np.array(re.split("[-_]", bounds), int).reshape(3, 2).T - OFFSET
             found = [
                 entry for entry in found if (entry[0] >= low // CHUNK).all() and (entry[0] <= (high - 1) // CHUNK).all()
@@ -220,7 +225,7 @@ class Cave(Standin):
             f"voxel_resolution_{a}": nm for a, nm in zip("xyz", (4.0, 4.0, 40.0), strict=True)
         }
 
-    @route("POST", rf"{TABLES}/version/\d+/table/(proofread|nucleus_detection_v0|synapses)/query")
+    @route("POST", rf"{TABLES}/version/\d+/table/(proofread\w*|nucleus_detection_v0|synapses)/query")
     def query(self, request, table):
         unit_nm = request.json.get("desired_resolution", [4, 4, 40])
         rows = self._rows(table, unit_nm)
@@ -242,6 +247,8 @@ class Cave(Standin):
         """Every root is proofread. The first piece of every other cut has a nucleus; each cut piece has a synapse."""
         graph = self.graph
         cuts = [operation.edges[0] for operation in graph.operations.values() if not operation.is_merge]
+        if table == "proofreading_status_and_strategy":
+            return [{"valid_id": root.id} for root in graph.roots.values() if root.parents and not root.children]
         if table == "proofread":
             return [{"pt_root_id": root.id, "score": 0.5} for root in graph.roots.values() if not root.children]
         if table == "nucleus_detection_v0":
@@ -311,3 +318,38 @@ class Cave(Standin):
                 self._shard += blob
             found.append((chunk, name, node))
         return found
+
+
+def toy(supervoxels=CHAIN, root_ids=None, times=(None,) * 7, fields=(CLICKS,) * 7, **options):
+    """The history of the captured replies: join, cut, undo, redo, a cut that parts nothing, undo, a cut in three."""
+    s = supervoxels
+    graph = Graph(
+        s, [(s[0], s[1]), (s[1], s[2]), (s[0], s[2]), (s[2], s[3]), (s[4], s[5]), (s[5], s[6]), (s[6], s[7])], root_ids
+    )
+    cut, ring = [[s[5], s[6]]], [[s[0], s[1]]]
+    history = [
+        (True, [[s[3], s[4]]], {}),
+        (False, cut, {}),
+        (True, cut, {"undo_operation_id": 2}),
+        (False, cut, {"redo_operation_id": 2}),
+        (False, ring, {}),
+        (True, ring, {"undo_operation_id": 5}),
+        (False, [[s[2], s[3]], [s[4], s[5]]], {}),
+    ]
+    for (is_merge, edges, marks), time_ms, clicks in zip(history, times, fields, strict=True):
+        graph.edit(is_merge, edges, time_ms, **marks or clicks)
+    pieces = np.zeros((8, 16, 320), np.int32)
+    pieces[2:6, 4:12] = np.repeat(np.arange(1, 9), 40)
+    return Cave(graph, pieces, VOXEL_NM, **options)
+
+
+def stack_of(cave, folder, **keys):
+    return Datastack(CavePlace(**{"server": cave.url, "datastack": DATASTACK, "version": VERSION} | keys), folder)
+
+
+def current(cave):
+    return sorted({cave.graph.root_at(supervoxel) for supervoxel in CHAIN})
+
+
+def edits(stack, roots, subject):
+    return edits_of(stack, logged_operations(stack.logs(roots), subject), subject)

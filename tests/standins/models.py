@@ -13,14 +13,16 @@ from datetime import UTC, datetime
 from standins.server import DROP, Response, Standin, route
 
 PICTURE_TOKENS, OUTPUT_TOKENS = 765, 300
+LIMITS = ("max_tokens", "max_completion_tokens")
+COMMON_FIELDS = {"model", "messages", *LIMITS}
 OPENAI_FIELDS = {"model", "messages", "max_completion_tokens", "prompt_cache_key", "reasoning_effort"}
-VLLM_FIELDS = {"temperature", "mm_processor_kwargs"}
+VLLM_FIELDS = COMMON_FIELDS | {"temperature"}
 ANTHROPIC_FIELDS = {"model", "messages", "max_tokens", "thinking", "output_config"}
 
 
-def require(condition, message):
+def require(condition, message, status=400):
     if not condition:
-        raise Response({"error": {"type": "invalid_request_error", "message": message}}, 400)
+        raise Response({"error": {"type": "invalid_request_error", "message": message}}, status)
 
 
 def error(status, headers=None, **fields):
@@ -35,14 +37,29 @@ def by_hash(text, pngs):
 
 
 class Models(Standin):
-    """`reply(text, pngs)` gives the text, or the text and how it ended: "refused" or "truncated"."""
+    """`reply(text, pngs)` gives the text, or the text and how it ended: "refused" or "truncated".
+
+    `quirk(message)` changes a finished completion in place. `obeys` names the limits that cut `output_tokens` short.
+    """
 
     failures = (error(429, {"Retry-After": 0}), error(500), error(529), DROP, Response(b""), Response({}))
     batch_bytes = {"openai": 200e6, "anthropic": 256e6}  # noqa: RUF012
 
-    def __init__(self, reply=by_hash, key=None, fields=OPENAI_FIELDS, **options):
+    def __init__(
+        self,
+        reply=by_hash,
+        key=None,
+        fields=COMMON_FIELDS,
+        refusal=400,
+        quirk=lambda message: None,
+        obeys=LIMITS,
+        output_tokens=OUTPUT_TOKENS,
+        **options,
+    ):
         super().__init__(**options)
-        self.reply, self.key, self.fields = reply, key, fields
+        self.reply, self.key, self.fields, self.refusal = reply, key, fields, refusal
+        self.quirk, self.obeys, self.output_tokens = quirk, obeys, output_tokens
+        self.queue, self.queued, self.turned_away = None, {}, 0
         self.answered, self.tokens, self.cached = Counter(), Counter(), set()
         self.files, self.batches, self.holding, self.last_body = {}, {}, False, None
 
@@ -94,6 +111,12 @@ class Models(Standin):
         lines = [json.loads(line) for line in self.files[fields["input_file_id"]].splitlines()]
         require(fields["completion_window"] == "24h" and len({line["body"]["model"] for line in lines}) == 1, "window")
         require(all((line["method"], line["url"]) == ("POST", fields["endpoint"]) for line in lines), "method and url")
+        tokens = sum(json.dumps(line).count("data:image") * PICTURE_TOKENS for line in lines)
+        if self.queue and tokens + sum(self.queued.values()) > self.queue["tokens"]:
+            self.turned_away += 1
+            require(not self.queue["at_once"], self.queue["words"])
+            self.batches[name := self._add_batch([], len(lines), fields.get("metadata"))]["failed"] = True
+            return {"id": name, "status": "validating"}
         results = [
             {
                 "custom_id": line["custom_id"],
@@ -101,12 +124,17 @@ class Models(Standin):
             }
             for line in self._surviving(lines, 50_000)
         ]
-        return self.openai_batch(request, self._add_batch(results, len(lines), fields.get("metadata")))
+        self.queued[name := self._add_batch(results, len(lines), fields.get("metadata"))] = tokens
+        return {"id": name, "status": "validating"}
 
     @route("GET", "/v1/batches/(.+)")
     def openai_batch(self, request, name):
         batch = self.batches[name]
         ended = {} if self.holding else {"status": "completed", "output_file_id": batch["file"]}
+        if batch.get("failed"):
+            ended = {"status": "failed", "errors": {"object": "list", "data": [{"message": self.queue["words"]}]}}
+        if ended:
+            self.queued.pop(name, None)
         return {
             "id": name,
             "status": "in_progress",
@@ -170,23 +198,27 @@ class Models(Standin):
         return name
 
     def _completion(self, body, share=1):
-        require({"model", "messages"} <= set(body) <= self.fields, f"unsupported fields in {sorted(body)}")
+        require(
+            {"model", "messages"} <= set(body) <= self.fields, f"unsupported: {set(body) - self.fields}", self.refusal
+        )
         parts = self._parts(body)
         images = [part["image_url"] for part in parts if part["type"] == "image_url"]
         require(all(image["detail"] == "high" for image in images) and len(images) <= 500, "image detail")
         data = [image["url"].removeprefix("data:image/png;base64,") for image in images]
         text, ending, tokens, is_cached = self._answer(body, data, share, may_cache=share == 1)
-        return {
+        message = {
             "choices": [{
                 "message": {"content": None, "refusal": text} if ending == "refused" else {"content": text},
                 "finish_reason": "length" if ending == "truncated" else "stop",
             }],
             "usage": {
                 "prompt_tokens": tokens,
-                "completion_tokens": OUTPUT_TOKENS,
+                "completion_tokens": self._written(body),
                 "prompt_tokens_details": {"cached_tokens": tokens * is_cached},
             },
         }  # fmt: skip
+        self.quirk(message)
+        return message
 
     def _message(self, body, share=1):
         require({"model", "messages", "max_tokens"} <= set(body) <= ANTHROPIC_FIELDS, f"unsupported in {sorted(body)}")
@@ -200,8 +232,11 @@ class Models(Standin):
         return {
             "content": [{"type": "thinking", "thinking": "<answer>9</answer>"}, {"type": "text", "text": text}],
             "stop_reason": {"refused": "refusal", "truncated": "max_tokens"}.get(ending, "end_turn"),
-            "usage": {"input_tokens": 0, "output_tokens": OUTPUT_TOKENS, kind: tokens},
+            "usage": {"input_tokens": 0, "output_tokens": self._written(body), kind: tokens},
         }
+
+    def _written(self, body):
+        return min([self.output_tokens, *(body[limit] for limit in self.obeys if limit in body)])
 
     def _parts(self, body):
         require([message["role"] for message in body["messages"]] == ["user"], "one user message")
@@ -218,5 +253,7 @@ class Models(Standin):
             is_cached, self.last_body = bool(may_cache) and key in self.cached, body
             self.cached.update([key] if may_cache else [])
             self.answered[key] += 1
-            self.tokens.update({"cached" if is_cached else "input": tokens * share, "output": OUTPUT_TOKENS * share})
+            self.tokens.update(
+                {"cached" if is_cached else "input": tokens * share, "output": self._written(body) * share}
+            )
         return *(said if isinstance(said, tuple) else (said, "")), tokens, is_cached

@@ -27,6 +27,7 @@ LABELS = {
     "g": "Unsure",
 }
 BAR_PIXELS = 400
+FIRST_IDS = {"mouse": 864691135000000001, "fly": 720575940600000001}
 
 
 def picture(noise, blue_bars, orange_bars=0):
@@ -52,14 +53,51 @@ def from_pixels(text, pngs):
     return f"<analysis>Counted the bars.</analysis>\n<ANSWER> **{answer}** </ANSWER>"
 
 
-def write_copy(folder: Path, edits=6, per_class=2):
+def write_copy(folder: Path, edits=6, per_class=2, species=("mouse",)):
     """Per species: a duplicate segment, one labelled none, one unsure, one edit with a single option, one with none."""
-    for species, first_id in (("mouse", 864691135000000001), ("fly", 720575940600000001)):
-        writer = _Writer(folder, species, first_id)
+    for name in species:
+        writer = _Writer(folder, name, FIRST_IDS[name])
         writer.segments(per_class)
         writer.split_errors(edits)
         writer.merge_errors(edits)
     return folder
+
+
+def _change_options(folder, change):
+    note = json.loads((path := folder / "generation_metadata.json").read_text())
+    path.write_text(json.dumps(note | {"image_paths": {"options": change(note["image_paths"]["options"])}}))
+
+
+# What the authors' generator leaves when a render fails, and what a download can.
+DAMAGES = {
+    "no options": lambda folder: _change_options(folder, lambda options: []),
+    "only the distractor": lambda folder: _change_options(folder, lambda options: dict(list(options.items())[1:])),
+    "no note": lambda folder: (folder / "generation_metadata.json").unlink(),
+    "no record": lambda folder: folder.rename(f"{folder}9"),
+    "another name": lambda folder: folder.rename(f"{folder}_old"),
+    "half a note": lambda folder: (folder / "generation_metadata.json").write_text('{"base_neuron_id": "8'),
+    "no picture": lambda folder: min(folder.glob("*.png")).unlink(),
+    "half a picture": lambda folder: (png := min(folder.glob("*.png"))).write_bytes(png.read_bytes()[:90]),
+}
+
+
+def split_folders(copy, species="mouse"):
+    """Those with two options."""
+    return sorted(path for path in copy.glob(f"output/{species}_merge*/*") if len(list(path.iterdir())) == 7)
+
+
+def write_list(copy, folders, species="mouse"):
+    """The authors' list of split errors. Its columns are guessed from their list of merge errors."""
+    rows = []
+    for folder in folders:
+        options = json.loads((folder / "generation_metadata.json").read_text())["image_paths"]["options"]
+        rows.append({
+            f"option_{n}_{view}_path": path
+            for n, paths in enumerate(reversed(options.values()), 1)
+            for view, path in paths["zoomed"].items()
+        })  # fmt: skip
+    lines = (json.dumps(row).replace("/", "\\/") for row in rows)  # As pandas writes them.
+    (copy / f"{species}_split_error_annotations.jsonl").write_text("\n".join(lines))
 
 
 class _Writer:
@@ -105,12 +143,15 @@ class _Writer:
     def split_errors(self, count):
         records = []
         for number in range(count + 1):
-            ids = self.noise.sample([next(self.ids) for _ in range(3)], 3)
-            base, partner, distractor = ids
+            base, partner, _ = self.noise.sample([next(self.ids) for _ in range(3)], 3)
             records.append(self.record(number, True, sorted([base, partner])))
-            if number == count:
-                continue
-            point = records[-1]["interface_point"]
+        self.table(f"training_data/{self.species}_256nm", records)
+        self.split_folders(records[:count])
+
+    def split_folders(self, records):
+        for number, record in enumerate(records):
+            (base, partner), point = self.noise.sample(record["before_root_ids"], 2), record["interface_point"]
+            distractor = next(self.ids)
             place = f"output/{self.species}_merge_2048nm/merge_{base}_" + "_".join(str(int(nm)) for nm in point)
             options = {
                 str(option): {
@@ -122,7 +163,6 @@ class _Writer:
             self.write(
                 f"{place}/generation_metadata.json", json.dumps(note | {"image_paths": {"options": options}}).encode()
             )
-        self.table(f"training_data/{self.species}_256nm", records)
 
     def merge_errors(self, count):
         records, rows = [], []

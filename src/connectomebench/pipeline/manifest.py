@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
-from importlib.metadata import packages_distributions, version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from connectomebench.workspace.stores import read_record
 
 # Workers and solvers load these out of this process's sight.
 ALWAYS_NOTED = ("numpy", "scipy", "vtkmodules")
+PACKAGES = {"vtkmodules": "vtk", "PIL": "pillow", "sklearn": "scikit-learn", "cloudvolume": "cloud-volume"}
+"""Those that are not named as their module is."""
 
 
 def commit() -> str:
@@ -33,9 +36,12 @@ def commit() -> str:
 
 def note_stage(workspace: Workspace, stage: str) -> None:
     """Each stage notes its own surroundings, since each may have run in another container."""
-    owners = packages_distributions()
-    used = {name for module in {*sys.modules, *ALWAYS_NOTED} & set(owners) for name in owners[module]}
-    note = {"commit": commit(), "hardware": machine.describe(), "versions": {n: version(n) for n in sorted(used)}}
+    modules = {name.partition(".")[0] for name in (*sys.modules, *ALWAYS_NOTED)} - sys.stdlib_module_names
+    versions = {}
+    for package in sorted(PACKAGES.get(module, module) for module in modules):
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    note = {"commit": commit(), "hardware": machine.describe(), "versions": versions}
     write_json(workspace.stage_notes / f"{stage}.json", note)
 
 

@@ -7,9 +7,11 @@ class Neuron:
     cell_type = None
 
     def __init__(self, *, mesh, segment_id, pipeline_products, suppress_preprocessing_print, suppress_output):
+        if not pipeline_products["soma_identification"].soma_meshes:
+            raise Exception("Processing of No Somas is not yet implemented yet")
         assert isinstance(segment_id, int) and pipeline_products["soma_identification"].soma_meshes == [mesh]
         if script(segment_id) == "crash":
-            raise Exception("No somas were found")
+            raise Exception("A limb has no skeleton")
         self.mesh, self.segment_id, self.pipeline_products = mesh, segment_id, pipeline_products
 
     def calculate_decomposition_products(self, store_in_obj):

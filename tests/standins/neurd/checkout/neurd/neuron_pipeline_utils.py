@@ -1,7 +1,8 @@
 import copy
 import time
+from importlib.metadata import version
 
-from neurd import script
+from neurd import script, synapse_utils
 from neurd.vdi_microns import volume_data_interface as vdi
 
 NEED_AN_AXON = ("axon_on_dendrite", "high_degree", "low_degree", "width_jump_up_axon")
@@ -22,6 +23,9 @@ def auto_proof_stage(neuron, mesh_decimated, calculate_after_proof_stats=True):
         time.sleep(1)
     while steps == "greed":
         hoard.append(b"x" * 50_000_000)
+    if neuron.cell_type and version("networkx").startswith("2.6"):  # high_degree_branching draws a graph.
+        raise TypeError("'_AxesStack' object is not callable")
+    synapse_utils.calculate_neuron_soma_distance(neuron)
     found = steps[neuron.split_index]
     info = {key: limbs if neuron.cell_type or not key.startswith(NEED_AN_AXON) else {} for key, limbs in found.items()}
     downstream = {

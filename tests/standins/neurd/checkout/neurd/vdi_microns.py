@@ -2,6 +2,7 @@ import bz2
 import csv
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 
 class Interface:
@@ -17,7 +18,8 @@ class Interface:
     def fetch_segment_id_mesh(self, segment_id, meshes_directory=None, mesh_filepath=None):
         with Path(mesh_filepath).open() as file:
             assert self.is_applied and file.readline().startswith("OFF")
-        return mesh_filepath
+            counts = next(line for line in file if line[0].isdigit())
+        return SimpleNamespace(path=mesh_filepath, faces=range(int(counts.split()[1])))
 
     def synapses(self, segment_id):
         with Path(self.synapse_filepath).open() as file:

@@ -1,0 +1,115 @@
+"""Work folders that the first release made, with that release's own code."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from standins.models import COMMON_FIELDS, Models
+from support import PRICE, ROOT, TISSUE, cli, model, need, rows, scores, solver, write_study
+
+from connectomebench.prep import split_errors
+
+pytestmark = pytest.mark.slow
+
+FIRST_RELEASE = "7e3a13f"
+HEAD = 'name = "tiny"\nmax_edits = 2\ntasks = ["split-binary", "merge-binary"]\n' + TISSUE
+MAKE_FOLDER = """
+import contextlib, sys
+from connectomebench.cli import Common, app
+from connectomebench.pipeline.rate import _ratings
+from connectomebench.solvers.api.solvers import OpenAI
+
+assert sys.argv[1] in sys.modules["connectomebench"].__file__
+OpenAI.answer_all = lambda self, requests, context, ask=OpenAI.answer_all: () if self.batch else ask(self, requests, context)
+app(["run", "study.toml", "--budget-usd", "5", "--workers", "1"], standalone_mode=False)
+for page in _ratings(Common("study.toml").pipeline(), "ada"):
+    page.save("1")
+app(["export", "study.toml"], standalone_mode=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Models(fields=COMMON_FIELDS | {"prompt_cache_key"}) as models:
+        yield models
+
+
+@pytest.fixture(scope="module")
+def made(scrap, server, tmp_path_factory):
+    """It has paid replies under the name localhost, a batch that was never collected, vLLM's replies and ratings."""
+    code, folder = tmp_path_factory.mktemp("release"), shutil.copytree(scrap, tmp_path_factory.mktemp("old") / "lab")
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT, capture_output=True)
+    need(archive.returncode == 0, f"this checkout lacks the commit {FIRST_RELEASE}")
+    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(code, filter="data")
+    entries = [
+        model("openai", server, price=PRICE, votes=2, base_url=server.url.replace("127.0.0.1", "localhost") + "/v1"),
+        model("openai", server, price=PRICE, model="gpt-6-luna", batch=True, tasks=["split-binary"]),
+        solver("vllm", model="open", tasks=["merge-binary"]),
+        solver("constant"),
+    ]
+    write_study(folder, HEAD + "".join(entries))
+    environment = os.environ | {"PYTHONPATH": str(code / "src"), "CONNECTOMEBENCH_VLLM_URL": f"{server.url}/v1"}
+    subprocess.run([sys.executable, "-c", MAKE_FOLDER, str(code)], cwd=folder, env=environment, check=True)
+    return folder
+
+
+@pytest.fixture
+def old(made, tmp_path):
+    return shutil.copytree(made, tmp_path / "lab")
+
+
+def reproduce(folder, *more):
+    cli("reproduce", folder / "study.toml", "--out", folder, *more)
+    return {(task, name): row for (_, task, name, _), row in scores(folder).items()}
+
+
+def rebuilt(export, out):
+    cli("report", export, "--out", out)
+    table = rows(out / "results/tiny-export/scores.csv")
+    return {(row["task"], row["solver"], row["metric"]): (row["value"], row["n"]) for row in table if row["value"]}
+
+
+def test_what_still_fits_is_reused_and_the_export_rebuilds_the_old_tables(old, server, tmp_path):
+    before = server.answered.total()
+    found = reproduce(old, "--budget-usd", 5)
+    assert server.answered.total() == before
+    assert {key for key, row in found.items() if row["n"] != "4"} == {("merge-binary", "open")}, "vLLM is asked anew"
+    theirs = rebuilt(old / "results/tiny/replies.json.gz", tmp_path / "theirs")
+    ours = rebuilt(old / "results/tiny/replies-of-edition-1.1.json.gz", tmp_path / "ours")
+    assert theirs.items() <= ours.items() and {name for _, name, _ in theirs} == {
+        "seer",
+        "open",
+        "constant",
+        "human ada",
+    }
+
+
+def test_before_prep_has_run_the_old_items_still_give_their_report(old):
+    cli("report", old / "study.toml", "--out", old, "--alone")
+    assert {row["n"] for row in scores(old).values() if row["solver"] in ("seer", "human ada")} == {"4"}
+
+
+def test_changed_questions_are_not_bought_by_surprise(old, server, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(split_errors, "CROP_HALF_NM", 600)  # As a release would that drew split errors otherwise.
+    before, export = server.answered.total(), old / "results/tiny/replies-of-edition-1.1.json.gz"
+    reproduce(old)
+    assert (
+        f"4 ratings are of questions that this release has changed; they are kept in {export}"
+        in capsys.readouterr().out
+    )
+
+    found = reproduce(old, "--budget-usd", 5)
+    assert server.answered.total() == before
+    assert [found[key]["n"] for key in [("split-binary", "constant"), ("merge-binary", "seer")]] == ["4", "4"]
+    assert all(words in found["split-binary", "seer"]["note"] for words in (str(export), "Asking anew costs about $0."))
+    kept = rebuilt(export, tmp_path / "report")
+    assert all(kept["split-binary", name, "accuracy"][1] == "4" for name in ("seer", "gpt-6-luna", "human ada"))
+
+    found = reproduce(old, "--budget-usd", 5)
+    assert server.answered.total() == before + 2 * 4 + 4 and found["split-binary", "seer"]["n"] == "4"
+    assert json.loads((old / "work/tiny/edition.json").read_text())["earlier"] == ["1.1"]
