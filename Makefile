@@ -91,14 +91,20 @@ check: install ## Run ruff, mypy and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The file that is ignored has only slow tests, and importing its torch takes seconds.
 test: install ## Run the quick tests
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not containers"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow and not containers and not vllm" --ignore tests/baselines/test_resnet_training.py
 
 test-slow: install ## Run the tests that take minutes
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-containers: install ## Run the tests that need a Docker engine
-	$(BIN)/pytest -m containers
+	$(BIN)/pytest tests/containers
+
+test-vllm: install ## Check our requests with vLLM's own validator; downloads several GB
+	test -d .venv-vllm || $(BIN)/python -m venv --without-pip .venv-vllm
+	$(BIN)/python -m pip --python .venv-vllm/bin/python install -q vllm==0.35.0
+	VLLM_PYTHON=.venv-vllm/bin/python $(BIN)/pytest -m vllm tests/solvers/test_vllm.py
 
 bench: install ## Measure speed; ONLY=a,b picks benchmarks
 	$(BIN)/python -m benchmarks $(ONLY)

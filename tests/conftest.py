@@ -4,6 +4,7 @@ import pickle
 import re
 import shutil
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,6 +18,9 @@ from support import ROOT, TINY, cli, need, solver, tiny, write_study
 from connectomebench import machine, retries
 from connectomebench.files import digest, sha256
 from connectomebench.parallel import Workers
+
+# Its LLVM crashes beside OSMesa's. Only tests hold both in one process, and only a GPU needs it.
+sys.modules["triton"] = None
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

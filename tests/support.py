@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -38,9 +39,12 @@ synthetic = true
 labels = "labels.csv"
 """
 TINY = 'name = "tiny"\nmax_edits = 8\n' + TISSUE + OBJECTS
+SMALL = 'name = "tiny"\nmax_edits = 3\n' + TISSUE + OBJECTS
 COPY = '[[datasets]]\nname = "copy"\nsource = "published"\nspecies = "mouse"\nfolder = "copy"\n'
 PRICE = {"input": 2.0, "cached": 0.5, "output": 8.0}
-IMPATIENT = "from connectomebench import cli, retries; retries.FIRST_WAIT_S = 0.001; cli.main()"
+IMPATIENT = (
+    "from connectomebench import cli, retries; retries.FIRST_WAIT_S = retries.LONGEST_WAIT_S = 0.001; cli.main()"
+)
 
 
 def need(condition, reason):
@@ -69,6 +73,11 @@ def solver(kind, **keys):
 
 def tiny(lab, *solvers):
     return write_study(lab, TINY + "".join(solvers))
+
+
+def small_study(scrap, folder, *solvers):
+    """A copy of the smallest phantom, for tests that prepare and draw it themselves."""
+    return write_study(shutil.copytree(scrap, folder / "small"), SMALL + "".join(solvers))
 
 
 def api_study(folder, *solvers, protocol="strict"):

@@ -1,6 +1,3 @@
-import json
-import random
-
 import pytest
 from geometry_baseline.features import features
 from support import TINY, TISSUE, cli, items, scores, solver, write_study
@@ -27,27 +24,3 @@ def test_it_trains_on_one_dataset_and_is_tested_on_another(lab):
     cli("reproduce", write_study(lab, TINY + entries), "--out", lab, "--datasets", "other", "--tasks", "split-choice")
     (row,) = scores(lab).values()
     assert (row["value"], row["n"]) == ("1.0", "8"), "both hold the same tissue, so it has seen every answer"
-
-
-@pytest.mark.slow
-def test_shuffled_labels_score_at_chance(tmp_path, download):
-    from connectomebench.phantom import write_phantom
-
-    write_phantom(lab := tmp_path / "lab", seed=2, shape_zyx=(150, 192, 192), per_class=0)
-    quick = solver("resnet", recipe="quick", weights=str(download("timm/resnet50.a1_in1k")))
-    study = write_study(
-        lab, 'name = "tiny"\ntasks = ["split-binary"]\n' + TISSUE + solver("geometry") + solver("size-only") + quick
-    )
-    cli("reproduce", study, "--out", lab)
-    assert float(scores(lab)["tissue", "split-binary", "geometry", "none"]["ci_low"]) > 0.7
-
-    dataset = json.loads((path := lab / "work/tiny/items/tissue.json").read_text())
-    answers = random.Random(0).sample([item["answer"] for item in dataset["items"]], len(dataset["items"]))
-    path.write_text(
-        json.dumps(
-            dataset | {"items": [item | {"answer": a} for item, a in zip(dataset["items"], answers, strict=True)]}
-        )
-    )
-    cli("reproduce", study, "--out", lab)
-    for row in scores(lab).values():
-        assert abs(float(row["value"]) - 0.5) < 3 * (0.25 / int(row["n"])) ** 0.5

@@ -3,12 +3,27 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
 from standins.cave import TOKEN, Cave, dataset
 from standins.models import Models
-from support import ROOT, TINY, cli, datasets, make, rows, scores, solver, tiny, wait_until, write_study
+from support import (
+    ROOT,
+    SMALL,
+    TINY,
+    cli,
+    datasets,
+    make,
+    rows,
+    scores,
+    small_study,
+    solver,
+    tiny,
+    wait_until,
+    write_study,
+)
 
 from connectomebench.telemetry.probes import container_usage
 from connectomebench.telemetry.watch import watching
@@ -28,12 +43,12 @@ def ours(engine):
     ]
 
 
-def test_containers_give_the_local_results_and_keep_keys_to_the_one_that_needs_them(engine, lab, phantom, tmp_path):
-    data = shutil.copytree(phantom, tmp_path / "my data", ignore=shutil.ignore_patterns("work", "telemetry"))
+def test_containers_give_the_local_results_and_keep_keys_to_the_one_that_needs_them(engine, scrap, tmp_path):
+    data = shutil.copytree(scrap, tmp_path / "my data")
     out, seen = tmp_path / "my results", {}
     with Models(key=KEY) as server:
         solvers = solver("size-only") + solver("geometry") + solver("openai", model="m", base_url=f"{server.url}/v1")
-        text = TINY.replace("tissue.npz", "../my data/tissue.npz").replace("labels.csv", f"{data}/labels.csv")
+        text = SMALL.replace("tissue.npz", "../my data/tissue.npz").replace("labels.csv", f"{data}/labels.csv")
         study = write_study(tmp_path / "my studies", text + solvers)
         process = subprocess.Popen(
             ["make", "reproduce", f"STUDY={study}", f"OUT={out}", "RUNNER=docker"],
@@ -42,13 +57,13 @@ def test_containers_give_the_local_results_and_keep_keys_to_the_one_that_needs_t
             stdout=(log := (tmp_path / "log").open("w")),
             stderr=log,
         )
-        wait_until(
-            lambda: seen.update({c.name.split("-", 2)[2]: c.attrs for c in ours(engine)}) or process.poll() is not None,
-            seconds=1800,
-        )
+        while process.poll() is None:
+            seen |= {container.name.split("-", 2)[2]: container.attrs for container in ours(engine)}
+            time.sleep(0.2)
         assert process.returncode == 0, (tmp_path / "log").read_text()
         server.key = None
-        cli("reproduce", tiny(lab, solvers), "--out", lab)
+        lab = small_study(scrap, tmp_path, solvers).parent
+        cli("reproduce", lab / "study.toml", "--out", lab)
     assert all(row["value"] for row in scores(out).values())
     cli("verify", lab / "study.toml", "--out", lab, "--reference", tmp_path / "reference", "--update")
     cli("verify", study, "--out", out, "--reference", tmp_path / "reference")
@@ -73,22 +88,22 @@ def test_containers_give_the_local_results_and_keep_keys_to_the_one_that_needs_t
     assert not [path for path in [tmp_path / "log", *out.rglob("*.*")] if KEY.encode() in path.read_bytes()]
 
 
-def test_results_belong_to_the_calling_user(phantom, tmp_path):
+def test_results_belong_to_the_calling_user(scrap, tmp_path):
     """CI runs as root, so `id` is made to name someone else."""
     user = os.getuid() or 4321
     write_study(tmp_path / "bin", f"#!/bin/sh\necho {user}", "id").chmod(0o755)
     for name in ("work", "results", "telemetry"):
         (tmp_path / name).mkdir()
         os.chown(tmp_path / name, user, -1)
-    study = write_study(phantom, TINY + solver("constant"), "owned.toml")
+    study = small_study(scrap, tmp_path, solver("constant"))
     in_docker("report", study, tmp_path, "TASKS=segment-type", PATH=f"{tmp_path}/bin:{os.environ['PATH']}")
     made = [*(tmp_path / "work").rglob("*"), *(tmp_path / "results").rglob("*"), *(tmp_path / "telemetry").rglob("*")]
-    assert len(made) > 50 and {path.stat().st_uid for path in made} == {user}
+    assert len(made) > 30 and {path.stat().st_uid for path in made} == {user}
 
 
-def test_ctrl_c_leaves_no_container_and_bad_input_stops_make(engine, phantom, tmp_path):
-    study = write_study(phantom, TINY.replace("max_edits = 8", ""), "long.toml")
-    arguments = ["make", "render", f"STUDY={study}", f"OUT={tmp_path}", "RUNNER=docker"]
+def test_ctrl_c_leaves_no_container_and_bad_input_stops_make(engine, lab, tmp_path):
+    shutil.rmtree(lab / "work/tiny/pictures")
+    arguments = ["make", "render", f"STUDY={lab}/study.toml", f"OUT={lab}", "RUNNER=docker", "WORKERS=1"]
     process = subprocess.Popen(
         arguments,
         cwd=ROOT,
@@ -96,17 +111,17 @@ def test_ctrl_c_leaves_no_container_and_bad_input_stops_make(engine, phantom, tm
         stdout=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    wait_until(lambda: any(tmp_path.rglob("*.png")), process)
+    wait_until(lambda: any(lab.rglob("*.png")), process)
     os.killpg(process.pid, signal.SIGINT)
     process.communicate()
     assert process.returncode and not ours(engine)
-    assert rows(tmp_path / "telemetry/tiny/stages.csv")[-1]["outcome"] == "interrupted"
+    assert rows(lab / "telemetry/tiny/stages.csv")[-1]["outcome"] == "interrupted"
     assert "did you mean 'seed'" in in_docker("prep", write_study(tmp_path, "sead = 1\n" + TINY), tmp_path, code=2)
 
 
 def test_a_container_with_a_known_load_shows_in_the_csv(engine, tmp_path):
     subprocess.run([ROOT / "scripts/stage", "build", "core"], check=True)
-    load = "import time; held = b'x' * 400_000_000\nwhile time.process_time() < 5: pass"
+    load = "import time; held = b'x' * 400_000_000\nwhile time.process_time() < 3: pass"
     container = engine.containers.run(
         "connectomebench-core",
         entrypoint=["python", "-c", load],
@@ -122,12 +137,12 @@ def test_a_container_with_a_known_load_shows_in_the_csv(engine, tmp_path):
     assert 400 < float(rows(tmp_path / "stages.csv")[0]["peak_memory_mb"]) < 450
 
 
-def test_the_prep_container_builds_all_five_tasks_from_cave(phantom, tmp_path):
+def test_the_prep_container_builds_all_five_tasks_from_cave(scrap, tmp_path):
     with (
-        np.load(phantom / "tissue.npz") as arrays,
+        np.load(scrap / "tissue.npz") as arrays,
         Cave.replaying(arrays["automatic"], arrays["proofread"], (32, 32, 40), 0.01) as cave,
     ):
-        study = write_study(tmp_path, f'name = "tiny"\nmax_edits = 2\n{dataset(cave, max_segments=2)}')
+        study = write_study(tmp_path, f'name = "tiny"\nmax_edits = 1\n{dataset(cave, max_segments=1)}')
         in_docker("prep", study, tmp_path, "NETWORK=host", CAVE_TOKEN=TOKEN)
     assert len({item.task for item in datasets(study, tmp_path)[0].items}) == 5
 

@@ -1,17 +1,20 @@
 """The package as a stranger gets it."""
 
-import os
+import json
+import random
 import shutil
 import subprocess
 import sys
 
 import pytest
-from support import ROOT, command, scores, solver, tiny
+from support import ROOT, cli, command, scores, solver, tiny
 
 PIP = [sys.executable, "-m", "pip", "-q"]
+PROGRAM = "venv/bin/connectomebench"
+
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
 def test_a_solver_in_another_package_registers_itself_and_is_scored(lab):
     source = shutil.copytree(ROOT / "examples/my_solver", lab / "source")
     assert sum(len(path.read_text().splitlines()) for path in source.iterdir() if path.is_file()) < 30
@@ -30,32 +33,54 @@ def test_a_solver_in_another_package_registers_itself_and_is_scored(lab):
     assert (row["solver"], row["n"]) == ("touching", "16")
 
 
-@pytest.mark.slow
-def test_a_plain_install_runs_the_demo_and_names_missing_extras(tmp_path):
-    subprocess.run([*PIP, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True)
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    pip, program = (tmp_path / "venv/bin" / name for name in ("pip", "connectomebench"))
-    pins = [
-        line.removesuffix("\\") for line in (ROOT / "docker/locks/dev.txt").read_text().splitlines() if "==" in line
-    ]
-    (tmp_path / "pins.txt").write_text("\n".join(pins))
-    subprocess.run([pip, "install", "-q", "-c", tmp_path / "pins.txt", *tmp_path.glob("*.whl")], check=True)
-    subprocess.run([program, "reproduce", "demo"], cwd=tmp_path, check=True)
-    found = scores(tmp_path, "demo")
+@pytest.fixture(scope="module")
+def plain(once):
+    """The wheel with no extra, at the locked versions, and the demo that it ran."""
+
+    def install_and_run(folder):
+        subprocess.run([*PIP, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, ROOT], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+        locked = (ROOT / "docker/locks/dev.txt").read_text().splitlines()
+        (folder / "pins.txt").write_text("\n".join(line.removesuffix("\\") for line in locked if "==" in line))
+        install(folder, "-c", folder / "pins.txt", *folder.glob("*.whl"))
+        subprocess.run([folder / PROGRAM, "reproduce", "demo"], cwd=folder, check=True)
+
+    return once("demo", install_and_run)
+
+
+def install(folder, *arguments):
+    subprocess.run([*PIP, "--python", folder / "venv/bin/python", "install", *arguments], check=True)
+
+
+def test_a_plain_install_runs_the_demo_and_names_missing_extras(plain):
+    found = scores(plain, "demo")
     for (_, _, name, _), row in found.items():
         assert "'open' extra" in row["note"] if name in ("smolvlm", "resnet-quick") else int(row["n"]) >= 100
     assert all(
         float(found["phantom", task, "size-only", "none"]["value"]) <= 0.62 for task in ("split-binary", "merge-binary")
     )
 
-    said = subprocess.run(
-        [program, "verify", "demo", "--reference", ROOT / "results/reference"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    ).stdout
+    verify = [plain / PROGRAM, "verify", "demo", "--reference", ROOT / "results/reference"]
+    said = subprocess.run(verify, cwd=plain, capture_output=True, text=True).stdout
     assert said and all("smolvlm" in line or "resnet-quick" in line for line in said.splitlines()), said
 
-    subprocess.run([pip, "install", "-q", "--no-deps", "--force-reinstall", f"git+file://{ROOT}"], check=True)
-    said = subprocess.run([program, "prep", "rebuild"], cwd=tmp_path, capture_output=True, text=True, env=os.environ)
+    install(plain, "--no-deps", "--force-reinstall", f"git+file://{ROOT}")
+    said = subprocess.run([plain / PROGRAM, "prep", "rebuild"], cwd=plain, capture_output=True, text=True)
     assert said.returncode == 1 and "'cave' extra" in said.stderr
+
+
+def test_with_the_demos_labels_shuffled_every_learner_scores_at_chance(plain, tmp_path, download):
+    download("timm/resnet50.a1_in1k")
+    assert float(scores(plain, "demo")["phantom", "split-binary", "geometry", "none"]["ci_low"]) > 0.7
+    path = shutil.copytree(plain / "work", tmp_path / "work") / "demo/items/phantom.json"
+    dataset = json.loads(path.read_text())
+    chosen = [item for item in dataset["items"] if item["task"] == "split-binary"]
+    for item, answer in zip(chosen, random.Random(0).sample([i["answer"] for i in chosen], len(chosen)), strict=True):
+        item["answer"] = answer
+    path.write_text(json.dumps(dataset))
+
+    learners = ["geometry", "size-only", "resnet-quick"]
+    cli("reproduce", "demo", "--out", tmp_path, "--tasks", "split-binary", "--solvers", ",".join(learners))
+    for name in learners:
+        row = scores(tmp_path, "demo")["phantom", "split-binary", name, "none"]
+        assert abs(float(row["value"]) - 0.5) < 3 * (0.25 / int(row["n"])) ** 0.5

@@ -1,10 +1,11 @@
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 from PIL import Image
-from support import TINY, cli, items, make, rows, scores, solver, tiny, write_study
+from support import SMALL, cli, items, make, rows, scores, solver, tiny, write_study
 
 from connectomebench.errors import BadInputError, BenchError
 from connectomebench.public import Answerer, Reply
@@ -16,8 +17,9 @@ from connectomebench.workspace import Workspace
 
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
 @pytest.mark.slow
-def test_a_solver_given_the_right_answers_scores_one(lab, monkeypatch, protocol):
-    study = write_study(lab, f'protocol = "{protocol}"\n' + TINY + solver("constant"))
+def test_a_solver_given_the_right_answers_scores_one(scrap, tmp_path, monkeypatch, protocol):
+    lab = shutil.copytree(scrap, tmp_path / "lab")
+    study = write_study(lab, f'protocol = "{protocol}"\n' + SMALL + solver("constant"))
     cli("render", study, "--out", lab)
     questions = Questions(Workspace(load_study(study), lab))
     key = {
@@ -37,6 +39,7 @@ def test_a_solver_given_the_right_answers_scores_one(lab, monkeypatch, protocol)
     ] == ["1.0"] * 10
 
 
+@pytest.mark.page
 def test_a_second_run_does_no_work_and_the_manifest_names_the_inputs(lab, capsys):
     study = tiny(lab, solver("constant"), solver("size-only"))
     for _ in range(2):

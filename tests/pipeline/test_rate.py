@@ -39,6 +39,7 @@ def begin(browser, url, name, done):
 
 
 @pytest.mark.slow
+@pytest.mark.page
 def test_ratings_survive_a_restart_and_raters_become_solvers(browser, lab):
     study = tiny(lab, solver("human", tasks=["split-binary"], max_items=6))
     with serving(study) as url:
@@ -59,6 +60,7 @@ def test_ratings_survive_a_restart_and_raters_become_solvers(browser, lab):
 
 
 @pytest.mark.slow
+@pytest.mark.page
 def test_the_page_labels_unlabelled_segments(browser, lab, capsys):
     (lab / "labels.csv").write_text("segment_id,file,label\n1,1.ply,unlabelled\n2,2.ply,unlabelled\n3,3.ply,nucleus\n")
     with serving(study := tiny(lab, solver("constant", tasks=["segment-type"]))) as url:

@@ -1,15 +1,13 @@
 """Work folders that the first release made, with that release's own code."""
 
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 
 import pytest
-from standins.models import COMMON_FIELDS, Models
+from standins.models import VLLM_FIELDS, Models
 from support import PRICE, ROOT, TISSUE, cli, model, need, rows, scores, solver, write_study
 
 from connectomebench.prep import split_errors
@@ -25,7 +23,8 @@ from connectomebench.pipeline.rate import _ratings
 from connectomebench.solvers.api.solvers import OpenAI
 
 assert sys.argv[1] in sys.modules["connectomebench"].__file__
-OpenAI.answer_all = lambda self, requests, context, ask=OpenAI.answer_all: () if self.batch else ask(self, requests, context)
+ask = OpenAI.answer_all
+OpenAI.answer_all = lambda self, requests, context: () if self.batch else ask(self, requests, context)
 app(["run", "study.toml", "--budget-usd", "5", "--workers", "1"], standalone_mode=False)
 for page in _ratings(Common("study.toml").pipeline(), "ada"):
     page.save("1")
@@ -35,7 +34,7 @@ app(["export", "study.toml"], standalone_mode=False)
 
 @pytest.fixture(scope="module")
 def server():
-    with Models(fields=COMMON_FIELDS | {"prompt_cache_key"}) as models:
+    with Models(fields=VLLM_FIELDS | {"prompt_cache_key"}) as models:
         yield models
 
 
@@ -45,7 +44,7 @@ def made(scrap, server, tmp_path_factory):
     code, folder = tmp_path_factory.mktemp("release"), shutil.copytree(scrap, tmp_path_factory.mktemp("old") / "lab")
     archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT, capture_output=True)
     need(archive.returncode == 0, f"this checkout lacks the commit {FIRST_RELEASE}")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(code, filter="data")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
     entries = [
         model("openai", server, price=PRICE, votes=2, base_url=server.url.replace("127.0.0.1", "localhost") + "/v1"),
         model("openai", server, price=PRICE, model="gpt-6-luna", batch=True, tasks=["split-binary"]),

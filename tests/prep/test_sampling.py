@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
-from support import TINY, cli, datasets, items, scores, shared, snemi_study, solver, write_study
+from support import SMALL, cli, command, datasets, items, scores, shared, small_study, snemi_study, solver, write_study
 from trimesh.creation import box
 
 from connectomebench.geometry import Mesh, find_interface
@@ -23,11 +23,13 @@ def test_the_merge_margin(length_nm, expected):
 
 
 @pytest.mark.slow
-def test_the_seed_alone_decides_the_items(lab, tmp_path):
-    cli("prep", lab / "study.toml", "--out", tmp_path, "--workers", 1)
-    assert datasets(lab / "study.toml", tmp_path) == datasets(lab / "study.toml", lab)
-    cli("prep", other := write_study(lab, "seed = 7\n" + TINY, "other.toml"), "--out", tmp_path)
-    assert {item.id for item in items(other, tmp_path)} != {item.id for item in items(lab / "study.toml", lab)}
+def test_the_seed_alone_decides_the_items(scrap, tmp_path):
+    study, outs = small_study(scrap, tmp_path), (tmp_path / "one", tmp_path / "two")
+    for workers, out in enumerate(outs, 1):
+        command("prep", study, "--out", out, "--workers", workers)
+    assert datasets(study, outs[0]) == datasets(study, outs[1])
+    cli("prep", other := write_study(study.parent, "seed = 7\n" + SMALL, "other.toml"), "--out", outs[1])
+    assert {item.id for item in items(other, outs[1])} != {item.id for item in items(study, outs[0])}
 
 
 def test_every_edit_is_accounted_for_and_strict_distractors_are_matched(drawn):
@@ -56,15 +58,20 @@ def contact_distance_accuracy(study, out):
 
 @pytest.mark.slow
 def test_on_snemi3d_strict_closes_the_shortcuts_and_geometry_still_works(tmp_path):
-    study = snemi_study(tmp_path, solvers=solver("size-only", tasks=["split-binary"]) + solver("geometry"))
+    """On 120 edits, so a score is held to its target within its interval. `make bench` scores all of them."""
+    more = 'max_edits = 120\ntasks = ["split-binary", "split-choice"]'
+    study = snemi_study(tmp_path, more=more, solvers=solver("size-only", tasks=["split-binary"]) + solver("geometry"))
     cli("reproduce", study, "--out", tmp_path)
-    census = datasets(study, tmp_path)[0].census
-    assert (census["split"].found, census["merge"].found) == pytest.approx((1440, 29), rel=0.1)
-    accuracy = {(task, name): float(row["value"]) for (_, task, name, _), row in scores(tmp_path, "snemi3d").items()}
-    assert accuracy["split-binary", "size-only"] <= 0.60 and contact_distance_accuracy(study, tmp_path) <= 0.60
-    assert accuracy["split-binary", "geometry"] >= 0.85 and accuracy["split-choice", "geometry"] >= 0.92
+    assert datasets(study, tmp_path)[0].census["split"].found == pytest.approx(1440, rel=0.1)
+    found = {(task, name): row for (_, task, name, _), row in scores(tmp_path, "snemi3d").items()}
+    assert float(found["split-binary", "size-only"]["ci_low"]) <= 0.60
+    assert contact_distance_accuracy(study, tmp_path) <= 0.60
+    for task, target in (("split-binary", 0.85), ("split-choice", 0.92)):
+        assert float(found[task, "geometry"]["ci_high"]) >= target and float(found[task, "geometry"]["ci_low"]) > 0.7
 
-    cli("prep", paper := snemi_study(tmp_path, "paper", 'max_edits = 150\ntasks = ["split-binary"]'), "--out", tmp_path)
+    more = 'max_edits = 40\ntasks = ["split-binary", "merge-binary"]'
+    cli("prep", paper := snemi_study(tmp_path, "paper", more), "--out", tmp_path)
+    assert datasets(paper, tmp_path)[0].census["merge"].found == pytest.approx(29, rel=0.1)
     assert contact_distance_accuracy(paper, tmp_path) > 0.85
 
 

@@ -71,7 +71,7 @@ def test_pieces_that_touch_twice_are_centred_at_the_click(tmp_path):
     assert true.answer == "1" and np.linalg.norm(true.scenes[0].box.center_nm - click_nm) < 80
 
 
-@pytest.mark.parametrize("fault", ["500", "504", "time-out"])
+@pytest.mark.parametrize("fault", ["500", "504", pytest.param("time-out", marks=pytest.mark.slow)])
 def test_a_neuron_whose_log_fails_is_dropped_by_name_in_every_run(tmp_path, monkeypatch, capsys, fault):
     asked = []
 
@@ -101,7 +101,7 @@ def test_a_neuron_whose_log_fails_is_dropped_by_name_in_every_run(tmp_path, monk
 
 def test_a_server_that_gives_no_log_at_all_stops_the_run_early(tmp_path):
     asked = []
-    with toy() as cave, pytest.raises(UnavailableError, match=r"no log for any of .* 504 Gateway Time-out"):
+    with toy() as cave, pytest.raises(UnavailableError, match=r"no log for any of .*504 Gateway Time-out"):
         refusal = Response(b"<h1>504 Gateway Time-out</h1>", 504)
         cave.intercept = lambda request: "tabular" in request.path and (asked.append(1) or refusal)
         stack_of(cave, tmp_path).logs(range(1, 1001))

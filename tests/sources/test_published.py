@@ -199,6 +199,8 @@ def test_only_what_tasks_needs_is_downloaded_calmly_and_a_rerun_is_offline(copy,
     prep, limited = ("prep", study, "--out", tmp_path), {"RateLimit": '"resolvers";r=0;t=0'}
 
     def limits_the_rate(request):
+        if "/resolve/" not in request.path:
+            return None
         asked.append(request.path)
         return len(asked) in range(6, 12) and Response({"error": "We had to rate limit you"}, 429, limited)
 
@@ -207,7 +209,7 @@ def test_only_what_tasks_needs_is_downloaded_calmly_and_a_rerun_is_offline(copy,
         hub.token, hub.intercept = None, limits_the_rate
         said = command(*prep, "--tasks", "merge-choice", HF_ENDPOINT=hub.url)
         assert said.count("HF_TOKEN") == 1 and "429" not in said
-        assert len(hub.fetched) == 2 + 2 * FILES_PER_ENTRY["merge"] == len(asked) - 1 - 6, "one request a file"
+        assert len(hub.fetched) == 2 + 2 * FILES_PER_ENTRY["merge"] == len(asked) - 6, "one request a file"
         hub.token = "hf_secret"
         command(*prep, "--tasks", "segment-type", "--workers", 1, HF_ENDPOINT=hub.url, HF_TOKEN="hf_secret")
     assert "0 done, 12 reused" in command(*prep, "--tasks", "merge-choice,segment-type", HF_ENDPOINT=hub.url)
