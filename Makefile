@@ -102,8 +102,8 @@ test-containers: install ## Run the tests that need a Docker engine
 	$(BIN)/pytest tests/containers
 
 test-vllm: install ## Check our requests with vLLM's own validator; downloads several GB
-	test -d .venv-vllm || $(BIN)/python -m venv --without-pip .venv-vllm
-	$(BIN)/python -m pip --python .venv-vllm/bin/python install -q vllm==0.35.0
+	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-vllm
+	$(BIN)/uv pip install -q --python .venv-vllm vllm==0.35.0
 	VLLM_PYTHON=.venv-vllm/bin/python $(BIN)/pytest -m vllm tests/solvers/test_vllm.py
 
 bench: install ## Measure speed; ONLY=a,b picks benchmarks

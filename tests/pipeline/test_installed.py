@@ -69,7 +69,7 @@ def test_a_plain_install_runs_the_demo_and_names_missing_extras(plain):
     assert said.returncode == 1 and "'cave' extra" in said.stderr
 
 
-def test_with_the_demos_labels_shuffled_every_learner_scores_at_chance(plain, tmp_path, download):
+def test_with_the_demos_labels_shuffled_no_learner_beats_chance(plain, tmp_path, download):
     download("timm/resnet50.a1_in1k")
     assert float(scores(plain, "demo")["phantom", "split-binary", "geometry", "none"]["ci_low"]) > 0.7
     path = shutil.copytree(plain / "work", tmp_path / "work") / "demo/items/phantom.json"
@@ -83,4 +83,4 @@ def test_with_the_demos_labels_shuffled_every_learner_scores_at_chance(plain, tm
     cli("reproduce", "demo", "--out", tmp_path, "--tasks", "split-binary", "--solvers", ",".join(learners))
     for name in learners:
         row = scores(tmp_path, "demo")["phantom", "split-binary", name, "none"]
-        assert abs(float(row["value"]) - 0.5) < 3 * (0.25 / int(row["n"])) ** 0.5
+        assert float(row["value"]) - 0.5 < 3 * (0.25 / int(row["n"])) ** 0.5

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -30,13 +31,18 @@ def test_tiling_and_the_order_of_pictures_are_set_on_the_server(request_body):
 
 
 @pytest.mark.vllm
-def test_vllm_itself_accepts_them(request_body, request):
-    given = {"arguments": ["--host=127.0.0.1", "--port=8123", *Vllm(**KEYS).server_arguments()], "body": request_body}
+def test_vllm_itself_accepts_them(request_body, request, download):
+    given = {
+        "arguments": ["--host=127.0.0.1", "--port=8123", *Vllm(**KEYS).server_arguments()],
+        "body": request_body,
+        "model": str(download("HuggingFaceTB/SmolVLM-256M-Instruct")),
+    }
     script = request.path.with_name("vllm_verdict.py")
     done = subprocess.run([os.environ["VLLM_PYTHON"], script], input=json.dumps(given), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     verdict = json.loads(done.stdout.splitlines()[-1])
     assert VLLM_IMAGE.endswith(f":v{verdict['version']}")
     assert verdict["tiling"] == {"max_dynamic_patch": 1} and verdict["unknown_fields"] == []
-    assert verdict["refuses_tiling_in_a_request"], "so the validator is the one that can refuse"
-    assert verdict["prompt"].split().index("<picture>") == len("Option 1, front view:".split())  # noqa: SIM905
+    assert (verdict["refuses_the_request"], verdict["refuses_tiling_in_a_request"]) == (False, True)
+    captions = re.findall(r"(Option \d), \w+ view:\s+<image>", verdict["prompt"])
+    assert captions == ["Option 1"] * 3 + ["Option 2"] * 3, "each picture follows its caption"

@@ -228,7 +228,7 @@ def test_the_plan_takes_the_download_limit_into_account(tmp_path, monkeypatch, c
 
 
 @pytest.mark.slow
-def test_an_interrupted_download_resumes(copy, tmp_path):
+def test_an_interrupted_download_resumes(copy, tmp_path, monkeypatch, capsys):
     expected = [(item.id, item.answer) for item in prepared(copy).items]
     study, out = write_study(tmp_path, f'name = "paper"\nprotocol = "paper"\n{MOUSE}', "hub.toml"), tmp_path / "out"
     with Hub(copy) as hub:
@@ -240,7 +240,10 @@ def test_an_interrupted_download_resumes(copy, tmp_path):
             return None
 
         hub.intercept = breaks_off
-        assert "broke off" in command("prep", study, "--out", out, impatient=True, HF_ENDPOINT=hub.url)
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
+        cli("prep", study, "--out", out)
+        assert "broke off" in capsys.readouterr().out
         hub.intercept = lambda request: None
         command("prep", study, "--out", out, HF_ENDPOINT=hub.url)
     assert [(item.id, item.answer) for item in items(study, out)] == expected
