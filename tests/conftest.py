@@ -25,6 +25,7 @@ sys.modules["triton"] = None
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each command would compile all that it imports.
 for name in list(os.environ):
     is_ours = re.fullmatch(r"BUDGET_USD|FULL|ALL_ITEMS|REQUIRE_ALL|STUDY|OUT|RUNNER|MAKE\w+|CONNECTOMEBENCH_\w+", name)
     if is_ours or re.search(r"OPENAI|ANTHROPIC|CAVE_TOKEN|HF_TOKEN|_API_KEY", name):

@@ -49,7 +49,7 @@ def plain(once):
 
 
 def install(folder, *arguments):
-    subprocess.run([*PIP, "--python", folder / "venv/bin/python", "install", *arguments], check=True)
+    subprocess.run([*PIP, "--python", folder / "venv/bin/python", "install", "--no-compile", *arguments], check=True)
 
 
 def test_a_plain_install_runs_the_demo_and_names_missing_extras(plain):
