@@ -70,10 +70,10 @@ def test_a_pickle_is_refused(tmp_path):
         pretrained("weights.pth", tmp_path)
 
 
-def test_fine_tuning_the_authors_weights_lowers_the_loss(drawn, download):
+def test_fine_tuning_the_real_network_lowers_the_loss(drawn, download):
     torch.manual_seed(0)
     taught = examples(drawn, "merge-binary")[:4]
-    own = trainer(pretrained(str(download(ResNet().weights)), drawn), taught)
+    own = trainer(pretrained(str(download("timm/resnet50.a1_in1k")), drawn), taught)
     before = own.network.conv1.weight.clone()
     losses = [float(own.step(taught)) for _ in range(8)]
     assert losses[-1] < 0.9 * losses[0] and not torch.equal(before, own.network.conv1.weight)

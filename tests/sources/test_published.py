@@ -241,7 +241,7 @@ def test_an_interrupted_download_resumes(copy, tmp_path, monkeypatch, capsys):
 
         hub.intercept = breaks_off
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
-        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
+        monkeypatch.setattr("connectomebench.sources.published.files.repository_revision", lambda *_: REVISION)
         cli("prep", study, "--out", out)
         assert "broke off" in capsys.readouterr().out
         hub.intercept = lambda request: None
