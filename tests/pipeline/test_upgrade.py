@@ -112,3 +112,14 @@ def test_changed_questions_are_not_bought_by_surprise(old, server, tmp_path, mon
     found = reproduce(old, "--budget-usd", 5)
     assert server.answered.total() == before + 2 * 4 + 4 and found["split-binary", "seer"]["n"] == "4"
     assert json.loads((old / "work/tiny/edition.json").read_text())["earlier"] == ["1.1"]
+
+
+def test_nor_are_they_after_the_study_was_edited_or_left_the_solver_out(old, server, tmp_path, monkeypatch):
+    monkeypatch.setattr(split_errors, "CROP_HALF_NM", 600)
+    before, text = server.answered.total(), (old / "study.toml").read_text().replace("max_edits = 2", "max_edits = 3")
+    write_study(old, HEAD.replace("max_edits = 2", "max_edits = 3") + solver("constant"))
+    reproduce(old)
+    write_study(old, text)
+    reproduce(old, "--budget-usd", 5)
+    kept = rebuilt(old / "results/tiny/replies-of-edition-1.1.json.gz", tmp_path / "report")
+    assert server.answered.total() == before and kept["split-binary", "seer", "accuracy"][1] == "4"

@@ -96,6 +96,59 @@ def test_an_overrun_shows_in_the_text_where_no_tokens_are_counted(folder):
     assert server.answered.total() == 1
 
 
+def only_a_total(message):
+    message["usage"] = {"total_tokens": message["usage"]["prompt_tokens"] + message["usage"]["completion_tokens"]}
+
+
+def other_names(message):
+    usage = message["usage"]
+    message["usage"] = {"input_tokens": usage["prompt_tokens"], "output_tokens": usage["completion_tokens"]}
+
+
+def long_uncounted_thinking(message):
+    message["usage"], said(message)["reasoning_content"] = None, "word " * 9000
+
+
+@pytest.mark.parametrize("quirk", [only_a_total, other_names, long_uncounted_thinking])
+def test_an_overrun_shows_in_any_shape_of_usage(folder, quirk):
+    with Models(quirk=quirk, obeys=[], output_tokens=9000) as server:
+        assert "were allowed" in ask(folder, server, budget=0.23, max_tokens=500)["note"]
+    assert server.answered.total() == 1
+
+
+@pytest.mark.parametrize("status", [500, 524])
+def test_a_billed_http_error_counts_against_the_budget(folder, status):
+    def bills_and_fails(number):
+        if number % 4 != 1:
+            usage = server.chat(seen[-1])["usage"]
+            return Response({"error": {"message": "upstream"}} | ({"usage": usage} if status == 500 else {}), status)
+        return None
+
+    with Models() as server:
+        seen = posts(server, bills_and_fails)
+        ask(folder, server, budget=0.2, max_tokens=500, concurrency=1)
+    assert 0.05 < server.dollars(PRICE) <= 0.2
+
+
+def test_a_limit_that_is_too_high_is_refused_in_the_servers_words(folder):
+    with Models() as server:
+        seen = posts(server, lambda _: "max_tokens" in seen[-1].json and error(400, message="max_tokens must be <= 9"))
+        assert "must be <= 9" in ask(folder, server)["note"]
+
+
+def test_a_damaged_line_of_a_batch_costs_that_line(folder):
+    def cut_one_line(request):
+        for name, data in server.files.items():
+            if request.path.endswith(f"{name}/content") and len(server.batches) == 1:
+                return Response(data[:-20])
+        return None
+
+    with Models(from_pixels) as server:
+        server.intercept = cut_one_line
+        assert ask(folder, server, batch=True)["n"] == str(ITEMS)
+    assert server.answered.total() == ITEMS + 1
+
+
 def test_a_reply_that_broke_off_is_billed_never_scored_and_tried_again(folder, capsys):
     turns = count()
 
@@ -109,8 +162,11 @@ def test_a_reply_that_broke_off_is_billed_never_scored_and_tried_again(folder, c
 
 
 def in_parts(message):
-    parts = [{"type": "thinking", "thinking": "<answer>g</answer>"}, {"type": "text", "text": said(message)["content"]}]
-    said(message)["content"] = parts
+    drafts = [
+        {"type": "thinking", "thinking": "<answer>g</answer>"},
+        {"type": "reasoning_text", "text": "<answer>g</answer>"},
+    ]
+    said(message)["content"] = [{"type": "text", "text": said(message)["content"]}, *drafts]
 
 
 def only_thinking(message):
@@ -171,11 +227,20 @@ def test_a_server_that_stops_replying_is_named_and_not_the_budget(folder):
     assert "Session expired" in row["note"] and row["n"] == "3"
 
 
-def test_a_question_that_is_always_refused_costs_only_itself(folder):
+@pytest.mark.parametrize("refusal", [error(400), error(504), error(403, message="flagged by moderation")])
+def test_a_first_question_that_is_always_refused_costs_only_itself(folder, refusal):
     with Models(from_pixels) as server:
-        seen = posts(server, lambda _: seen[-1].body == seen[0].body and error(400, message="bad picture"))
-        row = ask(folder, server, votes=10, concurrency=1)
+        seen = posts(server, lambda _: seen[-1].body == seen[0].body and refusal)
+        row = ask(folder, server, votes=1 if refusal.status == 504 else 10, concurrency=1)
     assert (row["value"], row["n"], row["n_failed"]) == ("1.0", "9", "1")
+
+
+def test_questions_that_always_fail_do_not_hold_up_a_task_added_later(folder):
+    with Models(from_pixels) as server:
+        seen = posts(server, lambda number: number > ITEMS - 2 and b"one letter" in seen[-1].body and error(500))
+        assert ask(folder, server, concurrency=1)["n_failed"] == "2"
+        found = run(folder, model("openai", server, price=PRICE, tasks=["segment-type", "merge-binary"]), budget=5)
+    assert [row["n"] for row in found.values()] == ["8", "12"]
 
 
 def test_only_openai_gets_openais_own_fields(folder, monkeypatch):

@@ -157,6 +157,8 @@ SEGMENTS, MERGES = "mouse_segment_annotations.jsonl", "mouse_merge_error_annotat
         (SEGMENTS, {"top_path": MERGES}, "row 3: expected a PNG"),
         (SEGMENTS, {"unit": "um"}, "row 3: unit: expected .* found 'um'"),
         (SEGMENTS, {"current_root_id": 8.646911349168329e17}, "row 3: current_root_id: expected a whole id"),
+        (SEGMENTS, {"top_path": "x" * 300}, "expected a path inside the dataset"),
+        (MERGES, {"split_coords": [1.0, 2.0]}, "row 3: split_coords"),
         (MERGES, {"neuron_with_merge_error": "12"}, "row 3: expected exactly one option to be 12"),
         ("training_data/mouse_256nm.jsonl", {"timestamp": "noon"}, "merge_8646.*expected an edit record"),
     ],
@@ -177,9 +179,10 @@ def test_orange_belongs_to_split_errors_alone(copy, folder, orange, message):
         prepared(copy)
 
 
-def test_an_oversized_picture_is_refused(copy):
-    Image.new("1", (5000, 10)).save(next((copy / "output/mouse_split").rglob("*.png")))
-    assert "5000 x 10 pixels" in prepared(copy).census["merge"].faults[0]
+@pytest.mark.parametrize(("size", "cause"), [((5000, 10), "5000 x 10 pixels"), ((128, 128), "it is blank")])
+def test_an_oversized_or_blank_picture_is_refused(copy, size, cause):
+    Image.new("RGBA", size).save(next((copy / "output/mouse_split").rglob("*.png")))
+    assert cause in prepared(copy).census["merge"].faults[0]
 
 
 def test_an_absent_split_folder_costs_only_its_own_cells(copy):
@@ -225,6 +228,17 @@ def test_the_plan_takes_the_download_limit_into_account(tmp_path, monkeypatch, c
     monkeypatch.setenv("HF_TOKEN", token)
     cli("plan", "paper", "--out", tmp_path, "--solvers", "constant")
     assert sorted(re.findall(r"from published +(\d+ min)", capsys.readouterr().out), reverse=True) == minutes
+
+
+@pytest.mark.slow
+def test_a_file_that_the_hub_forbids_costs_its_entry(copy, tmp_path):
+    study = write_study(tmp_path, f'name = "paper"\ntasks = ["merge-choice"]\n{MOUSE}')
+    forbidden = str(next((copy / "output/mouse_split").rglob("*.png")).relative_to(copy))
+    with Hub(copy) as hub:
+        hub.intercept = lambda request: request.path.endswith(forbidden) and Response({"error": "Forbidden"}, 403)
+        command("prep", study, "--out", tmp_path, HF_ENDPOINT=hub.url)
+    census = datasets(study, tmp_path)[0].census["merge"]
+    assert (census.kept, census.left_out) == (5, {"the server cannot give it": 1})
 
 
 @pytest.mark.slow

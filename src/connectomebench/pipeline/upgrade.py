@@ -53,11 +53,11 @@ class Upgrade:
         workspace, edition = self.workspace, self._edition()
         if edition.present == EDITION:
             return
-        loaded = filter(None, map(workspace.load_labelled, workspace.study.datasets))
-        earlier = Earlier({dataset.name: dataset for dataset in loaded})
-        if any(map(_has_work, self._jobs(earlier, self.cells))):
+        # All of them, since a solver or dataset that the study leaves out today may come back.
+        if (earlier := Earlier(workspace.stored_datasets())).datasets:
             write_json(workspace.earlier(edition.present), earlier)
-            say(f"  an earlier release's replies are exported to {self._export(edition.present, earlier)}")
+            if any(map(_has_work, self._jobs(earlier, self.cells))):
+                say(f"  an earlier release's replies are exported to {self._export(edition.present, earlier)}")
             edition = replace(edition, earlier=(*edition.earlier, edition.present))
         write_json(workspace.edition, replace(edition, present=EDITION))
 
@@ -70,13 +70,14 @@ class Upgrade:
         for name, earlier in self._earlier():
             unchecked = [job for job in due if str(job.cell) not in earlier.cleared]
             old_jobs = list(self._jobs(earlier, [job.cell for job in unchecked]))
-            if any([collect_batches(old, budget) for old in old_jobs]):  # noqa: C419 (each must be collected)
-                self._export(name, earlier)
+            collected = [collect_batches(old, budget) for old in old_jobs]
             for job, old in zip(unchecked, old_jobs, strict=True):
                 job.refresh()
                 if _unmatched(old, job):
-                    replaced[job] = self._exported(name, earlier)
+                    replaced[job] = self._path(name)
                 earlier.cleared.append(str(job.cell))
+            if any(collected) or self._path(name) in replaced.values():
+                self._export(name, earlier)
             if unchecked:
                 write_json(self.workspace.earlier(name), earlier)
         if not replaced:
@@ -121,10 +122,15 @@ class Upgrade:
         return self._path(name) if self._path(name).exists() else self._export(name, earlier)
 
     def _export(self, name: str, earlier: Earlier) -> Path:
-        sheets = tuple(job.sheet("") for job in self._jobs(earlier, self.cells))
+        """It keeps what an earlier export holds of solvers that the study has dropped since."""
+        study, path = self.workspace.study, self._path(name)
+        names = [spec.name for spec in study.datasets if spec.name in earlier.datasets]
+        kept = [sheet for sheet in Results.read(path).sheets if sheet.dataset in names] if path.exists() else []
+        every = [*kept, *(job.sheet("") for job in self._jobs(earlier, self.cells))]
+        fullest = {(s.dataset, s.task, s.solver, s.prompt): s for s in sorted(every, key=lambda s: len(s.votes))}
         detections = read_record(self.workspace.detections, Detections)
-        Results(self.workspace.study, tuple(earlier.datasets.values()), sheets, detections).export(self._path(name))
-        return self._path(name)
+        Results(study, tuple(earlier.datasets[n] for n in names), tuple(fullest.values()), detections).export(path)
+        return path
 
     def _path(self, name: str) -> Path:
         return self.workspace.results / f"replies-of-edition-{name}{SUFFIX}"

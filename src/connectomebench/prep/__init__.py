@@ -127,6 +127,8 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
             continue
         items += [item for item in found if item.task in tasks]
         say(f"  {spec.name}: {_summary(subject, census[subject])}")
+    if any(counts.faults for counts in census.values()):
+        say(f"  {spec.name}: to try the faulty ones again, delete {recipe.workspace.items(spec.name)}")
     if not items and not pending and (census or recipe.paths()):
         causes = [*(_summary(subject, counts) for subject, counts in census.items()), *lacking.values()]
         raise BadInputError(f"{recipe.where} gives no item for the study's tasks: {'; '.join(causes)}")

@@ -25,10 +25,15 @@ def run_jobs(jobs: Sequence[Job], permission: Permission, budget: Budget, tally:
     for label, cause in dict.fromkeys((job.cell.spec.label, blocked[job]) for job in jobs if job.todo):
         if cause:
             say(f"  {label} is skipped: {cause}")
-    queue = sorted((job for job in jobs if job.todo and not blocked[job]), key=lambda job: job.estimate.dollars)
+    queue = sorted((job for job in jobs if job.todo and not blocked[job]), key=_place_in_queue)
     if any(job.estimate.dollars for job in queue):
         budget.announce()
     _Run(queue, budget, tally).finish()
+
+
+def _place_in_queue(job: Job) -> tuple[bool, float]:
+    """The cheapest first. A cell with only failed requests left may stop its solver again, so it comes last."""
+    return all(request.key in job.replies for request in job.todo), job.estimate.dollars
 
 
 def context_of(job: Job, budget: Budget) -> Context:

@@ -13,34 +13,52 @@ from connectomebench.tasks.answers import TAG
 PARSING = 2
 """Raise this when a stored reply would be read differently, so that reports are written again."""
 
-THINK = r"think|thinking|thought|thoughts|scratchpad"
-THINKING_STARTS = re.compile(rf"[<\[◁]\s*({THINK})\s*[>\]▷]|<\|begin_of_thought\|>|<\|channel\|>analysis")
-THINKING_ENDS = re.compile(rf"[<\[◁]\s*/\s*(?:{THINK})\s*[>\]▷]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>")
-ANALYSIS_STARTS, ANALYSIS_ENDS = re.compile(r"<(analysis|reasoning)>"), re.compile(r"</(analysis|reasoning)>")
+# Each family of models marks its thinking in its own way, mostly with a word like these in brackets.
+THINK = r"[\w:|]*(?:think|thought|scratchpad|reflection)[\w|]*\s*[>\]▷]"
+THINKING_STARTS = re.compile(rf"[<\[◁]\s*{THINK}(?! tags)|<\|channel\|?>(?:analysis|thought)|<unused94>")
+THINKING_ENDS = re.compile(rf"[<\[◁]\s*(?:/\s*|\|?end){THINK}|<\|channel\|>final|<channel\|>|<unused95>|assistantfinal")
+ANALYSIS = re.compile(r"<(?:analysis|reasoning)>((?:(?!<(?:analysis|reasoning)>).)*?)</(?:analysis|reasoning)>", re.S)
 
-# What the text around a pair of tags can say about it.
+# What the sentence around a pair of tags can say about it.
 CONTEXT = 200
-SENTENCE_END = re.compile(r"[.!?]\s|\n")
+SENTENCE_END = re.compile(r"(?<!e\.g)[.!?]\s|\n")
+CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence|but|now|finally)\b")
+CLAUSE_END = re.compile(r"[,;:]|\band\b")
 ONLY_NAMES_THE_TAGS = re.compile(r"\W*(tags?\W*)?(and|&|to|your answer( here)?|answer|x|n)?\W*")
-TAKEN_BACK_BEFORE = re.compile(
-    r"(\bnot|n't|\bcannot|\bnever|rather than|instead of|\be\.g\.|for example|\bdraft( answer)?)"
-    r"( (be|is|say|write|answer|choose|pick|give))?[ :,*_`\"']*$"
+ONLY_CONSIDERED = re.compile(
+    r"\b(draft|tentative\w*|maybe|at first|initially|i (thought|considered)|tempt\w+|would have been|e\.g\."
+    r"|for example|(i'll|will|please) .* format)\W+(\w+\W+){0,4}$|\b(opposed to|rather than|instead of)\W*$"
 )
-TAKEN_BACK_AFTER = re.compile(
+DENIED = re.compile(
+    r"(\bnot|n't|\bcannot|\bnever)"
+    r"( (think|believe) .*\b(is|be|it's)| (be|is|say|write|answer|choose|pick|give|justify|select))?[ *_`\"']*$"
+)
+CONDITION = re.compile(r"\b(if|unless)\b")
+CONTRAST = re.compile(r"^\W*(but|however|except)\b(?! (with|i am not|i'm not))")
+ONE_OF_SEVERAL = re.compile(r"\b(or|otherwise|else|either|would|for|when|(option \d|front|side|top)( view)?\W*:)")
+
+# What the text after the last pair can say about it.
+TAKEN_BACK = re.compile(
     r"^[ *_`\"']*(\?|(is|was|would be) (not|wrong|incorrect))"
-    r"|(^\W*|[.!?\n]\W*)(but |no, |oh,? )?(wait|actually|hmm+|correction|on (second thought|reflection)|scratch that)\b"
+    r"|(^\W*|[.!?\n]\W*)(but |however, |no, |oh,? )?(wait|actually|hmm+|oops|sorry|correction|scratch that"
+    r"|(up)?on (second thought|reflection|closer)|let me (re|correct)\w*)\b"
+    r"|\b(i was wrong|(my|made a) mistake|(change|revise|retract) my)\b"
 )
-CONDITION = re.compile(r"\b(if|unless|or|otherwise|else|either|would)\b")
+RESTATED = re.compile(
+    r"\banswer(?: is| should be| must be| to|\W*:)([^,;(\n]{1,20}?)(?=[,;(\n]|\.\s|\.?$| since| because)"
+    r"|(?:\b(?:so|say|mean|meant|it is|it's)|\n|[.!?,]\s|(?<!confidence):)(\W*\d)\W*$"
+)
 
 # What the answer itself can look like.
 DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212\u2796", "-"))
 DECORATION = re.compile(
-    r"</?[a-z]+\s*/?>|<\|\w+\|>|```\w*\n|\\(boxed|text|textbf|mathbf|mathrm)\b|[*_`$\\{}\"'“”#\u200b\ufeff]"
+    r"<(?!s>|del>)/?[a-z]+\s*/?>|<\|\w+\|>|```\w*\n|\\(boxed|text|textbf|mathbf|mathrm)\b|[*_`$\\{}\"'“”#\u200b\ufeff]"
 )
 PHRASE_END = re.compile(r"[;:()\[\]\n=]|(?<!\d)[.,]|[.,](?!\d)|!+$|(?<=\w) - (?!\d)")
 LEAD_IN = re.compile(
-    r"^((so|the|my|final|correct|best) )*(answer|verdict|choice|option|class|letter)\b( is\b)?( option\b)? ?"
+    r"^((so|the|my|final|correct|best) )*(answer|verdict|choice|option|class|letter)\b( is\b)?( option\b)?( id\b)? ?"
 )
+LETTER_AND_NAME = re.compile(r"\(?([a-g])[).:] (.+)")
 REASON = re.compile(r"\b(because|since)\b\D*$")
 SUBJECT = r"((they|it|this|that|there|(the )?(two )?segments?) )?((is|are|has|should( be)?) )?((an?|the) )?"
 
@@ -60,8 +78,9 @@ CLASSES = {
 }
 # These may stand beside an answer, and are none by themselves.
 GLOSSES = {
-    YES: r"join(ed)?|merged?|(same|one) neuron|merge error( present| detected)?",
-    NO: r"(keep|kept|stay) apart|separate|(do )?not (be )?(join|merge)(ed|d)?|no (merge )?error|different neurons",
+    YES: r"join(ed)?|merged?|(same|one) neuron|merge error( present| detected)?|(merge|join) is (correct|right)",
+    NO: r"(keep|kept|stay) apart|separate|(do )?not (be )?(join|merge)(ed|d)?|no (merge|join|(merge )?error)"
+    r"|different neurons",
     "b": r"with their processes",
     "c": r"axon|dendrite( or synapse)?",
     "e": r"(such as )?glia(l cell)?( or a blood vessel)?|blood vessel",
@@ -77,12 +96,22 @@ class _Pair:
     after: str
 
     @property
-    def is_meant(self) -> bool:
-        return not ONLY_NAMES_THE_TAGS.fullmatch(self.inside) and not TAKEN_BACK_BEFORE.search(self.before[-CONTEXT:])
+    def lead(self) -> str:
+        """Its sentence up to the pair, from the last word that draws a conclusion."""
+        return CONCLUDES.split(SENTENCE_END.split(self.before[-CONTEXT:])[-1])[-1]
 
     @property
-    def is_conditional(self) -> bool:
-        return bool(CONDITION.search(f"{SENTENCE_END.split(self.before)[-1]} {SENTENCE_END.split(self.after)[0]}"))
+    def tail(self) -> str:
+        return SENTENCE_END.split(self.after[:CONTEXT])[0]
+
+    @property
+    def is_meant(self) -> bool:
+        is_denied = DENIED.search(CLAUSE_END.split(self.lead)[-1])
+        return not (ONLY_NAMES_THE_TAGS.fullmatch(self.inside) or ONLY_CONSIDERED.search(self.lead) or is_denied)
+
+    @property
+    def is_hedged(self) -> bool:
+        return bool(CONDITION.search(self.lead) or CONDITION.match(self.tail.strip()) or CONTRAST.search(self.tail))
 
 
 def parse_answer(text: str, allowed: Sequence[str]) -> str | None:
@@ -94,14 +123,17 @@ def parse_answer(text: str, allowed: Sequence[str]) -> str | None:
         return None
     last = meant[-1]
     answer = _read(last.inside, allowed)
-    is_one_of_several = last.is_conditional and any(_read(pair.inside, allowed) != answer for pair in meant)
-    return None if is_one_of_several or _is_taken_back(last.after, answer, allowed) else answer
+    has_rivals = any(_read(pair.inside, allowed) != answer for pair in meant)
+    if has_rivals and ONE_OF_SEVERAL.search(f"{last.lead} {last.tail}"):
+        return None
+    return None if last.is_hedged or _is_taken_back(last.after[: 10 * CONTEXT], answer, allowed) else answer
 
 
 def _normalised(text: str) -> str:
     # A sign stays with its number across a no-break space. A hyphen and a plain space could be a list's bullet.
     text = re.sub(r"[\u2212\uff0d]\s+(?=\d)|[-\u2010-\u2015][\u00a0\u2007\u2009\u202f](?=\d)", "-", html.unescape(text))
-    return unicodedata.normalize("NFKC", text).lower().translate(DASHES).replace("\u2019", "'")
+    text = unicodedata.normalize("NFKC", text).lower().translate(DASHES).replace("\u2019", "'")
+    return re.sub(r"(\W)\1{3,}", r"\1\1\1", text)  # A model that is stuck repeats one sign without end.
 
 
 def _without_thinking(text: str) -> str:
@@ -117,11 +149,10 @@ def _without_thinking(text: str) -> str:
 
 def _without_analysis(text: str) -> str:
     """An answer inside the analysis is a draft, unless it is the reply's last word."""
-    start = ANALYSIS_STARTS.search(text)
-    if not start or not (end := ANALYSIS_ENDS.search(text, start.end())):
-        return text
-    inside, outside = text[start.end() : end.start()], f"{text[: start.start()]}\n{text[end.end() :]}"
-    return inside if not outside.strip() and inside.rstrip().endswith("</answer>") else outside
+    parts = ANALYSIS.split(text)
+    outside = "\n".join(parts[::2])
+    is_last_word = len(parts) > 1 and parts[-2].rstrip().endswith("</answer>") and not re.search(r"\w", parts[-1])
+    return parts[-2] if is_last_word and not TAG.search(outside) else outside
 
 
 def _pairs(text: str) -> list[_Pair]:
@@ -139,17 +170,20 @@ def _pairs(text: str) -> list[_Pair]:
 
 
 def _is_taken_back(after: str, answer: str | None, allowed: Sequence[str]) -> bool:
-    if TAKEN_BACK_AFTER.search(after) or (answer != NO and re.match(r"\W*(no|nope)[,.!]", after)):
+    if TAKEN_BACK.search(after) or (answer != NO and re.match(r"\W*(no|nope)[,.!]", after)):
         return True
-    last_words = re.split(r"[.!?]\s|[\n:,]|\b(?:so|is|say|to|mean|meant) ", after.rstrip(" \n.!"))[-1]
-    return _read(last_words, allowed) not in (None, answer)
+    return any(_read(words or number, allowed) not in (None, answer) for words, number in RESTATED.findall(after))
 
 
 def _read(text: str, allowed: Sequence[str]) -> str | None:
     """Every phrase must say the same, and one must say it outright."""
-    if len(text) > 10 * CONTEXT or TAKEN_BACK_AFTER.search(text):
+    if len(text) > 10 * CONTEXT or TAKEN_BACK.search(text):
         return None
     plain = re.sub(r"\boption-(?=\d)", "option ", REASON.sub("", DECORATION.sub("", text).strip()))
+    if re.search(r"[a-z]-\d", plain):  # A dash, or a minus?
+        return None
+    if (named := LETTER_AND_NAME.fullmatch(plain)) and named[1] in allowed and _classes_in(named[2]) == [named[1]]:
+        return named[1]
     phrases = [phrase for part in PHRASE_END.split(plain) if (phrase := LEAD_IN.sub("", " ".join(part.split())))]
     for answer in allowed:
         outright = f"{answer}|{SUBJECT}({CLASSES[answer]})" if answer in CLASSES else NUMBERS[answer]
@@ -159,3 +193,9 @@ def _read(text: str, allowed: Sequence[str]) -> str | None:
         if any(re.fullmatch(outright, p) for p in phrases) and all(re.fullmatch(agreeing, p) for p in phrases):
             return answer
     return None
+
+
+def _classes_in(text: str) -> list[str]:
+    if re.search(r"\bnot\b|\?|\bor [a-g]\b", text):
+        return []
+    return [letter for letter, name in CLASSES.items() if re.search(name, text)]

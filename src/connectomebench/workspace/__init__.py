@@ -84,6 +84,9 @@ class Workspace:
     def earlier(self, edition: str) -> Path:
         return self.work / "earlier" / f"{edition}.json"
 
+    def items(self, dataset: str) -> Path:
+        return self.work / "items" / f"{dataset}.json"
+
     def solver_folder(self, name: str) -> Path:
         return self.work / "solvers" / name
 
@@ -108,18 +111,25 @@ class Workspace:
         return all(map(self.meshes.has, scene.meshes)) if scene.meshes else bool(self.pictures.find(scene))
 
     def save_dataset(self, dataset: Dataset) -> None:
-        write_json(self.work / "items" / f"{dataset.name}.json", dataset)
+        write_json(self.items(dataset.name), dataset)
 
     def load_dataset(self, spec: DatasetSpec) -> Dataset | None:
         """None unless the dataset was prepared with the study's present settings."""
-        dataset = read_record(self.work / "items" / f"{spec.name}.json", Dataset)
+        dataset = read_record(self.items(spec.name), Dataset)
         return dataset if dataset and dataset.settings == self.study.settings_of(spec) else None
 
     def load_labelled(self, spec: DatasetSpec) -> Dataset | None:
-        """The dataset, with the labels that its unlabelled segments were given on the rating page."""
-        dataset, labels = self.load_dataset(spec), self.labels(spec.name)
-        if not dataset:
-            return None
+        dataset = self.load_dataset(spec)
+        return self._labelled(dataset) if dataset else None
+
+    def stored_datasets(self) -> dict[str, Dataset]:
+        """All that were prepared here, whatever the study says now."""
+        found = (read_record(path, Dataset) for path in sorted(self.work.glob("items/[!.]*.json")))
+        return {dataset.name: self._labelled(dataset) for dataset in found if dataset}
+
+    def _labelled(self, dataset: Dataset) -> Dataset:
+        """With the labels that its unlabelled segments were given on the rating page."""
+        labels = self.labels(dataset.name)
         given = {item.id: labels.get(item.segments[0], "") for item in dataset.items if not item.answer}
         usable = {name: letter for name, letter in given.items() if letter in SEGMENT_CLASSES}
         items = (replace(item, answer=usable[item.id]) if item.id in usable else item for item in dataset.items)

@@ -175,6 +175,8 @@ class _Importer:
             with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
                 if max(image.size) > MAX_PICTURE_PX:
                     raise ValueError(f"it is {image.width} x {image.height} pixels, and the limit is {MAX_PICTURE_PX}")
+                if image.getcolors(1):
+                    raise ValueError("it is blank")
             _, orange = colour_counts(png)
         except AbsentError:
             raise DamagedError(f"{where}: expected the picture {path}, found no such file") from None

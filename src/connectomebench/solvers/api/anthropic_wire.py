@@ -52,7 +52,8 @@ class AnthropicWire(Wire):
 
     def tokens(self, usage: Json) -> Tokens:
         names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-        return Tokens(*(count(usage, name) for name in names))
+        fresh, cached, stored, output = (count(usage, name) for name in names)
+        return Tokens(fresh, cached, stored, output)
 
     def is_retired(self) -> bool:
         return self.client.models.retrieve(self.call.model, timeout=10).lifecycle == "retired"

@@ -124,7 +124,7 @@ class Batches:
             reply, tokens = self.wire.read(message)
         except ModelFailure as failure:
             return Reply(failure.text, Status.FAILED), self.meter.charge(failure.tokens, question)
-        return reply, self.meter.charge(tokens, question, reply.text)
+        return reply, self.meter.charge(tokens, question)
 
     def _parcels(self, requests: Sequence[Request]) -> Iterator[_Parcel]:
         """Each is to be sent before the next is made, since they stop where the budget does."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from connectomebench.errors import BenchError, UnavailableError
@@ -96,12 +96,14 @@ class Dispatcher:
             reply, tokens = self._wire.ask(body)
         except ModelFailure as failure:
             self._gate.leave(passage, meter.charge(failure.tokens, question), failure)
+            if failure.is_lost and not self._gate.has_replied:
+                failure.attempts = 1  # Another question tells better whether the fault is the server's.
             raise
         except BenchError as error:
             self._gate.close(error)
             self._gate.leave(passage, Charge(), ModelFailure(str(error)))
             raise
-        self._gate.leave(passage, meter.charge(tokens, question, reply.text))
+        self._gate.leave(passage, meter.charge(tokens, question))
         return reply
 
     def _finished(self) -> set[Future[Reply]]:
@@ -114,7 +116,10 @@ class Dispatcher:
         try:
             reply = answer.result()
             self._failed_questions.clear()
-        except Failure as failure:
+        except ModelFailure as failure:
+            if failure.is_lost and failure.attempts == 1 and not self._gate.stop:
+                heapq.heappush(self._ready, replace(turn, rank=turn.rank + len(self._ready) + 1))
+                return
             reply = Reply(failure.text, Status.FAILED)
             self._give_up(turn, failure)
         except Exception as error:  # Raised again once the replies in flight are in.

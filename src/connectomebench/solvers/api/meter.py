@@ -59,19 +59,25 @@ class Meter:
     def ceiling(self, question: Question) -> float:
         return self._dearest(self.most_input(question), self.max_output)
 
-    def charge(self, tokens: Tokens | None, question: Question, text: str = "") -> Charge:
+    def charge(self, tokens: Tokens | None, question: Question) -> Charge:
         """For a request that the server worked on, whether or not a usable reply came of it."""
         if tokens is None:
             return Charge()
+        if tokens.unsplit:  # As much of it as can be is taken for input, which is the cheaper.
+            fresh = min(tokens.unsplit, self.most_input(question))
+            least = Tokens(fresh=fresh, output=tokens.unsplit - fresh)
+            return Charge(
+                self.share * self.price.of(least), self._dearest(0, self.max_output), self._overrun(least.output)
+            )
         if tokens.input and (pictures := len(question.pictures)):  # A model may count pictures dearer than we thought.
             self.picture_tokens = max(self.picture_tokens, (tokens.input - len(question.text.encode())) / pictures)
             self.is_measured = True
         uncounted_input = 0 if tokens.input else self.most_input(question)
-        uncounted_output = 0 if tokens.output else max(self.max_output, len(text) / CHARACTERS_PER_TOKEN)
+        uncounted_output = 0 if tokens.output else max(self.max_output, tokens.characters / CHARACTERS_PER_TOKEN)
         return Charge(
             billed=self.share * self.price.of(tokens),
             unsure=self._dearest(uncounted_input, uncounted_output),
-            overrun=self._overrun(tokens.output or len(text) / LONGEST_TOKEN_CHARACTERS),
+            overrun=self._overrun(tokens.output or tokens.characters / LONGEST_TOKEN_CHARACTERS),
         )
 
     def _overrun(self, output: float) -> str:

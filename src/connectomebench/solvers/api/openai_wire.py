@@ -16,6 +16,7 @@ from connectomebench.tasks.questions import Question
 ROUTE = "/v1/chat/completions"
 ENDED = ("completed", "failed", "expired", "cancelled")
 OWN_LIMIT, COMMON_LIMIT = "max_completion_tokens", "max_tokens"
+UNKNOWN_FIELD = re.compile(rf"{OWN_LIMIT}|support|unknown|unrecogni|unexpected|permitted|allowed|extra", re.IGNORECASE)
 # Each compatible server has its own words for how a reply ended.
 ENDINGS = {
     Status.FAILED: r"error|abort|cancel|timeout|insufficient",
@@ -59,9 +60,10 @@ class OpenAIWire(Wire):
             ).text
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             is_guessed = self._limit_field == COMMON_LIMIT and not self.call.limit_field and not self.has_replied
-            if is_guessed and COMMON_LIMIT in str(error.body):  # As OpenAI's newer models answer behind a proxy.
+            said = str(error.body)
+            if is_guessed and COMMON_LIMIT in said and UNKNOWN_FIELD.search(said):  # As OpenAI answers behind a proxy.
                 self._limit_field = OWN_LIMIT
-                raise ModelFailure(self.scrubbed(str(error.body))) from None
+                raise ModelFailure(self.scrubbed(said)) from None
             raise
 
     def reply(self, message: Json) -> Reply:
@@ -76,7 +78,11 @@ class OpenAIWire(Wire):
         return Reply(written(said.get("content"), said.get("reasoning_content") or said.get("reasoning")), status)
 
     def tokens(self, usage: Json) -> Tokens:
-        prompt, output, total = (count(usage, f"{part}_tokens") for part in ("prompt", "completion", "total"))
+        prompt = count(usage, "prompt_tokens") or count(usage, "input_tokens")
+        output = count(usage, "completion_tokens") or count(usage, "output_tokens")
+        total = count(usage, "total_tokens")
+        if not prompt and not output:
+            return Tokens(unsplit=total)
         if output and not prompt:
             prompt = max(0, total - output)
         # Some servers leave thinking out of the completion, and bill it all the same.
@@ -122,8 +128,16 @@ class OpenAIWire(Wire):
 
     def _lines(self, file: str | None) -> list[Json]:
         try:
-            return (
-                [json.loads(line) for line in self.client.files.content(file).text.strip().split("\n")] if file else []
-            )
+            text = self.client.files.content(file).text if file else ""
         except openai.NotFoundError:  # Results are kept for 30 days.
             return []
+        return [_line(line) for line in text.split("\n") if line.strip()]
+
+
+def _line(text: str) -> Json:
+    """A damaged line stands for a reply that was billed and lost."""
+    try:
+        return table(json.loads(text))
+    except ValueError:
+        named = re.search(r'"custom_id":\s*"(\w+)"', text)
+        return {"custom_id": named[1] if named else "", "response": {"status_code": 200, "body": {}}}

@@ -27,6 +27,10 @@ class Tokens:
     written: float = 0
     """Input that was put into the cache."""
     output: float = 0
+    unsplit: float = 0
+    """Input and output together, where the server gives only their sum."""
+    characters: int = 0
+    """Of the longest text in the message, be it the reply or the thinking."""
 
     @property
     def input(self) -> float:

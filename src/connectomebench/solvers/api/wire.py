@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, ClassVar, TypeVar
 
@@ -22,6 +22,9 @@ NO_MONEY = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit|credit balance|usage limits"
 )
 QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
+MODERATED = re.compile(r"moderat|flagged|content.policy|safety", re.IGNORECASE)
+GATEWAY_GAVE_UP = (408, 502, 504, 520, 524)
+"""The model behind it may have gone on working."""
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -106,7 +109,8 @@ class Wire(ABC):
         """None while the batch runs."""
 
     def scrubbed(self, text: str) -> str:
-        return quoted(text, self.call.key)
+        """A server may quote the key with its middle starred out."""
+        return re.sub(r"[\w-]+\*{3,}[\w-]*", "[key]", quoted(text, self.call.key))
 
     def base64(self, picture: Picture) -> str:
         png = picture.png() if self.call.background == "as-is" else picture.flat_png(self.call.background)
@@ -128,11 +132,12 @@ class Wire(ABC):
 
     def read(self, message: Any) -> tuple[Reply, Tokens]:
         """The counts are read apart from the text, so that a fault in one never costs the other."""
-        tokens = self.tokens(table(table(message).get("usage")))
+        tokens = replace(self.tokens(table(table(message).get("usage"))), characters=_longest_text(message))
         try:
             reply = self.reply(message)
         except (LookupError, TypeError, AttributeError):
-            raise self._no_reply(json.dumps(message), tokens) from None
+            was_turned_away = table(table(message).get("error")).get("code") in range(400, 500) and not tokens.input
+            raise self._no_reply(json.dumps(message), None if was_turned_away else tokens) from None
         if reply.status is Status.FAILED:
             raise ModelFailure(self.scrubbed(reply.text), tokens=tokens)
         if reply.status is Status.ANSWERED and not reply.text.strip():
@@ -162,7 +167,11 @@ class Wire(ABC):
         except self.errors as error:
             if (response := getattr(error, "response", None)) is None:
                 raise self._silence(error) from None
-            raise self._refusal(response.status_code, getattr(error, "body", ""), response.headers) from None
+            refusal = self._refusal(response.status_code, getattr(error, "body", ""), response.headers)
+            with suppress(ValueError):
+                if isinstance(refusal, ModelFailure) and (usage := table(table(response.json()).get("usage"))):
+                    refusal.tokens = self.tokens(usage)
+            raise refusal from None
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ModelFailure("a malformed reply", tokens=Tokens(), is_lost=True) from None
 
@@ -174,7 +183,7 @@ class Wire(ABC):
         text = f"no reply within timeout_s, {self.call.timeout_s:g} s" if "Timeout" in kind else f"no reply: {kind}"
         return ModelFailure(text, tokens=Tokens(), is_lost=True)
 
-    def _no_reply(self, said: str, tokens: Tokens) -> ModelFailure:
+    def _no_reply(self, said: str, tokens: Tokens | None) -> ModelFailure:
         return ModelFailure(f"HTTP 200, but no model's reply: {self.scrubbed(said)}", tokens=tokens, is_lost=True)
 
     def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> Exception:
@@ -184,15 +193,17 @@ class Wire(ABC):
             return QueueFullError(text)
         if status == 402 or (status in (400, 403, 429) and NO_MONEY.search(said)):
             return UnavailableError(f"the account has no money left, or has hit its limit ({text})")
-        if status in (401, 403):  # The server's own words are left out, since they quote part of the key.
+        if status == 401:  # The server's own words are left out, since they quote part of the key.
             return UnavailableError(f"the server refused the key (HTTP {status}): check {self.call.key_name}")
+        if status == 403 and not self.has_replied and not MODERATED.search(said):
+            return UnavailableError(f"the server refused the key ({text}): check {self.call.key_name}")
         if status == 404:
             ends = listing_of(self.call.model).ends
             has_ended = "model" in said and ends and ends <= date.today()
             return UnavailableError(f"{RETIRED if has_ended else 'check model and base_url'}: not found ({text})")
         if (wait_s := retry_after_s(headers)) > LONGEST_RETRY_AFTER_S:
             return UnavailableError(f"the server asks for a pause of {wait_s / 60:.0f} min: run it again then")
-        if status in (502, 504):  # A gateway gave up, and the model behind it may have gone on working.
+        if status in GATEWAY_GAVE_UP:
             return ModelFailure(text, retry_after_s=wait_s, tokens=Tokens(), is_lost=True)
         attempts = ATTEMPTS if is_passing(status) and headers.get("x-should-retry") != "false" else 1
         return ModelFailure(text, attempts, wait_s, is_overload=status in (429, 503, 529))
@@ -208,11 +219,17 @@ def count(usage: Json, name: str) -> float:
     return value if isinstance(value, int | float) and 0 < value < math.inf else 0
 
 
+def _longest_text(value: object) -> int:
+    if isinstance(value, dict | list):
+        return max(map(_longest_text, value.values() if isinstance(value, dict) else value), default=0)
+    return len(value) if isinstance(value, str) else 0
+
+
 def written(content: Any, thinking: object = "") -> str:
     """A message's text, whole or in parts. Thinking with no text is kept, marked so that it gives no answer."""
     if isinstance(content, list):
         parts = [{"text": part} if isinstance(part, str) else part for part in content]
-        thinking = thinking or "".join(str(part.get("thinking") or "") for part in parts)
-        content = "".join(part.get("text") or "" for part in parts if part.get("type", "text").endswith("text"))
+        thinking = thinking or "".join(str(part.get("thinking") or part.get("text") or "") for part in parts)
+        content = "".join(part.get("text") or "" for part in parts if part.get("type") in (None, "text", "output_text"))
     text = "" if content is None else str(content)
     return f"<think>{thinking}</think>" if thinking and not text.strip() else text

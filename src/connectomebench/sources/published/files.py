@@ -12,12 +12,13 @@ from connectomebench import machine
 from connectomebench.errors import BadInputError, UnavailableError
 from connectomebench.files import write
 from connectomebench.hub import repository_revision
-from connectomebench.retries import RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.retries import ATTEMPTS, RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
 from connectomebench.sources.segmentation import DamagedError, RejectedError
 from connectomebench.study import Publication
 from connectomebench.terminal import say
 
 MAX_FILE_BYTES = 100 * 10**6
+MAX_NAME_BYTES = 200
 TIMEOUT_S = 60
 WINDOW_S, REQUESTS_IN_WINDOW, REQUESTS_WITH_TOKEN = 300, 3000, 5000
 """Hugging Face's limit on downloads."""
@@ -73,7 +74,10 @@ class Files:
         return f"{self.repository or self.folder}/{name}"
 
     def read(self, name: str) -> bytes:
-        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+        parts = PurePosixPath(name).parts
+        if name.startswith("/") or any(
+            part == ".." or "\0" in part or len(part.encode()) > MAX_NAME_BYTES for part in parts
+        ):
             raise DamagedError(f"{self.where('')}: expected a path inside the dataset, found {name}")
         path = self.folder / name
         if self.repository and not path.exists():
@@ -143,7 +147,7 @@ class Files:
             limit = parse_ratelimit_headers(response.headers)
             wait_s = limit.reset_in_seconds + 1 if limit else retry_after_s(response.headers)
             return Failure(text, 2 * RATE_LIMITED_ATTEMPTS, wait_s)
-        return _ServerFailure(text) if is_passing(status) else Failure(text, attempts=1)
+        return _ServerFailure(text, ATTEMPTS if is_passing(status) else 1)
 
     def _note_pause(self) -> None:
         """Once for all workers: whichever makes the file speaks."""

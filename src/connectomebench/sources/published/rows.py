@@ -114,7 +114,7 @@ def parsed(text: bytes, kind: type[R], where: str) -> R:
     except ValidationError as error:
         problem = error.errors()[0]
     field, found = ".".join(map(str, problem["loc"])), problem["input"]
-    if problem["type"] == "missing":
+    if problem["type"] == "missing" and isinstance(found, dict):
         raise DamagedError(f"{where}: expected the field {field}, found only {', '.join(found)}")
     if problem["type"] == "value_error":
         raise DamagedError(f"{where}: {field}: {problem['ctx']['error']}")
