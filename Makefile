@@ -1,4 +1,4 @@
-# Works with GNU Make 3.81. Each stage goes through scripts/stage, which runs it in its container or in .venv.
+# Works with GNU Make 3.81. scripts/stage runs each stage in its container or in .venv.
 
 RUNNER ?= auto
 export RUNNER NETWORK STUDY OUT SOLVERS TASKS DATASETS PROMPTS WORKERS CLUSTER PORT CONTROL
@@ -21,63 +21,31 @@ help: ## Show this list
 	@echo '  SOLVERS=a,b  TASKS=a,b  DATASETS=a,b  PROMPTS=a,b  WORKERS=n  CLUSTER=address'
 	@echo '  BUDGET_USD=n  FULL=1  ALL_ITEMS=1  REQUIRE_ALL=1'
 
-reproduce: $(if $(STUDY),plan) ## Run every stage; with no STUDY, demo and then paper
-ifeq ($(STUDY),)
-	@$(MAKE) reproduce STUDY=demo
-	@$(MAKE) reproduce STUDY=paper
-	@echo "Report: $$(cd "$${OUT:-.}" 2>/dev/null && pwd || echo "$$OUT")/results/demo/report.html"
-else
-	@needs=$$(scripts/stage core needs --service any) && case $$needs in \
-	  *work*) $(MAKE) -o runner baseline-cpu baseline-resnet eval-open eval-api report ;; \
-	  *) scripts/stage core report --alone ;; \
-	esac
-endif
+# scripts/stage asks Python for the steps to each of these.
+
+reproduce: ## Run every stage; with no STUDY, demo and then paper
+plan: ## Say what would run, and what it would take
+prep: ## Find the edits, and make items and meshes
+render: ## Draw the pictures
+baseline-cpu: ## Run the solvers that need no key and no GPU
+baseline-resnet: ## Train and test the ResNets
+eval-open: ## Ask the open models
+eval-api: ## Ask the API models, within BUDGET_USD
+heuristics: ## Draw rules from one model's mistakes, and test them
+rate: ## Open the page where people answer
+report: ## Write the tables, figures and page; STUDY may be an export
+export-replies: ## Write the replies to one file
+verify: ## Compare a finished run of demo with the reference results
+update-reference: ## Make a finished run of demo the reference
+
+reproduce plan prep render baseline-cpu baseline-resnet eval-open eval-api heuristics rate report export-replies verify update-reference: runner
+	$(STAGE) $@
 
 runner:
 	$(STAGE) announce
 
-plan: runner ## Say what would run, and what it would take
-	$(STAGE) core plan
-
-prep: runner ## Find the edits, and make items and meshes
-	$(STAGE) prep prep
-
-render: prep ## Draw the pictures
-	$(STAGE) render render --alone
-
-baseline-cpu: render ## Run the solvers that need no key and no GPU
-	$(STAGE) core run --alone --service core
-
-baseline-resnet: render ## Train and test the ResNets
-	$(STAGE) solvers resnet
-
-eval-open: render ## Ask the open models
-	$(STAGE) solvers open
-	$(STAGE) solvers vllm
-
-eval-api: render ## Ask the API models, within BUDGET_USD
-	$(STAGE) solvers api
-
 baseline-neurd: ## Run NEURD on the paper's 14 merge errors; CONTROL=1 runs its tutorial neuron
 	@scripts/neurd
-
-heuristics: render ## Draw rules from one model's mistakes, and test them
-	$(STAGE) heuristics
-
-rate: render ## Open the page where people answer
-	$(STAGE) rate rate --alone $(if $(PORT),--port "$$PORT")
-
-report: $(if $(filter %.json.gz,$(STUDY)),runner,baseline-cpu) ## Write the tables, figures and page; STUDY may be an export
-	$(STAGE) core report --alone
-
-export-replies: runner ## Write the replies to one file
-	$(STAGE) core export
-
-verify: runner ## Compare a finished run of demo with the reference results
-	$(STAGE) core verify --reference "$$PWD/results/reference"
-
-update-reference: runner ## Make a finished run of demo the reference
-	$(STAGE) core verify --reference "$$PWD/results/reference" --update
 
 install: ## Set up .venv
 	@scripts/install

@@ -3,8 +3,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import baselines, drawing, scale, services
-from connectomebench.tables import write_table
-from connectomebench.terminal import say
+from connectomebench.core.tables import write_table
+from connectomebench.core.terminal import say
 
 BENCHMARKS = {
     "scenes": drawing.scenes,

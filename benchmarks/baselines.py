@@ -5,7 +5,7 @@ from prep.test_sampling import contact_distance_accuracy
 from support import cli, command, scores, shared, snemi_study, solver
 
 from benchmarks.common import seconds, snemi_pairs
-from connectomebench.study import SHIPPED
+from connectomebench.core.study import SHIPPED
 
 WEIGHTS = "timm/resnet50.a1_in1k"
 

@@ -2,8 +2,8 @@ import time
 
 from support import command, items, rows, snemi_study
 
-from connectomebench.study import load_study
-from connectomebench.workspace import Workspace
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources import load_study
 
 
 def seconds(work, clock=time.perf_counter):

@@ -6,12 +6,12 @@ import numpy as np
 from support import command, shared
 
 from benchmarks.common import seconds, snemi_pairs, stages
-from connectomebench.geometry import Box, Mesh
-from connectomebench.parallel import ONE_THREAD
+from connectomebench.core.geometry import Box, Mesh
+from connectomebench.core.parallel import ONE_THREAD
+from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.render.backend import choose_backend
 from connectomebench.render.drawing import draw_shard
 from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
-from connectomebench.workspace.pictures import PictureStore
 
 
 def scenes(folder):

@@ -8,13 +8,13 @@ from standins.published import picture
 from support import TISSUE, command, shared, snemi_study, solver, write_study
 
 from benchmarks.common import seconds, stages
-from connectomebench.geometry import Box
-from connectomebench.prep.scenes import Shown, edit_items
-from connectomebench.records import Dataset, Scene
-from connectomebench.study import load_study
+from connectomebench.core.geometry import Box
+from connectomebench.core.records import Dataset, Scene
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources import load_study
+from connectomebench.tasks.items import Shown, edit_items
 from connectomebench.telemetry.probes import own_usage
 from connectomebench.telemetry.watch import INTERVAL_S, _Watcher
-from connectomebench.workspace import Workspace
 
 
 def _growth(outs):

@@ -56,4 +56,3 @@ RUN apt-add libgl1 libglib2.0-0 libopengl0 libfontconfig1
 COPY docker/locks/decimation.txt /locks/
 RUN pip-add decimation
 COPY --from=app /opt/app /opt/app
-ENTRYPOINT ["python", "-m", "neurd_baseline"]

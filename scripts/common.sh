@@ -42,12 +42,4 @@ absolute() {
   fi
 }
 
-# Sets `study` and `out`, as containers and the host will both see them.
-locate() {
-  study=${STUDY:-$1}
-  case $study in "~"/*) study=$HOME/${study#"~/"} ;; esac
-  [ ! -f "$study" ] || study=$(absolute "$study")
-  out=$(absolute "${OUT:-.}")
-}
-
 load_env_file

@@ -1,4 +1,4 @@
-# Builds and runs the services of compose.yaml. Sourced by scripts/stage, which sets `study` and `out`.
+# Builds and runs the services of compose.yaml. Sourced by scripts/stage, which sets `goal`, `study` and `out`.
 
 prepare_engine() {
   local engine name
@@ -25,7 +25,6 @@ prepare_engine() {
   export STAGE_USER CONNECTOMEBENCH_DRIVER CONNECTOMEBENCH_GPUS_MIB CONNECTOMEBENCH_SET CONNECTOMEBENCH_COMMIT SOURCES MODELS
   export NEURD_DOCKERFILE=$PWD/docker/neurd.Dockerfile
   container=connectomebench-$$
-  extra=(--env "HOME=$HOME")
   trap 'exit 130' INT
   trap 'exit 143' TERM HUP
   trap remove_containers EXIT
@@ -41,6 +40,7 @@ remove_containers() {
 
 build() {
   local image=$1
+  [ "$1" != neurd ] || { quietly "${compose[@]}" build neurd || fail "the NEURD image did not build"; return; }
   case $1 in open | resnet) image=torch ;; rate) image=core ;; esac
   [ "$(docker image inspect --format '{{.Config.Labels.sources}}' "connectomebench-$image" 2>/dev/null)" != "$SOURCES" ] || return 0
   echo "Building the image connectomebench-$image" >&2
@@ -71,10 +71,18 @@ mount_study() {
   mount "$study" ro
   [[ $study != *.json.gz ]] || return 0
   # A table can name further files only once it has been mounted itself.
-  while before=$listed; listed=$(in_container core needs "$study" --out "$out") || exit; [ "$listed" != "$before" ]; do
+  while before=$listed; listed=$(in_container core mounts "$study" --out "$out" --goal "$goal") || exit; [ "$listed" != "$before" ]; do
     while IFS= read -r path; do mount "$path" ro; done <<<"$listed"
     grep -qiE '\.(csv|tsv|txt)$' <<<"$listed" || break
   done
+}
+
+mount_sources() {
+  if [ -n "${CONNECTOMEBENCH_MIRROR:-}" ] && [ -d "$CONNECTOMEBENCH_MIRROR" ]; then
+    CONNECTOMEBENCH_MIRROR=$(absolute "$CONNECTOMEBENCH_MIRROR")
+    mount "$CONNECTOMEBENCH_MIRROR" ro
+  fi
+  [ -n "${CAVE_TOKEN:-}" ] || mount "$HOME/.cloudvolume/secrets" ro
 }
 
 in_container() {

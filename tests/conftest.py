@@ -15,9 +15,9 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 
 from support import ROOT, TINY, cli, need, solver, tiny, write_study
 
-from connectomebench import machine, retries
-from connectomebench.files import digest, sha256
-from connectomebench.parallel import Workers
+from connectomebench.core import machine, retries
+from connectomebench.core.files import digest, sha256
+from connectomebench.core.parallel import Workers
 
 # Its LLVM crashes beside OSMesa's. Only tests hold both in one process, and only a GPU needs it.
 sys.modules["triton"] = None
@@ -104,7 +104,7 @@ def once(pytestconfig):
 
 @pytest.fixture(scope="session")
 def phantom(once):
-    from connectomebench.phantom import write_phantom
+    from connectomebench.sources.phantom import write_phantom
 
     return once("phantom", lambda folder: write_phantom(folder, seed=1, shape_zyx=(130, 160, 160), per_class=3))
 
@@ -112,7 +112,7 @@ def phantom(once):
 @pytest.fixture(scope="session")
 def scrap(once):
     """The smallest phantom that gives all five tasks."""
-    from connectomebench.phantom import write_phantom
+    from connectomebench.sources.phantom import write_phantom
 
     return once("scrap", lambda folder: write_phantom(folder, seed=1, shape_zyx=(80, 100, 100), per_class=1))
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from connectomebench.cli import app
-from connectomebench.study import load_study
-from connectomebench.workspace import Workspace
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources import load_study
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -42,9 +42,12 @@ TINY = 'name = "tiny"\nmax_edits = 8\n' + TISSUE + OBJECTS
 SMALL = 'name = "tiny"\nmax_edits = 3\n' + TISSUE + OBJECTS
 COPY = '[[datasets]]\nname = "copy"\nsource = "published"\nspecies = "mouse"\nfolder = "copy"\n'
 PRICE = {"input": 2.0, "cached": 0.5, "output": 8.0}
-IMPATIENT = (
-    "from connectomebench import cli, retries; retries.FIRST_WAIT_S = retries.LONGEST_WAIT_S = 0.001; cli.main()"
-)
+IMPATIENT = """
+from connectomebench import cli
+from connectomebench.core import retries
+retries.FIRST_WAIT_S = retries.LONGEST_WAIT_S = 0.001
+cli.main()
+"""
 
 
 def need(condition, reason):

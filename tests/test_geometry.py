@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from connectomebench.geometry import TIE_NM, Box, Mesh, find_interface
+from connectomebench.core.geometry import TIE_NM, Box, Mesh, find_interface
 
 seeds = st.integers(0, 2**32)
 

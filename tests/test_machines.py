@@ -9,7 +9,7 @@ import pytest
 from resnet_baseline import ResNet
 from support import ROOT, make, write_study
 
-from connectomebench import machine
+from connectomebench.core import machine
 from connectomebench.solvers.api.solvers import Vllm
 from connectomebench.solvers.open_model import OpenModel
 

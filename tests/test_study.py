@@ -3,9 +3,10 @@ import re
 import pytest
 from support import ROOT, TINY, cli, solver, write_study
 
-from connectomebench.errors import BadInputError
-from connectomebench.solvers.cells import study_cells
-from connectomebench.study import SHIPPED, load_study
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.study import SHIPPED
+from connectomebench.evaluate.cells import study_cells
+from connectomebench.sources import RECIPES, load_study
 
 
 @pytest.mark.parametrize(
@@ -62,11 +63,10 @@ def test_init_writes_a_study_that_loads_with_its_examples_and_never_overwrites(t
 
 
 def test_the_docs_name_every_key():
-    from neurd_baseline.settings import Neurd
-
-    from connectomebench.solvers.registry import GROUP, entry_points
-    from connectomebench.study import SOURCES, SolverSpec, Study
+    from connectomebench.core.study import SolverSpec, Study
+    from connectomebench.neurd.settings import Neurd
+    from connectomebench.solvers.registry import _kinds
 
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    kinds = [Study, SolverSpec, Neurd, *SOURCES.values(), *(entry.load() for entry in entry_points(group=GROUP))]
+    kinds = [Study, SolverSpec, Neurd, *RECIPES, *(entry.load() for entry in _kinds().values())]
     assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in docs] == ["path", "rater"]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from connectomebench.errors import BadInputError
-from connectomebench.tables import csv_lines, read_table
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.tables import read_table, write_table
 
 ID = "864691135510518224"
 CLEAN = f"segment_id,x_nm\n{ID},1.5\n"
@@ -50,9 +50,11 @@ def test_what_is_ambiguous_is_named(tmp_path, content, message):
 
 
 @given(st.sampled_from(["=", "+", "-", "@", "\t", "\r", " ="]), st.text())
-def test_no_text_can_act_as_a_formula(start, rest):
-    assert csv_lines([[f"{start}A1{rest}"]]).lstrip('"').startswith("'")
+def test_no_text_can_act_as_a_formula(tmp_path_factory, start, rest):
+    write_table(path := tmp_path_factory.getbasetemp() / "text.csv", ["a"], [[f"{start}A1{rest}"]])
+    assert path.read_bytes().removeprefix(b"a\r\n").lstrip(b'"').startswith(b"'")
 
 
-def test_numbers_stay_numbers():
-    assert csv_lines([[-0.25, "-1", ID]]) == f"-0.25,-1,{ID}\r\n"
+def test_numbers_stay_numbers(tmp_path):
+    write_table(tmp_path / "t.csv", "abc", [[-0.25, "-1", int(ID)], [float("nan"), 3, None]])
+    assert (tmp_path / "t.csv").read_bytes().decode() == f"a,b,c\r\n-0.25,-1,{ID}\r\n,3,\r\n"

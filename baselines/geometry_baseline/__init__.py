@@ -46,7 +46,7 @@ class Geometry(Learner):
             return [Reply.answering(str(model.classes_[row.argmax()]), float(row.max())) for row in chances]
         right = chances[:, list(model.classes_).index("True")].clip(1e-6, 1 - 1e-6)
         odds = np.split(right / (1 - right), np.cumsum([len(question.options) for question in questions])[:-1])
-        return [Reply.answering(str(own.argmax() + 1), float(own.max() / own.sum())) for own in odds]
+        return [Reply.answering(str(each.argmax() + 1), float(each.max() / each.sum())) for each in odds]
 
     def _features(self, subject: str, options: Sequence[Option], context: Context) -> NDArray[np.float64]:
         from geometry_baseline.features import features

@@ -25,7 +25,7 @@ def contact_features(blue: Mesh, orange: Mesh) -> Iterator[Any]:
     ]
     gap = min(gaps[0].min(), REACH_NM / 3)
     spacing = max(np.sqrt(side.area / len(side)) for side in (one, other))
-    touching = [own <= gap + 0.8 * spacing for own in gaps]
+    touching = [away <= gap + 0.8 * spacing for away in gaps]
     patches = one[touching[0]], other[touching[1]]
     normal = unit(patches[0].facing - patches[1].facing)
     radius = np.sqrt((patches[0].area + patches[1].area) / 2 / np.pi)
@@ -36,8 +36,8 @@ def contact_features(blue: Mesh, orange: Mesh) -> Iterator[Any]:
     free = one[~touching[0]], other[~touching[1]]
     for rim in RIMS:
         near = [
-            side[~touch & (own <= gap + (0.8 + rim) * spacing)]
-            for side, touch, own in zip((one, other), touching, gaps, strict=True)
+            side[~touch & (away <= gap + (0.8 + rim) * spacing)]
+            for side, touch, away in zip((one, other), touching, gaps, strict=True)
         ]
         yield from _seam(near[0], near[1], normal)
     for reach in (*RADII_NM, *np.multiply(RADII_IN_CONTACTS, radius)):

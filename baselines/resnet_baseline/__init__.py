@@ -46,7 +46,7 @@ class ResNet(Learner):
         return missing or (machine.old_driver() if self.recipe == "full" else "")
 
     def stand_in(self) -> str:
-        return "the quick recipe: a frozen backbone on small pictures" * (self.recipe == "quick")
+        return "the quick recipe: a frozen backbone on small pictures" if self.recipe == "quick" else ""
 
     def paths(self) -> list[str]:
         return [self.weights] if self.weights.endswith(".safetensors") else []

@@ -20,7 +20,7 @@ def ordered(question: Question) -> list[Picture | None]:
         for option in question.options
         for picture in sorted(option.pictures, key=lambda picture: appendix_g.VIEW_ORDER.index(picture.view))
     ]
-    return pictures + [None] * (3 * (1 + question.task.is_choice) - len(pictures))
+    return pictures + [None] * ((6 if question.task.is_choice else 3) - len(pictures))
 
 
 def decoded(pictures: Sequence[Picture], size_px: int, mode: str) -> list[Any]:
@@ -60,4 +60,4 @@ class Inputs:
         """Two colours need RGB, so those views go side by side. Grey views are stacked as channels."""
         blank = torch.zeros_like(next(iter(self._pixels.values())))
         views = ([self._pixels[picture.key] if picture else blank for picture in ordered(q)] for q in questions)
-        return normalised(torch.stack([torch.cat(own, dim=1 if self._in_colour else 2) for own in views]))
+        return normalised(torch.stack([torch.cat(row, dim=1 if self._in_colour else 2) for row in views]))

@@ -1,12 +1,13 @@
 """The names that other packages may rely on. docs/solvers.md shows them at work."""
 
-from connectomebench import machine
-from connectomebench.errors import BadInputError, BenchError, UnavailableError
-from connectomebench.files import replacing
-from connectomebench.geometry import Box, Mesh
-from connectomebench.hub import model_folder
-from connectomebench.protocol import Protocol
-from connectomebench.records import Item, Reply, Status, Task
+from connectomebench.core import machine
+from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
+from connectomebench.core.files import replacing
+from connectomebench.core.geometry import Box, Mesh
+from connectomebench.core.hub import model_folder
+from connectomebench.core.protocol import Protocol
+from connectomebench.core.records import Item, Reply, Status, Task
+from connectomebench.core.terminal import say
 from connectomebench.solvers.base import (
     Answerer,
     Context,
@@ -20,7 +21,6 @@ from connectomebench.solvers.base import (
 )
 from connectomebench.tasks.questions import Option, Picture, Question
 from connectomebench.tasks.subsets import folds
-from connectomebench.terminal import say
 
 __all__ = [
     "Answerer",

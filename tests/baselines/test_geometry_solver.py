@@ -2,8 +2,8 @@ import pytest
 from geometry_baseline.features import features
 from support import TINY, TISSUE, cli, items, scores, solver, write_study
 
-from connectomebench.study import load_study
-from connectomebench.workspace import Workspace
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources import load_study
 
 
 @pytest.mark.parametrize("task", ["split-binary", "merge-binary", "segment-type"])

@@ -9,17 +9,20 @@ import sys
 
 import numpy as np
 import pytest
-from neurd_baseline.cohort import PAPER_COHORT
-from neurd_baseline.engine import ADAPTER, ENVIRONMENT, Outcome
-from neurd_baseline.inputs import Segment, prepare
-from neurd_baseline.runs import detections
-from neurd_baseline.settings import Neurd
 from standins.neurd_checkout import SEGMENT, SOURCE, recorded, write_checkout
 from support import ROOT, make, rows, shared, write_study
 
-from connectomebench.bundled import MergeEvent, Tally, Workspace, load_study
+from connectomebench.core.terminal import Tally
+from connectomebench.core.workspace import Workspace
+from connectomebench.neurd.cohort import PAPER_COHORT
+from connectomebench.neurd.engine import ADAPTER, ENVIRONMENT, Outcome
+from connectomebench.neurd.inputs import Segment, prepare_inputs
+from connectomebench.neurd.runs import detections
+from connectomebench.neurd.settings import Neurd
 from connectomebench.public import BadInputError
 from connectomebench.scoring.detections import is_hit
+from connectomebench.sources import load_study
+from connectomebench.sources.cave.events import MergeEvent
 
 KEY = "width_jump_up_dendrite_split_locations_before_filter"
 
@@ -124,7 +127,7 @@ def prepared(folder, synapses, more="", point="1470326,577249,1114427"):
         f"event_id,segment_id,x_nm,y_nm,z_nm,file,synapses\ne,{SEGMENT},{point},{shared(f'data/meshes/{SEGMENT}.off')},{synapses}"
     )
     study = load_study(write_study(folder, f'name = "tiny"\n[neurd]\nevents = "events.csv"\n{more}'))
-    prepare(Workspace(study, folder), Neurd.of(study), Tally())
+    prepare_inputs(Workspace(study, folder), Neurd.of(study), Tally())
     return rows(max(folder.glob("work/tiny/neurd/inputs/*/synapses.csv"), key=os.path.getmtime))
 
 

@@ -2,7 +2,7 @@ import pytest
 from resnet_baseline import ResNet
 from support import cli, solver, tiny
 
-from connectomebench.protocol import PAPER, STRICT
+from connectomebench.core.protocol import PAPER, STRICT
 from connectomebench.public import Item, Task
 
 

@@ -9,10 +9,10 @@ from resnet_baseline.network import adapted, pretrained
 from safetensors.torch import save_file
 from support import cli, items, rows, scores, solver, tiny
 
+from connectomebench.core.workspace import Workspace
 from connectomebench.public import BadInputError, Example, Training
-from connectomebench.study import load_study
+from connectomebench.sources import load_study
 from connectomebench.tasks.questions import Questions
-from connectomebench.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ from standins.cave import TOKEN, Cave, dataset
 from standins.neurd_checkout import SEGMENT, SOURCE, recorded, write_checkout
 from support import ROOT, make, need, rows, shared, wait_until, write_study
 
-from connectomebench.geometry import Mesh
+from connectomebench.core.geometry import Mesh
 from connectomebench.sources.mesh_files import read_mesh, write_mesh
 
 BASE = "neurd-standin"

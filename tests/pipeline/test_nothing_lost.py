@@ -19,9 +19,9 @@ from support import (
     wait_until,
 )
 
-from connectomebench.errors import BadInputError, BenchError
-from connectomebench.study import load_study
-from connectomebench.workspace import Workspace
+from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources import load_study
 
 pytestmark = pytest.mark.slow
 

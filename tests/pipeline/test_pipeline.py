@@ -7,12 +7,12 @@ import pytest
 from PIL import Image
 from support import SMALL, cli, items, make, rows, scores, solver, tiny, write_study
 
-from connectomebench.errors import BadInputError, BenchError
+from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.records import VIEWS
+from connectomebench.core.workspace import Workspace
 from connectomebench.public import Answerer, Reply
-from connectomebench.records import VIEWS
-from connectomebench.study import load_study
+from connectomebench.sources import load_study
 from connectomebench.tasks.questions import Questions, swap
-from connectomebench.workspace import Workspace
 
 
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
@@ -32,7 +32,7 @@ def test_a_solver_given_the_right_answers_scores_one(scrap, tmp_path, monkeypatc
         def answer(self, question):
             return Reply.answering(key[question.task, question.options])
 
-    monkeypatch.setattr("connectomebench.solvers.cells.make_solver", lambda study, spec: Oracle())
+    monkeypatch.setattr("connectomebench.evaluate.cells.make_solver", lambda study, spec: Oracle())
     cli("reproduce", study, "--out", lab)
     assert [
         row["value"] for metric in ("accuracy", "balanced_accuracy") for row in scores(lab, metric=metric).values()

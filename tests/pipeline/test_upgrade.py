@@ -5,12 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from standins.models import VLLM_FIELDS, Models
 from support import PRICE, ROOT, TISSUE, cli, model, need, rows, scores, solver, write_study
 
 from connectomebench.prep import split_errors
+from connectomebench.solvers.registry import GROUP
 
 pytestmark = pytest.mark.slow
 
@@ -42,9 +44,13 @@ def server():
 def made(scrap, server, tmp_path_factory):
     """It has paid replies under the name localhost, a batch that was never collected, vLLM's replies and ratings."""
     code, folder = tmp_path_factory.mktemp("release"), shutil.copytree(scrap, tmp_path_factory.mktemp("old") / "lab")
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src", "pyproject.toml"], cwd=ROOT, capture_output=True)
     need(archive.returncode == 0, f"this checkout lacks the commit {FIRST_RELEASE}")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
+    solvers = tomllib.loads((code / "pyproject.toml").read_text())["project"]["entry-points"][GROUP]
+    lines = [f"[{GROUP}]", *(f"{kind} = {place}" for kind, place in solvers.items())]
+    write_study(code / "src/connectomebench-0.1.0.dist-info", "\n".join(lines), "entry_points.txt")
+    write_study(code / "src/connectomebench-0.1.0.dist-info", "Name: connectomebench\nVersion: 0.1.0", "METADATA")
     entries = [
         model("openai", server, price=PRICE, votes=2, base_url=server.url.replace("127.0.0.1", "localhost") + "/v1"),
         model("openai", server, price=PRICE, model="gpt-6-luna", batch=True, tasks=["split-binary"]),

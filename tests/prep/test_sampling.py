@@ -5,11 +5,11 @@ from sklearn.tree import DecisionTreeClassifier
 from support import SMALL, cli, command, datasets, items, scores, shared, small_study, snemi_study, solver, write_study
 from trimesh.creation import box
 
-from connectomebench.geometry import Mesh, find_interface
+from connectomebench.core.geometry import Mesh, find_interface
+from connectomebench.core.workspace import Workspace
 from connectomebench.prep.merge_errors import margin_nm
 from connectomebench.prep.split_errors import search_slab
-from connectomebench.study import load_study
-from connectomebench.workspace import Workspace
+from connectomebench.sources import load_study
 
 
 @pytest.mark.parametrize(("gap_nm", "depth_nm"), [(0, 120), (212, 320), (1000, 880)])
@@ -76,7 +76,7 @@ def test_on_snemi3d_strict_closes_the_shortcuts_and_geometry_still_works(tmp_pat
 
 
 def test_fib25_checks_its_mirror(tmp_path, monkeypatch):
-    from connectomebench.errors import BadInputError
+    from connectomebench.core.errors import BadInputError
     from connectomebench.sources.fib25 import write_fib25
 
     (tmp_path / "groundtruth.h5.gz").write_text("not it")

@@ -6,7 +6,7 @@ from PIL import Image
 from support import command
 from trimesh.creation import icosphere
 
-from connectomebench.geometry import Mesh
+from connectomebench.core.geometry import Mesh
 from connectomebench.render.drawing import draw
 from connectomebench.render.png import encode_png
 from connectomebench.tasks.colours import tints

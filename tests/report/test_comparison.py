@@ -4,17 +4,19 @@ from dataclasses import replace
 import pytest
 from support import shared
 
-from connectomebench.records import Dataset, Detection, Detections, Item, Reply, Sheet, Task, Vote
+from connectomebench.core.records import Dataset, Detection, Detections, Item, Reply, Sheet, Task, Vote
+from connectomebench.core.workspace import Workspace
+from connectomebench.evaluate.cells import study_cells
+from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.report.paper.comparison import agrees, compare
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.paper.figures import printed
 from connectomebench.report.scored import Scored
 from connectomebench.scoring.intervals import Interval
-from connectomebench.solvers.cells import study_cells
-from connectomebench.solvers.jobs import Job
-from connectomebench.study import load_study
-from connectomebench.workspace import Workspace
-from connectomebench.workspace.results import Results
+from connectomebench.scoring.results import Results
+from connectomebench.sources import load_study
 
 STUDY = load_study("paper")
 ITEMS = tuple(Item(str(n), Task.MERGE_BINARY, (None,), ("1", "-1")[n % 2], str(n), str(n)) for n in range(296))
@@ -43,7 +45,7 @@ def cells(tmp_path, *sheets, dataset=MICRONS, study=STUDY, detections=None):
         (sheet(right=50, done=100, obstacle="the budget is spent"), "partial", "100 of 296"),
         (sheet(right=5, done=10), "partial", "far fewer"),
         (sheet(done=0, obstacle="it needs a key"), "not run", "it needs a key"),
-        (sheet(done=0, obstacle="retired: it ended"), "retired", "it ended"),
+        (sheet(done=0, obstacle="it ended", is_retired=True), "retired", "it ended"),
         (sheet(stand_in="served by localhost"), "stand-in", "localhost"),
         (sheet(settings=SETTINGS | {"votes": 1}), "stand-in", "not the paper's votes"),
         (sheet(settings=SETTINGS | {"background": "white"}), "stand-in", "not the paper's background"),
@@ -94,7 +96,11 @@ def test_the_shipped_study_runs_every_row_by_the_papers_recipe(tmp_path):
     items = {task: Item(task, task, (None,), "a" if task is Task.SEGMENT_TYPE else "1", "", "") for task in Task}
     data = tuple(Dataset(spec.name, spec.species, "", items=tuple(items.values())) for spec in STUDY.datasets)
     sheets = tuple(
-        replace(Job(cell, workspace, {}, None).sheet(""), obstacle="", votes=(Vote(cell.task, False, 0, Reply("")),))
+        replace(
+            sheet_of(Job(Exam(cell, STUDY, {}, None, ""), workspace)),
+            obstacle="",
+            votes=(Vote(cell.task, False, 0, Reply("")),),
+        )
         for cell in study_cells(STUDY)
     )
     found = compare(Scored.of(Results(STUDY, data, sheets)), workspace)

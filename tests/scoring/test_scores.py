@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, roc_auc_score
 
-from connectomebench.protocol import PAPER, STRICT
-from connectomebench.records import Detection, Item, Reply, Sheet, Task, Vote
+from connectomebench.core.protocol import PAPER, STRICT
+from connectomebench.core.records import Detection, Item, Reply, Sheet, Task, Vote
 from connectomebench.scoring.curves import Curve
 from connectomebench.scoring.detections import chance_rate, hit_rate
 from connectomebench.scoring.intervals import wilson
-from connectomebench.scoring.scores import agreement, difference, score
+from connectomebench.scoring.scores import agreement, difference, score_sheet
 
 
 def scored(task, truths, said, protocol=STRICT, neurons=None, **options):
@@ -27,7 +27,7 @@ def scored(task, truths, said, protocol=STRICT, neurons=None, **options):
         for swapped, order in enumerate(own.split("/"))
         for number, answer in enumerate(order.split())
     ]
-    return score(Sheet("data", task, "solver", "prompt", tuple(votes)), items, protocol, 1, **options)
+    return score_sheet(Sheet("data", task, "solver", "prompt", tuple(votes)), items, protocol, 1, **options)
 
 
 @pytest.mark.parametrize(

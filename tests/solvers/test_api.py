@@ -14,12 +14,12 @@ from standins.server import DROP, Response
 from support import PRICE, cli, command, items, kill_when, model, rows, run, start
 from support import api_study as study
 
+from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.pipeline.heuristics import is_for_development, listed_rules
 from connectomebench.solvers.api.anthropic_wire import AnthropicWire
 from connectomebench.solvers.api.openai_wire import OpenAIWire
 from connectomebench.solvers.api.prices import catalogue
 from connectomebench.solvers.api.solvers import OpenAI
-from connectomebench.workspace.stores import ReplyStore
 
 KINDS = pytest.mark.parametrize("kind", ["openai", "anthropic"])
 BATCHED = pytest.mark.parametrize("batch", [False, True], ids=["direct", "batched"])

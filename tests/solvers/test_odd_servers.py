@@ -256,7 +256,7 @@ def test_only_openai_gets_openais_own_fields(folder, monkeypatch):
     "name", ["claude-sonnet-5-5", "claude-sonnet-5", "claude-haiku-5-5", "claude-opus-5-6-20261101"]
 )
 def test_claude_5_has_room_to_think_and_the_plan_counts_it(name):
-    from connectomebench.records import Task
+    from connectomebench.core.records import Task
 
     thinker, plain = Anthropic(model=name), Anthropic(model="claude-sonnet-4-6")
     tokens = [own.estimate(Workload(Task.SPLIT_BINARY, 1, 1, 1000)).tokens_out for own in (thinker, plain)]
@@ -319,7 +319,7 @@ def test_each_burst_of_refusals_halves_the_concurrency_again(folder):
 
 
 def test_retries_of_a_rate_limit_outlast_a_minute():
-    spec = importlib.util.find_spec("connectomebench.retries")
+    spec = importlib.util.find_spec("connectomebench.core.retries")
     spec.loader.exec_module(retries := importlib.util.module_from_spec(spec))  # With the waits that users get.
     waits = []
 

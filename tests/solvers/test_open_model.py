@@ -9,12 +9,12 @@ from urllib.request import urlopen
 import pytest
 from support import COMMAND, cli, command, items, run, scores, solver, tiny, wait_until
 
-from connectomebench.records import Status
+from connectomebench.core.records import Status
+from connectomebench.core.workspace import Workspace
 from connectomebench.solvers.base import Request
 from connectomebench.solvers.open_model import OpenModel
-from connectomebench.study import load_study
+from connectomebench.sources import load_study
 from connectomebench.tasks.questions import Questions
-from connectomebench.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 

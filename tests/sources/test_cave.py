@@ -11,8 +11,8 @@ from standins.cave import CHAIN, CLICKS, OFFSET, TOKEN, VOXEL_NM, Cave, current,
 from standins.server import Response
 from support import TISSUE, cli, command, datasets, items, kill_when, scores, shared, solver, start, write_study
 
-from connectomebench.errors import BadInputError, BenchError, UnavailableError
-from connectomebench.geometry import Box
+from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
+from connectomebench.core.geometry import Box
 from connectomebench.sources.cave import transport
 from connectomebench.sources.cave.clients import clients_of
 from connectomebench.sources.cave.meshes import fetch_mesh
@@ -84,10 +84,10 @@ def test_undo_redo_and_cuts_into_one_or_three(tmp_path, sharded):
         stack = stack_of(cave, tmp_path)
         cuts, joins = (edits(stack, current(cave), subject) for subject in ("merge", "split"))
         # Asked alone, a neuron's log lists only its own piece of the last cut.
-        (alone,) = edits(stack_of(cave, tmp_path / "other"), current(cave)[1:2], "merge").usable
-    assert [(edit.id, len(edit.pieces)) for edit in cuts.usable] == [("cut-2", 2), ("cut-7", 3)]
+        (alone,) = edits(stack_of(cave, tmp_path / "other"), current(cave)[1:2], "merge").candidates
+    assert [(edit.id, len(edit.pieces)) for edit in cuts.candidates] == [("cut-2", 2), ("cut-7", 3)]
     assert sum(cuts.left_out.counts.values()) == 2 and "it undoes or repeats another edit" in cuts.left_out.counts
-    assert [edit.id for edit in joins.usable] == ["join-1"] and sum(joins.left_out.counts.values()) == 2
+    assert [edit.id for edit in joins.candidates] == ["join-1"] and sum(joins.left_out.counts.values()) == 2
     assert len(alone.pieces) == 3 and alone.click_nm == (160.5 * 32, 135.5 * 32, 36.5 * 40)
     assert not any(b"Person" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
@@ -97,18 +97,19 @@ def test_later_failed_reversed_and_garbled_edits(tmp_path):
     with toy(fields=(garbled, CLICKS | {"operation_status": 2}, *[CLICKS] * 5)) as cave:
         before_the_last = datetime.fromtimestamp(cave.graph.operations[7].time_ms / 1000 - 0.002, UTC)
         stack = stack_of(cave, tmp_path, timestamp=before_the_last)
-        cuts, (join,) = edits(stack, current(cave), "merge"), edits(stack, current(cave), "split").usable
+        cuts, (join,) = edits(stack, current(cave), "merge"), edits(stack, current(cave), "split").candidates
         cut_away = edits(stack, [cave.graph.root_at(CHAIN[0])], "split")
-    assert not cuts.usable and {"it is later than the pinned time", "the server has no finished record of it"} < set(
-        cuts.left_out.counts
-    )
-    assert join.click_nm is None and not cut_away.usable
+    assert not cuts.candidates and {
+        "it is later than the pinned time",
+        "the server has no finished record of it",
+    } < set(cuts.left_out.counts)
+    assert join.click_nm is None and not cut_away.candidates
 
 
 def test_neighbours_are_as_they_were_just_before_the_edit(tmp_path):
     with toy() as cave:
         stack = stack_of(cave, tmp_path)
-        (join,) = edits(stack, current(cave), "split").usable
+        (join,) = edits(stack, current(cave), "split").candidates
         middle = np.multiply(np.add(OFFSET, (160, 8, 4)), VOXEL_NM)
         assert Source(stack, 1).neighbours(Box.around(middle, 128), join) == dict.fromkeys(join.pieces, join.neuron)
         assert stack.roots([12345, CHAIN[0]], 0) == [None, None], "the server echoes what it does not know"

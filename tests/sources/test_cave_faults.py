@@ -13,10 +13,10 @@ from standins.cave_graph import SUPERVOXEL, Graph
 from standins.server import Response
 from support import ROOT, cli, datasets, items, shared, write_study
 
-from connectomebench.errors import BenchError, UnavailableError
-from connectomebench.geometry import Box, Mesh
-from connectomebench.prep.merge_events import MergeEvent, exactly_timed
+from connectomebench.core.errors import BenchError, UnavailableError
+from connectomebench.core.geometry import Box, Mesh
 from connectomebench.sources.cave import meshes, transport
+from connectomebench.sources.cave.events import MergeEvent, exactly_timed
 from connectomebench.sources.cave.meshes import fetch_mesh
 
 pytestmark = pytest.mark.usefixtures("cave_account")
@@ -197,6 +197,6 @@ def test_an_old_record_counts_from_when_its_edit_took_effect(tmp_path):
         join = cave.graph.operations[1]
         join.fields = join.fields | {"timestamp": str(datetime.fromisoformat(cave._details(join)["timestamp"]) + lag)}
         stack = stack_of(cave, tmp_path)
-        (edit,) = edits(stack, current(cave), "split").usable
+        (edit,) = edits(stack, current(cave), "split").candidates
         (event,) = exactly_timed(stack, [MergeEvent("1", CHAIN[0], (0, 0, 0), join.time_ms + 9000)])
     assert edit.time_ms == join.time_ms == event.before_ms + 1

@@ -2,7 +2,7 @@ import pytest
 from support import OBJECTS, cli, scores, shared, solver, write_study
 from trimesh.creation import box
 
-from connectomebench.errors import BadInputError
+from connectomebench.core.errors import BadInputError
 from connectomebench.sources import mesh_files
 from connectomebench.sources.meshes import labelled_meshes
 

@@ -23,13 +23,13 @@ from standins.published import (
 from standins.server import DROP, Response
 from support import cli, command, datasets, items, kill_when, make, rows, shared, solver, start, write_study
 
-from connectomebench.errors import BadInputError
-from connectomebench.prep.recipes.published import FILES_PER_ENTRY
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.study import SHIPPED
 from connectomebench.sources.published import entries
 from connectomebench.sources.published.files import Files
+from connectomebench.sources.published.recipe import FILES_PER_ENTRY
 from connectomebench.sources.published.rows import edit_records
 from connectomebench.sources.segmentation import Omissions
-from connectomebench.study import SHIPPED
 
 MOUSE = '[[datasets]]\nname = "microns"\nsource = "published"\nspecies = "mouse"\n'
 

@@ -4,10 +4,10 @@ import pytest
 import tifffile
 from support import cli, command, datasets, items, write_study
 
-from connectomebench import machine
-from connectomebench.errors import BadInputError
-from connectomebench.sources.volume_files import VolumeFile
-from connectomebench.sources.volumes import BYTES_PER_VOXEL
+from connectomebench.core import machine
+from connectomebench.core.errors import BadInputError
+from connectomebench.sources.volumes.files import VolumeFile
+from connectomebench.sources.volumes.segmentation import BYTES_PER_VOXEL
 
 BIG = 864691135000000001
 

@@ -10,11 +10,12 @@ import DracoPy
 import numpy as np
 import pyarrow
 
-from connectomebench.geometry import Mesh
+from connectomebench.core.geometry import Mesh
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.history import edits_of, logged_operations
-from connectomebench.sources.surfaces import Surfaces
-from connectomebench.study import CavePlace
+from connectomebench.sources.cave.spec import CavePlace
+from connectomebench.sources.recipe import Offer
+from connectomebench.sources.volumes.surfaces import Surfaces
 from standins.cave_graph import LAYERS, SUPERVOXEL, Graph, replay
 from standins.server import Response, Standin, route
 
@@ -352,4 +353,4 @@ def current(cave):
 
 
 def edits(stack, roots, subject):
-    return edits_of(stack, logged_operations(stack.logs(roots), subject), subject)
+    return Offer(*edits_of(stack, logged_operations(stack.logs(roots), subject), subject))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from connectomebench.sources.overlap import Overlap, renumber, split_errors
+from connectomebench.sources.volumes.overlap import contacts, overlaps, renumber, segment_table
 
 LAYERS = 12
 SUPERVOXEL = 1 << 56 | 10**16 + 1
@@ -105,10 +105,11 @@ def replay(automatic, proofread, min_voxels, offset_xyz, grow_voxels=1):
     from scipy import ndimage
 
     (labels, names), (bodies, _) = renumber(automatic), renumber(proofread)
-    overlap = Overlap.of(labels, bodies, min_voxels)
-    joins, cuts, pieces = split_errors(labels, overlap, grow_voxels).tolist(), [], labels.copy()
-    for number, whole in enumerate(np.flatnonzero(overlap.merged).tolist(), len(names)):
-        pieces[(labels == whole) & (bodies == overlap.bodies[whole, 1])] = number
+    segments = segment_table(overlaps(labels, bodies), min_voxels)
+    joins = contacts(labels, segments, grow_voxels).query("body == other_body")[["one", "other"]].values.tolist()
+    cuts, pieces = [], labels.copy()
+    for number, (whole, body) in enumerate(segments.second_body[segments.merged].items(), len(names)):
+        pieces[(labels == whole) & (bodies == body)] = number
         cuts.append((whole, number))
     boxes = ndimage.find_objects(pieces)
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from connectomebench.records import Task
+from connectomebench.core.records import Task
 from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.parser import parse_answer
 

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import TINY, items, write_study
 
-from connectomebench.errors import BadInputError
-from connectomebench.records import Item, Task
-from connectomebench.study import load_study
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.records import Item, Task
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources import load_study
 from connectomebench.tasks.prompts import Templates
 from connectomebench.tasks.questions import Questions
 from connectomebench.tasks.subsets import folds, subset
-from connectomebench.workspace import Workspace
 
 
 def test_a_question_holds_no_label_or_id(drawn):

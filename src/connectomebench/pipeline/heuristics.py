@@ -6,23 +6,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
 
-from connectomebench.errors import BadInputError, BenchError
-from connectomebench.files import digest, read_text, seeded, write, write_json
-from connectomebench.pipeline import Pipeline
-from connectomebench.records import FORMAT, Status
-from connectomebench.scoring.scores import Score, difference, score
+from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.files import digest, read_text, seeded, write, write_json
+from connectomebench.core.records import FORMAT, Status
+from connectomebench.core.tables import write_table
+from connectomebench.core.terminal import Tally, say, show_table
+from connectomebench.core.workspace.stores import read_record
+from connectomebench.evaluate.cells import Cell
+from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.run import context_of
+from connectomebench.evaluate.schedule import obstacles
+from connectomebench.evaluate.sheets import sheet_of
+from connectomebench.pipeline.stages import Pipeline
+from connectomebench.scoring.scores import Score, difference, score_sheet
+from connectomebench.solvers.api.solvers import Vllm
 from connectomebench.solvers.base import Answerer, Request
 from connectomebench.solvers.budget import Budget
-from connectomebench.solvers.cells import Cell
-from connectomebench.solvers.jobs import Job
-from connectomebench.solvers.run import context_of
-from connectomebench.solvers.schedule import obstacles
-from connectomebench.tables import write_table
 from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.prompts import DESCRIPTION, MAX_TEMPLATE_BYTES, Prompt, Templates
 from connectomebench.tasks.questions import Question, swap
-from connectomebench.terminal import Tally, say, show_table
-from connectomebench.workspace.stores import read_record
 
 REQUEST = Path(__file__).with_name("heuristics.txt")
 LEARNED = "learned"
@@ -67,7 +69,7 @@ def learn_heuristics(pipeline: Pipeline) -> None:
             replace(cell, prompt_name=LEARNED, prompt=Prompt(cell.prompt.template, f"{cell.prompt.guidance}\n\n{text}"))
             for cell in cells
         ]
-        before, after = (lesson.scores(own, development=False) for own in (cells, taught))
+        before, after = (lesson.scores(asked, development=False) for asked in (cells, taught))
         rows = [lesson.change(one, other) for one, other in zip(before, after, strict=True)]
     write_table(folder / "change.csv", HEADER, rows)
     shown = ([f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
@@ -76,12 +78,14 @@ def learn_heuristics(pipeline: Pipeline) -> None:
 
 
 def heuristics_cells(pipeline: Pipeline) -> list[Cell]:
-    chosen = [cell for cell in pipeline.cells if pipeline.selection.has_cell(cell)]
+    chosen = pipeline.selected_cells()
     models = [c for c in chosen if c.task.subject == "split" and c.solver.reads_prompts and c.spec.kind != "human"]
     if len(labels := sorted({cell.spec.label for cell in models})) != 1:
         raise BadInputError(
             f"{pipeline.study.path}: name one model with a split task in SOLVERS; it has {labels or 'none'}"
         )
+    if isinstance(models[0].solver, Vllm):
+        raise BadInputError("heuristics needs a model of the kind openai, anthropic or transformers")
     templates, each = Templates(pipeline.study), {(cell.dataset.name, cell.task): cell for cell in models}
     return [
         replace(cell, prompt_name=DESCRIPTION, prompt=templates.prompt(cell.task, DESCRIPTION) or cell.prompt)
@@ -109,9 +113,9 @@ class _Lesson:
         self.pipeline.ask(jobs, self.budget, self.tally)
         scores = []
         for job, obstacle in obstacles(jobs, permission).items():
-            if (sheet := job.sheet(obstacle)).obstacle:
+            if (sheet := sheet_of(job, obstacle)).obstacle:
                 raise BenchError(f"{job.cell} is incomplete: {sheet.obstacle}")
-            scores.append(score(sheet, {item.id: item for item in job.items}, study.rules, study.seed))
+            scores.append(score_sheet(sheet, {item.id: item for item in job.exam.items}, study.rules, study.seed))
         return scores
 
     def propose(self, cells: Sequence[Cell]) -> str:
@@ -134,13 +138,13 @@ class _Lesson:
         sheet = before.sheet
         change = difference(list(after.verdicts.values()), list(before.verdicts.values()), self.pipeline.study.seed)
         marks = "; ".join(filter(None, (self.pipeline.prepared()[sheet.dataset].stand_in, sheet.stand_in)))
-        accuracies = (own.metrics["accuracy"].value for own in (before, after))
+        accuracies = (score.metrics["accuracy"].value for score in (before, after))
         return (sheet.dataset, sheet.task, before.n, *accuracies, change.value, change.low, change.high, marks)
 
 
 def _mistakes(scores: Sequence[Score]) -> list[str]:
     found = []
-    for verdict in (verdict for own in scores for verdict in own.verdicts.values() if verdict.credit < 1):
+    for verdict in (verdict for score in scores for verdict in score.verdicts.values() if verdict.credit < 1):
         item = verdict.item
         wrong = next(
             (b.vote for b in verdict.ballots if b.meant != item.answer and b.status is not Status.UNPARSED), None

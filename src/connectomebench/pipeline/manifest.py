@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import connectomebench
-from connectomebench import machine
-from connectomebench.files import write_json
-from connectomebench.records import FORMAT, Dataset
-from connectomebench.workspace import Workspace
-from connectomebench.workspace.stores import read_record
+from connectomebench.core import machine
+from connectomebench.core.files import write_json
+from connectomebench.core.records import FORMAT, Dataset
+from connectomebench.core.workspace import Workspace
+from connectomebench.core.workspace.stores import read_record
 
 # Workers and solvers load these out of this process's sight.
 ALWAYS_NOTED = ("numpy", "scipy", "vtkmodules")

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from connectomebench.pipeline import Pipeline
-from connectomebench.prep import current_dataset, recipe_for
-from connectomebench.records import Dataset
+from connectomebench.core.records import Dataset
+from connectomebench.core.terminal import duration, say, show_table
+from connectomebench.evaluate.schedule import Assignment, assignments
+from connectomebench.pipeline.stages import Pipeline
+from connectomebench.prep import current_dataset
 from connectomebench.render import SECONDS_PER_SCENE, undrawn
 from connectomebench.solvers.base import Estimate
-from connectomebench.solvers.jobs import GUESSED_EDITS, PUBLISHED
-from connectomebench.solvers.schedule import Assignment, assignments
-from connectomebench.study import DatasetSpec, Study
-from connectomebench.terminal import duration, say, show_table
+from connectomebench.sources import recipe_for
 
 
 def show_plan(pipeline: Pipeline) -> None:
@@ -29,7 +28,7 @@ def show_plan(pipeline: Pipeline) -> None:
         show_table("", header, map(_solver_row, solvers))
     running = sum((job.estimate for s in solvers for job in s.jobs if not s.obstacle(job)), Estimate())
     say(f"About {duration(running.seconds + sum(step[2] for step in steps))} in all{_cost(running)}.")
-    if any(job.is_guessed for solver in solvers for job in solver.jobs):
+    if any(job.exam.is_guessed for solver in solvers for job in solver.jobs):
         say("Counts marked ~ are guesses until prep has found the items.")
 
 
@@ -39,31 +38,28 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
         if spec.name in datasets:
             yield "prep", f"{spec.name}: reuse {len(datasets[spec.name].items)} items", 0
         else:
-            edits = {subject: _guessed_edits(pipeline.study, spec, subject) for subject in subjects}
-            guessed += 0 if spec.source == "published" else 2 * sum(edits.values())
-            seconds = recipe_for(pipeline.workspace, spec).seconds(edits, cores)
-            yield "prep", f"{spec.name}: from {spec.files_from or spec.source}", seconds
+            recipe = recipe_for(pipeline.workspace, spec)
+            edits = {subject: pipeline.study.guessed_edits(spec, subject) for subject in subjects}
+            guessed += recipe.SCENES_PER_EDIT * sum(edits.values())
+            yield "prep", f"{spec.name}: from {spec.files_from or spec.source}", recipe.seconds(edits, cores)
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))
     count = len(missing) + guessed
-    yield ("render", f"draw {'~' * bool(guessed)}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
-
-
-def _guessed_edits(study: Study, spec: DatasetSpec, subject: str) -> int:
-    published = PUBLISHED[spec.species][subject] if spec.source == "published" else None
-    limit = None if subject == "segment" else study.max_edits
-    return min(filter(None, (published, limit)), default=GUESSED_EDITS)
+    yield ("render", f"draw {'~' if guessed else ''}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
 
 
 def _solver_row(solver: Assignment) -> tuple[str, ...]:
-    estimate, about = solver.estimate, "~" * any(job.is_guessed for job in solver.jobs)
+    estimate, about = solver.estimate, "~" if any(job.exam.is_guessed for job in solver.jobs) else ""
     causes = dict.fromkeys(solver.obstacle(job) for job in solver.jobs if job.workload.requests)
     needs = solver.jobs[0].cell.solver.needs()
-    plans = [f"skip: {cause}" if cause else "run" + f", with {needs}" * bool(needs) for cause in causes]
-    saving = f" ({estimate.list_dollars:,.2f} at list price)" * (estimate.list_dollars > estimate.dollars + 0.005)
+    running = f"run, with {needs}" if needs else "run"
+    plans = [f"skip: {cause}" if cause else running for cause in causes]
+    saving = (
+        f" ({estimate.list_dollars:,.2f} at list price)" if estimate.list_dollars > estimate.dollars + 0.005 else ""
+    )
     return (
         solver.label,
         f"{about}{solver.requests}",
-        str(sum(job.reused for job in solver.jobs)),
+        str(sum(job.replies.answered for job in solver.jobs)),
         duration(estimate.seconds) if estimate.seconds else "",
         f"{estimate.tokens_in:,.0f} + {estimate.tokens_out:,.0f}" if estimate.tokens_in else "",
         f"{estimate.dollars:,.2f}{saving}" if estimate.dollars else "",

@@ -1,14 +1,16 @@
 """Decides what the rating page shows, and where its answers go."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
-from connectomebench.files import seeded
-from connectomebench.pipeline import Pipeline
+from connectomebench.core.files import seeded
+from connectomebench.core.records import Reply, Task
+from connectomebench.core.terminal import say
+from connectomebench.evaluate.cells import study_cells
+from connectomebench.pipeline.stages import Pipeline
 from connectomebench.rating.server import RatingServer
 from connectomebench.rating.sitting import Page, Sitting
-from connectomebench.records import Reply, Task
-from connectomebench.solvers.cells import study_cells
 from connectomebench.tasks.prompts import DESCRIPTION, Templates
 from connectomebench.tasks.questions import Questions
 
@@ -16,6 +18,12 @@ from connectomebench.tasks.questions import Questions
 def rating_server(pipeline: Pipeline, port: int) -> RatingServer:
     pipeline.prepared()
     return RatingServer(port, lambda rater: Sitting(list(_ratings(pipeline, rater) if rater else _labels(pipeline))))
+
+
+def serve_ratings(pipeline: Pipeline) -> None:
+    with rating_server(pipeline, pipeline.port) as server, suppress(KeyboardInterrupt):
+        say(f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.", "bold")
+        server.serve_forever()
 
 
 def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
@@ -33,7 +41,7 @@ def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
     ]
     for job in pipeline.jobs(pipeline.prepared(), cells):
         # A subset's answers take turns, so its own order would give them away.
-        trials = sorted(job.trials, key=lambda trial: seeded(seed, "rate", trial.item.id))
+        trials = sorted(job.exam.trials, key=lambda trial: seeded(seed, "rate", trial.item.id))
         for key, request in {trial.request.key: trial.request for trial in trials}.items():
             yield Page(request.question, key in job.replies, partial(save, key))
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from connectomebench.errors import BadInputError, suggest
-from connectomebench.records import Task
+from connectomebench.core.errors import BadInputError, first_unknown
+from connectomebench.core.records import Task
+from connectomebench.core.study import DatasetSpec, Study
+from connectomebench.evaluate.cells import Cell
 from connectomebench.solvers.base import Learner
-from connectomebench.solvers.cells import Cell
-from connectomebench.study import DatasetSpec, Study
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Selection:
             "prompt": (self.prompts, [cell.prompt_name for cell in cells]),
         }
         for what, (chosen, names) in known.items():
-            for name in set(chosen) - set(names):
-                mend = suggest(name, dict.fromkeys(names)) + ", or name another STUDY" * (study.name == "demo")
-                raise BadInputError(f"{study.path}: has no {what} '{name}'; {mend}")
+            if unknown := first_unknown(chosen, names):
+                hint = ", or name another STUDY" if study.name == "demo" else ""
+                raise BadInputError(f"{study.path}: has no {what} {unknown}{hint}")
         if (self.solvers or self.prompts) and not any(map(self.has_cell, cells)):
             raise BadInputError(f"{study.path}: no solver has all that was selected; select less")
 

@@ -4,20 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from connectomebench.files import write_json
-from connectomebench.records import DRAWING, FORMAT, Dataset, Detections
+from connectomebench.core.files import write_json
+from connectomebench.core.records import DRAWING, FORMAT, Dataset, Detections
+from connectomebench.core.study import SAMPLING
+from connectomebench.core.terminal import say
+from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
+from connectomebench.core.workspace.stores import read_record
+from connectomebench.evaluate.cells import Cell
+from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.jobs import Job, Stop
+from connectomebench.evaluate.run import collect_batches
+from connectomebench.evaluate.schedule import Permission, obstacles
+from connectomebench.evaluate.sheets import sheet_of
+from connectomebench.scoring.results import Results
 from connectomebench.solvers.api.batches import has_open_batches
 from connectomebench.solvers.budget import Budget
-from connectomebench.solvers.cells import Cell
-from connectomebench.solvers.jobs import Job
-from connectomebench.solvers.run import collect_batches
-from connectomebench.solvers.schedule import Permission, obstacles
-from connectomebench.study import SAMPLING
 from connectomebench.tasks.questions import Questions
-from connectomebench.terminal import say
-from connectomebench.workspace import Workspace
-from connectomebench.workspace.results import SUFFIX, Results
-from connectomebench.workspace.stores import read_record
 
 EDITION = f"{SAMPLING}.{DRAWING}"
 """Releases of one edition ask the same questions."""
@@ -72,7 +74,7 @@ class Upgrade:
             old_jobs = list(self._jobs(earlier, [job.cell for job in unchecked]))
             collected = [collect_batches(old, budget) for old in old_jobs]
             for job, old in zip(unchecked, old_jobs, strict=True):
-                job.refresh()
+                job.read_store()
                 if _unmatched(old, job):
                     replaced[job] = self._path(name)
                 earlier.cleared.append(str(job.cell))
@@ -89,7 +91,7 @@ class Upgrade:
         )
         say(f"  {cause}")
         for job in due:
-            job.note_stop(cause)
+            job.note_stop(Stop(cause))
         return [job for job in jobs if job not in due]
 
     def lost_ratings(self, datasets: Callable[[], dict[str, Dataset]]) -> Iterator[str]:
@@ -115,7 +117,10 @@ class Upgrade:
             solver = cell.solver
             names = [solver.identity_at(solver.version), solver.identity]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
-            jobs = [Job(cell, self.workspace, earlier.datasets, questions, name) for name in dict.fromkeys(names)]
+            exams = (
+                Exam(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
+            )
+            jobs = [Job(exam, self.workspace) for exam in exams]
             yield next(filter(_has_work, jobs), jobs[0])
 
     def _exported(self, name: str, earlier: Earlier) -> Path:
@@ -126,23 +131,23 @@ class Upgrade:
         study, path = self.workspace.study, self._path(name)
         names = [spec.name for spec in study.datasets if spec.name in earlier.datasets]
         kept = [sheet for sheet in Results.read(path).sheets if sheet.dataset in names] if path.exists() else []
-        every = [*kept, *(job.sheet("") for job in self._jobs(earlier, self.cells))]
+        every = [*kept, *(sheet_of(job) for job in self._jobs(earlier, self.cells))]
         fullest = {(s.dataset, s.task, s.solver, s.prompt): s for s in sorted(every, key=lambda s: len(s.votes))}
         detections = read_record(self.workspace.detections, Detections)
         Results(study, tuple(earlier.datasets[n] for n in names), tuple(fullest.values()), detections).export(path)
         return path
 
     def _path(self, name: str) -> Path:
-        return self.workspace.results / f"replies-of-edition-{name}{SUFFIX}"
+        return self.workspace.results / f"replies-of-edition-{name}{EXPORT_SUFFIX}"
 
 
 def _has_work(job: Job) -> bool:
-    return bool(job.reused) or (bool(job.rounds) and has_open_batches(job.folder))
+    return bool(job.replies.answered) or (bool(job.exam.rounds) and has_open_batches(job.folder))
 
 
 def _unmatched(old: Job, new: Job) -> int:
     """How many of the old job's replies answer nothing that the new one asks."""
-    is_same_solver = old.identity in (new.identity, *new.cell.solver.synonyms())
-    asked = {(trial.request.question.key, trial.vote) for trial in new.trials if is_same_solver}
-    answered = (trial for trial in old.trials if old.is_answered(trial.request.key))
+    is_same_solver = old.exam.identity in (new.exam.identity, *new.cell.solver.synonyms())
+    asked = {(trial.request.question.key, trial.vote) for trial in new.exam.trials if is_same_solver}
+    answered = (trial for trial in old.exam.trials if old.replies.answers(trial.request.key))
     return sum((trial.request.question.key, trial.vote) not in asked for trial in answered)

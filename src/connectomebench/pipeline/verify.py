@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from connectomebench import machine
-from connectomebench.errors import BadInputError, BenchError
-from connectomebench.pipeline import Pipeline
-from connectomebench.records import VIEWS, Item, Scene
-from connectomebench.tables import read_table, write_table
+from connectomebench.core import machine
+from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.records import VIEWS, Item, Scene
+from connectomebench.core.tables import read_table, write_table
+from connectomebench.core.terminal import say
+from connectomebench.pipeline.stages import Pipeline
 from connectomebench.tasks.colours import tints
 from connectomebench.tasks.questions import Questions
-from connectomebench.terminal import say
 
 # Graphics drivers differ along edges, and maths libraries in their last digits.
 PIXEL_SHARE, PIXELS, CENTRE_PX, BRIGHTNESS = 0.02, 30, 2, 3
@@ -35,7 +35,8 @@ class Part:
     matches: Callable[[str, str], bool]
 
 
-def update_reference(pipeline: Pipeline, folder: Path) -> None:
+def update_reference(pipeline: Pipeline) -> None:
+    folder = pipeline.reference
     parts = _parts(pipeline)
     for part in parts:
         if gaps := [name for name, value in part.found.items() if not value] if part.found else ["any"]:
@@ -45,16 +46,19 @@ def update_reference(pipeline: Pipeline, folder: Path) -> None:
     say(f"Wrote the reference results to {folder}")
 
 
-def verify(pipeline: Pipeline, folder: Path) -> None:
+def verify(pipeline: Pipeline) -> None:
+    folder = pipeline.reference
     if not folder.is_dir():
         raise BadInputError(f"{folder}: no reference results; a clone has them for the study demo")
     problems, counts = [], []
     for part in _parts(pipeline):
         rows = read_table(folder / f"{part.name}s.csv", part.columns)
-        own = list(_differences(part, {row.text(part.columns[0]): row.text(part.columns[1]) for row in rows}))
-        for problem in own[:MOST_SHOWN] + [f"and {len(own) - MOST_SHOWN} more {part.name}s"] * (len(own) > MOST_SHOWN):
+        found = list(_differences(part, {row.text(part.columns[0]): row.text(part.columns[1]) for row in rows}))
+        for problem in found[:MOST_SHOWN]:
             say(f"  {problem}")
-        problems += own
+        if len(found) > MOST_SHOWN:
+            say(f"  and {len(found) - MOST_SHOWN} more {part.name}s")
+        problems += found
         counts.append(f"{len(rows)} {part.name}s")
     if problems:
         raise BenchError(f"{len(problems)} results differ from {folder}, or did not run")

@@ -3,27 +3,25 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from connectomebench.errors import BadInputError, UnavailableError
-from connectomebench.parallel import Workers
-from connectomebench.prep.recipes.base import LackingError, Recipe
-from connectomebench.prep.recipes.cave import FromCave
-from connectomebench.prep.recipes.local import FromMeshes, FromVolumes
-from connectomebench.prep.recipes.published import FromPublished
-from connectomebench.records import Census, Dataset, Item, Scene
-from connectomebench.sources.fib25 import write_fib25
-from connectomebench.study import SAMPLING, DatasetSpec
-from connectomebench.terminal import Tally, say
-from connectomebench.workspace import Workspace
-
-RECIPES: dict[str, type[Recipe[Any]]] = {
-    "volumes": FromVolumes,
-    "meshes": FromMeshes,
-    "published": FromPublished,
-    "cave": FromCave,
-}
+from connectomebench.core.errors import BadInputError, UnavailableError
+from connectomebench.core.files import digest
+from connectomebench.core.parallel import Workers
+from connectomebench.core.records import Census, Dataset, Item, Scene
+from connectomebench.core.study import SAMPLING, DatasetSpec
+from connectomebench.core.terminal import Tally, say
+from connectomebench.core.workspace import Workspace
+from connectomebench.prep.merge_errors import merge_shots
+from connectomebench.prep.sampling import Sampling
+from connectomebench.prep.scenes import Sampler
+from connectomebench.prep.segment_types import segment_items
+from connectomebench.prep.split_errors import split_shots
+from connectomebench.sources import recipe_for
+from connectomebench.sources.recipe import LackingError, Recipe
+from connectomebench.sources.segmentation import Edit
 
 FAULTS_SHOWN = 5
 NOT_SELECTED = "its items have not been prepared, since TASKS left them out"
@@ -35,8 +33,8 @@ Needs = Sequence[tuple[DatasetSpec, set[str]]]
 def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) -> None:
     stale = []
     for spec, subjects in needs:
-        _provide_files(workspace, spec)
         recipe = recipe_for(workspace, spec)
+        recipe.provide_files()
         if dataset := _current(recipe, subjects):
             tally.reused += sum(census.kept for census in dataset.census.values())
         else:
@@ -55,12 +53,11 @@ def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) 
 
 @contextmanager
 def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
-    """The paper's tables are written even without its dataset, with the cause in each cell."""
     try:
         yield
     except UnavailableError as error:
         spec, workspace = recipe.spec, recipe.workspace
-        if spec.source != "published":
+        if not recipe.IS_OPTIONAL:
             raise
         say(f"  {spec.name} cannot be had: {error}")
         stored = workspace.load_dataset(spec)
@@ -73,19 +70,14 @@ def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
 
 def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[str]) -> Dataset | None:
     """The prepared dataset, if prep would leave it as it is."""
-    if spec.files_from and not workspace.inputs(spec).exists():
-        return None
-    return _current(recipe_for(workspace, spec), subjects)
+    recipe = recipe_for(workspace, spec)
+    return _current(recipe, subjects) if recipe.folder.exists() else None
 
 
 def is_outdated(workspace: Workspace, spec: DatasetSpec, dataset: Dataset) -> bool:
     """Whether its files have changed since prep. Where they are not at hand, finished work still stands."""
     recipe = recipe_for(workspace, spec)
     return not dataset.unavailable and all(map(Path.exists, recipe.paths())) and dataset.inputs != recipe.inputs()
-
-
-def recipe_for(workspace: Workspace, spec: DatasetSpec) -> Recipe[Any]:
-    return RECIPES[spec.source](workspace, spec)
 
 
 def _current(recipe: Recipe[Any], subjects: set[str]) -> Dataset | None:
@@ -100,16 +92,6 @@ def _scenes(dataset: Dataset) -> set[Scene]:
     return {scene for item in dataset.items for scene in item.scenes}
 
 
-def _provide_files(workspace: Workspace, spec: DatasetSpec) -> None:
-    if spec.files_from == "fib25":
-        write_fib25(workspace.inputs(spec))
-    elif spec.files_from == "phantom" and not workspace.inputs(spec).exists():
-        from connectomebench.phantom import write_phantom
-
-        say("  generating the synthetic phantom")
-        write_phantom(workspace.inputs(spec), workspace.study.seed)
-
-
 def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tally) -> Dataset:
     spec, study = recipe.spec, recipe.workspace.study
     tasks = study.tasks_of(spec)
@@ -120,7 +102,7 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
             pending[subject] = NOT_SELECTED
             continue
         try:
-            found, census[subject] = recipe.sampling(subject).run(recipe.workspace, workers, tally)
+            found, census[subject] = _sampling(recipe, subject).run(recipe.workspace, workers, tally)
         except LackingError as cause:
             lacking[subject] = str(cause)
             say(f"  {spec.name}: {cause}")
@@ -147,10 +129,29 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
     )
 
 
+def _sampling(recipe: Recipe[Any], subject: str) -> Sampling[Any]:
+    offer, study, meshes = recipe.offer(subject), recipe.workspace.study, recipe.workspace.meshes
+    if offer.segmentation:
+        make_items: Any = partial(_edit_items, Sampler(offer.segmentation, meshes, study.rules, study.seed), subject)
+    else:
+        make_items = offer.importer or partial(segment_items, meshes, study.rules)
+    key = digest(SAMPLING, recipe.content, subject, study.protocol, study.seed)
+    quota = None if subject == "segment" else study.max_edits
+    return Sampling(f"{recipe.spec.name}, {_plural(subject)}", key, offer, make_items, quota)
+
+
+def _edit_items(sampler: Sampler, subject: str, edit: Edit) -> tuple[Item, ...]:
+    shots = split_shots if subject == "split" else merge_shots
+    return sampler.items(subject, edit, shots(sampler, edit))
+
+
+def _plural(subject: str) -> str:
+    return "segments" if subject == "segment" else f"{subject} errors"
+
+
 def _summary(subject: str, census: Census) -> str:
-    what = "segments" if subject == "segment" else f"{subject} errors"
     reasons = "".join(f", {count} left out ({reason})" for reason, count in census.left_out.items())
     faults = "".join(f"\n    {fault}" for fault in census.faults[:FAULTS_SHOWN])
     if len(census.faults) > FAULTS_SHOWN:
         faults += f"\n    and {len(census.faults) - FAULTS_SHOWN} more, which the report names"
-    return f"{census.found} {what} found, {census.kept} kept{reasons}{faults}"
+    return f"{census.found} {_plural(subject)} found, {census.kept} kept{reasons}{faults}"

@@ -5,11 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.geometry import Box, Mesh, Point, as_point
+from connectomebench.core.geometry import Box, Mesh, Point, as_point
 from connectomebench.prep.scenes import TOO_FAR_APART, Sampler, Shot
 from connectomebench.sources.segmentation import Edit, LeftOutError
-
-MIN_MARGIN_NM = 4096
+from connectomebench.tasks.items import MIN_MARGIN_NM
 
 MAX_AMOUNT_RATIO = 1.5
 PLACES_TRIED = 24

@@ -1,21 +1,22 @@
 """Works through edits or segments in a seeded order, in parallel, and remembers how each ended."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from pydantic_core import to_json
 
-from connectomebench.errors import BadInputError, UnavailableError
-from connectomebench.files import digest, seeded
-from connectomebench.parallel import Workers, shards
-from connectomebench.records import Census, Item
+from connectomebench.core.errors import BadInputError, UnavailableError
+from connectomebench.core.files import digest, seeded
+from connectomebench.core.parallel import Workers, shards
+from connectomebench.core.records import Census, Item
+from connectomebench.core.terminal import Tally, progress
+from connectomebench.core.workspace import Workspace
+from connectomebench.core.workspace.stores import parse_record
+from connectomebench.sources.recipe import Offer
 from connectomebench.sources.segmentation import Omissions, RejectedError
-from connectomebench.terminal import Tally, progress
-from connectomebench.workspace import Workspace
-from connectomebench.workspace.stores import parse_record
 
 SHARD_SIZE = 16
 BEYOND_QUOTA = "not needed for max_edits"
@@ -45,24 +46,17 @@ class Sampling(Generic[C]):
     label: str
     key: str
     """Of everything, apart from a candidate's id, that decides its items."""
-    candidates: Sequence[C]
+    offer: Offer
     make_items: Callable[[C], tuple[Item, ...]]
     quota: int | None = None
-    left_out: Omissions = field(default_factory=Omissions)
-    """What the source set aside before offering candidates."""
-    threads: int = 1
-    """In each worker, for work that waits on a server."""
-    most_workers: int | None = None
-    most_faulty: float = 1
-    """The share of all entries that may be faulty. One always may."""
 
     def run(self, workspace: Workspace, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
         """The items of the first `quota` candidates that give any, whichever worker finishes first."""
-        order = sorted(self.candidates, key=lambda candidate: seeded(workspace.study.seed, candidate.id))
+        order = sorted(self.offer.candidates, key=lambda candidate: seeded(workspace.study.seed, candidate.id))
         quota = min(self.quota or len(order), len(order))
         outcomes: dict[str, Outcome] = {}
         omissions, kept, tried = Omissions(), 0, 0
-        omissions.add(self.left_out)
+        omissions.add(self.offer.left_out)
         self._require_soundness(omissions, 0)
         with progress(self.label, quota) as advance:
             while kept < quota and tried < len(order):
@@ -81,14 +75,14 @@ class Sampling(Generic[C]):
         return items, Census(kept + omissions.counts.total(), kept, counts, tuple(sorted(omissions.faults)))
 
     def _require_soundness(self, omissions: Omissions, tried: int) -> None:
-        faults, entries = omissions.faults, len(self.candidates) + self.left_out.counts.total()
-        rejected = omissions.counts[RejectedError.reason] - self.left_out.counts[RejectedError.reason]
+        faults, entries = omissions.faults, len(self.offer.candidates) + self.offer.left_out.counts.total()
+        rejected = omissions.counts[RejectedError.reason] - self.offer.left_out.counts[RejectedError.reason]
         if rejected == tried >= HOPELESS:
             raise UnavailableError(f"{self.label}: none of the first {tried} can be had, such as {faults[-1]}")
-        if len(faults) > max(1, self.most_faulty * entries):
+        if len(faults) > max(1, self.offer.most_faulty * entries):
             raise BadInputError(
                 f"{self.label}: at least {len(faults)} of {entries} entries are faulty, which is over "
-                f"{self.most_faulty:.0%}; check the copy, or pin another revision. The first is {faults[0]}"
+                f"{self.offer.most_faulty:.0%}; check the copy, or pin another revision. The first is {faults[0]}"
             )
 
     def _outcomes(self, batch: list[C], workspace: Workspace, workers: Workers, tally: Tally) -> Iterator[Outcome]:
@@ -101,9 +95,11 @@ class Sampling(Generic[C]):
                 yield outcome
             else:
                 todo.append(candidate)
-        size = max(self.threads, min(SHARD_SIZE, len(todo) // (2 * workers.size)))
+        size = max(self.offer.threads, min(SHARD_SIZE, len(todo) // (2 * workers.size)))
         jobs = shards(todo, by=lambda candidate: str(candidate.neuron), size=size)
-        for finished in workers.map(partial(_sample_shard, self.make_items, self.threads), jobs, self.most_workers):
+        for finished in workers.map(
+            partial(_sample_shard, self.make_items, self.offer.threads), jobs, self.offer.most_workers
+        ):
             sound = [done for done in finished if not done.omissions.faults]  # A fault may pass, so it is not kept.
             workspace.cache.put((digest(self.key, done.id), to_json(done).decode()) for done in sound)
             tally.done += len(sound)

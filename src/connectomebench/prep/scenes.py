@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from connectomebench.files import seeded
-from connectomebench.geometry import Box, Interface, Mesh, Point, find_interface, interface_near
-from connectomebench.protocol import Protocol
-from connectomebench.records import DRAWING, NO, YES, Item, Scene, Task
+from connectomebench.core.files import seeded
+from connectomebench.core.geometry import Box, Interface, Mesh, Point, find_interface, interface_near
+from connectomebench.core.protocol import Protocol
+from connectomebench.core.records import DRAWING, Item, Scene
+from connectomebench.core.workspace.meshes import MeshStore
 from connectomebench.sources.segmentation import Edit, LeftOutError, Segmentation
-from connectomebench.workspace.meshes import MeshStore
+from connectomebench.tasks.items import Shown, edit_items
 
 MAX_GAP_NM = 1000
 FRAME_MARGIN = 1.04
@@ -78,29 +79,3 @@ class Sampler:
             Scene(key, shot.box, frame_nm, self.protocol.one_scale, drawing=DRAWING)
             for key, shot in zip(keys, shots, strict=True)
         ]
-
-
-@dataclass(frozen=True)
-class Shown:
-    scene: Scene
-    segments: tuple[str, ...]
-    neuron: str
-    link: str = ""
-
-
-def edit_items(subject: str, edit: str, seed: int, shown: Sequence[Shown], link: str = "") -> tuple[Item, ...]:
-    """An edit's binary items, and its choice item in a seeded order. The first one shown is the yes."""
-    binary = [
-        Item(
-            f"{edit}/{name}", Task(f"{subject}-binary"), (one.scene,), answer, edit, one.neuron, one.segments, one.link
-        )
-        for one, name, answer in zip(shown, ("yes", "no"), (YES, NO), strict=False)
-    ]
-    order = sorted(range(len(shown)), key=lambda index: seeded(seed, edit, "order", index))
-    scenes = tuple(shown[index].scene for index in order)
-    segments = tuple(segment for index in order for segment in shown[index].segments)
-    answer = str(order.index(0) + 1)
-    return (
-        *binary,
-        Item(f"{edit}/choice", Task(f"{subject}-choice"), scenes, answer, edit, shown[0].neuron, segments, link),
-    )

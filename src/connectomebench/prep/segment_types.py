@@ -1,23 +1,10 @@
 """Segment-type items (paper 4.1): a whole segment and its label."""
 
-from typing import Protocol as Interface
-
-from connectomebench.geometry import Mesh
-from connectomebench.protocol import Protocol
-from connectomebench.records import DRAWING, NON_CLASSES, Item, Scene, Task
+from connectomebench.core.protocol import Protocol
+from connectomebench.core.records import DRAWING, NON_CLASSES, Item, Scene, Task
+from connectomebench.core.workspace.meshes import MeshStore
+from connectomebench.sources.recipe import WholeSegment
 from connectomebench.sources.segmentation import LeftOutError
-from connectomebench.workspace.meshes import MeshStore
-
-
-class WholeSegment(Interface):
-    @property
-    def id(self) -> str: ...
-    @property
-    def neuron(self) -> str: ...
-    @property
-    def letter(self) -> str: ...
-    def link(self, mesh: Mesh) -> str: ...
-    def mesh(self) -> Mesh: ...
 
 
 def segment_items(meshes: MeshStore, protocol: Protocol, segment: WholeSegment) -> tuple[Item, ...]:

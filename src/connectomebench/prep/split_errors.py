@@ -2,11 +2,11 @@
 
 import math
 
-from connectomebench.geometry import Box, Interface, Mesh, Point
+from connectomebench.core.geometry import Box, Interface, Mesh, Point
 from connectomebench.prep.scenes import TOO_FAR_APART, Sampler, Shot
 from connectomebench.sources.segmentation import Edit, LeftOutError
+from connectomebench.tasks.items import CROP_HALF_NM
 
-CROP_HALF_NM = 2048
 LATERAL_NM = 128
 SLICE_NM = 40
 MIN_SLICES, MAX_SLICES = 3, 22

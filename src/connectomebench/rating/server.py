@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from connectomebench.errors import BadInputError, BenchError
+from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.rating.sitting import Sitting
 from connectomebench.tasks.questions import Picture
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from connectomebench.errors import BadInputError
-from connectomebench.files import digest
-from connectomebench.records import NO, YES
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.files import digest
+from connectomebench.core.records import NO, YES
 from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.questions import Question
 

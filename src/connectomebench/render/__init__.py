@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 
-from connectomebench.errors import BenchError
-from connectomebench.parallel import Workers, shards
-from connectomebench.records import Item, Scene
-from connectomebench.terminal import Tally, progress, say
-from connectomebench.workspace import Workspace
+from connectomebench.core.errors import BenchError
+from connectomebench.core.parallel import Workers, shards
+from connectomebench.core.records import Item, Scene
+from connectomebench.core.terminal import Tally, progress, say
+from connectomebench.core.workspace import Workspace
 
 SHARD_SIZE = 16
 SECONDS_PER_SCENE = 0.1

@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from connectomebench.errors import UnavailableError
+from connectomebench.core.errors import UnavailableError
 
 CHOICE = "VTK_DEFAULT_OPENGL_WINDOW"
 EGL, OSMESA = "vtkEGLRenderWindow", "vtkOSOpenGLRenderWindow"

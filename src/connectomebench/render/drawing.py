@@ -5,14 +5,14 @@ from functools import cache
 from threading import get_ident
 from typing import TYPE_CHECKING
 
-from connectomebench.geometry import Mesh
-from connectomebench.records import VIEWS, Scene
+from connectomebench.core.geometry import Mesh
+from connectomebench.core.records import VIEWS, Scene
+from connectomebench.core.workspace.meshes import MeshStore
+from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.render.backend import choose_backend
 from connectomebench.render.png import encode_png
 from connectomebench.render.scale_bar import draw_scale_bar
 from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
-from connectomebench.workspace.meshes import MeshStore
-from connectomebench.workspace.pictures import PictureStore
 
 if TYPE_CHECKING:
     from connectomebench.render.window import Window

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from connectomebench.geometry import Box, Mesh, Point, as_point
+from connectomebench.core.geometry import Box, Mesh, Point, as_point
 
 
 @dataclass(frozen=True)

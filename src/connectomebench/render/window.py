@@ -12,8 +12,8 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkTriangleMeshPointNormals
 from vtkmodules.vtkRenderingCore import vtkActor, vtkLight, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow
 
-from connectomebench.geometry import Mesh
-from connectomebench.records import PICTURE_PX
+from connectomebench.core.geometry import Mesh
+from connectomebench.core.records import PICTURE_PX
 from connectomebench.render.views import View
 
 COLOURS = ((0x1F, 0x77, 0xB4), (0xFF, 0x7F, 0x0E))

@@ -7,17 +7,17 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from connectomebench.files import digest, digest_bytes, write_json
+from connectomebench.core.files import digest, digest_bytes, write_json
+from connectomebench.core.terminal import Tally, say
+from connectomebench.core.workspace import Workspace
 from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
 from connectomebench.report.paper.comparison import compare
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.score_tables import show_scores, write_scores
 from connectomebench.report.scored import Scored
+from connectomebench.scoring.results import Results
 from connectomebench.tasks.parser import PARSING
-from connectomebench.terminal import Tally, say
-from connectomebench.workspace import Workspace
-from connectomebench.workspace.results import Results
 
 
 def write_report(workspace: Workspace, results: Results, manifest: dict[str, Any], tally: Tally) -> None:

@@ -1,23 +1,22 @@
 """The report's figures. Each is saved as a file and shown on the page."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from connectomebench.records import NO_PROMPT, SEGMENT_CLASSES, Detections, Task
+from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Detections, Task
+from connectomebench.core.terminal import marked, with_note
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.curves import Curve
 from connectomebench.scoring.detections import CURVE_RADII_NM, RADIUS_NM, chance_rate, finished, hit_rate
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import Score, class_metric, headline
-from connectomebench.telemetry.log import Sample
 
 STYLE: Any = {
     "text.parse_math": False,  # Names come from users.
@@ -50,7 +49,7 @@ class Plot:
 
 
 def score_plots(scored: Scored) -> Iterator[Plot]:
-    answered = {key: [own for own in group if own.n] for key, group in scored.groups.items()}
+    answered = {key: [score for score in group if score.n] for key, group in scored.groups.items()}
     groups = {key: group for key, group in answered.items() if group}
     if groups:
         yield _overview(scored, groups)
@@ -98,9 +97,9 @@ def _overview(scored: Scored, groups: Groups) -> Plot:
         _titles(scored, groups), 0.9 + 0.2 * max(map(len, groups.values())), width=LABELLED_PANEL_INCHES
     )
     for axes, ((task, dataset), group) in zip(panels, groups.items(), strict=True):
-        for y, own in enumerate(group):
-            _dot(axes, y, own.metrics[headline(task)], color=GREY if own.sheet.shortcut else BLUE)
-        axes.set_yticks(range(len(group)), [f"{marked_name(own.sheet)}, n={own.n}" for own in group])
+        for y, score in enumerate(group):
+            _dot(axes, y, score.metrics[headline(task)], color=GREY if score.sheet.shortcut else BLUE)
+        axes.set_yticks(range(len(group)), [f"{marked_name(score.sheet)}, n={score.n}" for score in group])
         axes.axvline(scored.chance(task, dataset), color=GREY, linestyle=":")
         axes.set(xlim=(0, 1), ylim=(len(group) - 0.5, -0.5))
     return Plot(
@@ -110,11 +109,11 @@ def _overview(scored: Scored, groups: Groups) -> Plot:
 
 def _roc(scored: Scored, groups: Groups) -> Plot:
     figure, panels = _panels(_titles(scored, groups), 3.6)
-    looks = _looks([marked_name(own.sheet) for group in groups.values() for own in group])
+    looks = _looks([marked_name(score.sheet) for group in groups.values() for score in group])
     for axes, group in zip(panels, groups.values(), strict=True):
-        for own in group:
-            if curve := Curve.of(own):
-                axes.plot(curve.false_alarms, curve.coverage, **looks[marked_name(own.sheet)])
+        for score in group:
+            if curve := Curve.of(score):
+                axes.plot(curve.false_alarms, curve.coverage, **looks[marked_name(score.sheet)])
         axes.set(xlabel="false positive rate", ylabel="true positive rate", xlim=(0, 1), ylim=(0, 1.01))
     _legend(figure)
     return Plot("roc", "ROC curves, from the share of yes votes or the solver's own probability.", figure, 4)
@@ -125,12 +124,12 @@ def _precision(scored: Scored, groups: Groups) -> Iterator[Plot]:
     figure, panels = _panels(
         [f"{title}, {name} is an error" for title in _titles(scored, groups) for name in rates], 2.8
     )
-    looks = _looks([marked_name(own.sheet) for group in groups.values() for own in group])
+    looks = _looks([marked_name(score.sheet) for group in groups.values() for score in group])
     for axes, (group, rate) in zip(panels, ((g, r) for g in groups.values() for r in rates.values()), strict=True):
-        for own in group:
-            if (curve := Curve.of(own)) and len(curve.true) > 3:
+        for score in group:
+            if (curve := Curve.of(score)) and len(curve.true) > 3:
                 found = curve.true > 0
-                axes.plot(curve.coverage[found], curve.precision(rate)[found], **looks[marked_name(own.sheet)])
+                axes.plot(curve.coverage[found], curve.precision(rate)[found], **looks[marked_name(score.sheet)])
         axes.set(xlabel="coverage: share of errors found", ylabel="precision", xlim=(0, 1), ylim=(0, 1.01))
     if any(axes.lines for axes in panels):
         _legend(figure)
@@ -140,22 +139,22 @@ def _precision(scored: Scored, groups: Groups) -> Iterator[Plot]:
 
 
 def _prompts(scored: Scored, groups: Groups) -> Iterator[Plot]:
-    prompted = {key: [own for own in group if own.sheet.prompt != NO_PROMPT] for key, group in groups.items()}
-    varied = {key: group for key, group in prompted.items() if len({own.sheet.prompt for own in group}) > 1}
+    prompted = {key: [score for score in group if score.sheet.prompt != NO_PROMPT] for key, group in groups.items()}
+    varied = {key: group for key, group in prompted.items() if len({score.sheet.prompt for score in group}) > 1}
     if not varied:
         return
-    looks = _looks([own.sheet.prompt for group in varied.values() for own in group])
-    most = max(len({own.sheet.solver for own in group}) for group in varied.values())
+    looks = _looks([score.sheet.prompt for group in varied.values() for score in group])
+    most = max(len({score.sheet.solver for score in group}) for group in varied.values())
     figure, panels = _panels(_titles(scored, varied), 0.9 + 0.35 * most, width=LABELLED_PANEL_INCHES)
     for axes, ((task, _), group) in zip(panels, varied.items(), strict=True):
-        names = {own.sheet.solver: own.sheet.solver + " (stand-in)" * bool(own.sheet.stand_in) for own in group}
-        for own in group:
+        names = {score.sheet.solver: marked(score.sheet.solver, score.sheet.stand_in) for score in group}
+        for score in group:
             y = (
-                list(names).index(own.sheet.solver)
-                + 0.7 * (list(looks).index(own.sheet.prompt) + 0.5) / len(looks)
+                list(names).index(score.sheet.solver)
+                + 0.7 * (list(looks).index(score.sheet.prompt) + 0.5) / len(looks)
                 - 0.35
             )
-            _dot(axes, y, own.metrics[headline(task)], **looks[own.sheet.prompt])
+            _dot(axes, y, score.metrics[headline(task)], **looks[score.sheet.prompt])
         axes.set_yticks(range(len(names)), names.values())
         axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
     _legend(figure)
@@ -167,15 +166,15 @@ def _classes(scored: Scored, groups: Groups) -> Iterator[Plot]:
     for (task, dataset), group in groups.items():
         if task is not Task.SEGMENT_TYPE:
             continue
-        for prompt in sorted({own.sheet.prompt for own in group} - {NO_PROMPT}) or [NO_PROMPT]:
-            shown = [own for own in group if own.sheet.prompt in (prompt, NO_PROMPT)]
+        for prompt in sorted({score.sheet.prompt for score in group} - {NO_PROMPT}) or [NO_PROMPT]:
+            shown = [score for score in group if score.sheet.prompt in (prompt, NO_PROMPT)]
             figure, panels = _panels([f"{metric}\n{scored.title(dataset)}" for metric in metrics], 3.2, columns=3)
             for axes, metric in zip(panels, metrics, strict=True):
-                for n, own in enumerate(shown):
-                    values = [own.metrics[class_metric(metric, letter)].value for letter in SEGMENT_CLASSES]
+                for n, score in enumerate(shown):
+                    values = [score.metrics[class_metric(metric, letter)].value for letter in SEGMENT_CLASSES]
                     places = np.arange(len(values)) + 0.8 * (n + 0.5) / len(shown) - 0.4
                     colour = colormaps["tab20" if len(shown) > 10 else "tab10"](n % 20)
-                    axes.bar(places, values, 0.8 / len(shown), label=marked_name(own.sheet), color=colour)
+                    axes.bar(places, values, 0.8 / len(shown), label=marked_name(score.sheet), color=colour)
                 axes.set_xticks(range(len(SEGMENT_CLASSES)), SEGMENT_CLASSES.values(), rotation=30, ha="right")
                 axes.set_ylim(0, 1)
             _legend(figure)
@@ -186,7 +185,7 @@ def _classes(scored: Scored, groups: Groups) -> Iterator[Plot]:
 def radius_plot(detections: Detections | None) -> Iterator[Plot]:
     if not detections or not finished(detections.events):
         return
-    figure, (axes,) = _panels(["NEURD" + f" (stand-in: {detections.stand_in})" * bool(detections.stand_in)], 3)
+    figure, (axes,) = _panels([with_note("NEURD", detections.stand_in and f"stand-in: {detections.stand_in}")], 3)
     rates, microns = (
         [hit_rate(detections.events, radius) for radius in CURVE_RADII_NM],
         np.divide(CURVE_RADII_NM, 1000),
@@ -202,23 +201,20 @@ def radius_plot(detections: Detections | None) -> Iterator[Plot]:
     )
 
 
-def usage_plot(samples: Sequence[Sample]) -> Iterator[Plot]:
+def usage_plot(samples: pd.DataFrame) -> Iterator[Plot]:
     """The stages end to end, whichever runs they belong to."""
-    titles = {"cpu_percent": "CPU (% of one core)", "memory_mb": "memory (MB)"}
-    if any(sample.gpu_percent is not None for sample in samples):
-        titles |= {"gpu_percent": "GPU (%)", "gpu_memory_mb": "GPU memory (MB)"}
-    stages = defaultdict(list)
-    for sample in samples:
-        stages[sample.stage].append(sample)
-    if not stages:
+    if samples.empty:
         return
+    titles = {"cpu_percent": "CPU (% of one core)", "memory_mb": "memory (MB)"}
+    if samples.gpu_percent.notna().any():
+        titles |= {"gpu_percent": "GPU (%)", "gpu_memory_mb": "GPU memory (MB)"}
     (figure, panels), start_s = _panels(list(titles.values()), 2.4), 0.0
-    for stage, own in stages.items():
-        times = np.array([datetime.fromisoformat(sample.time).timestamp() for sample in own])
-        times += start_s - times[0]
-        start_s = times[-1] + 1
+    for stage, rows in samples.groupby("stage", sort=False):
+        times = pd.to_datetime(rows.time, errors="coerce")
+        seconds = start_s + (times - times.min()).dt.total_seconds()
+        start_s = seconds.max() + 1
         for axes, column in zip(panels, titles, strict=True):
-            axes.plot(times, [getattr(sample, column) or 0 for sample in own], label=stage, marker=".", markersize=2)
+            axes.plot(seconds, rows[column].fillna(0), label=stage, marker=".", markersize=2)
             axes.set_xlabel("seconds")
     _legend(figure)
     yield Plot("telemetry", "What each stage used.", figure)

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from connectomebench import machine
-from connectomebench.records import Item
+from connectomebench.core import machine
+from connectomebench.core.records import Item
+from connectomebench.core.workspace import Workspace
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.scores import Score
 from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.questions import Option, Picture, Questions
 from connectomebench.tasks.subsets import subset
-from connectomebench.workspace import Workspace
 
 MAX_PER_TABLE, MAX_ITEMS = 24, 200
 MAX_REASONING = 2500
@@ -43,10 +43,8 @@ def cards(workspace: Workspace, scored: Scored) -> list[Card]:
     questions, found = Questions(workspace), []
     count = max(2, min(MAX_PER_TABLE, MAX_ITEMS // max(1, len(scored.groups))))
     for (task, dataset), group in scored.groups.items():
-        items = (
-            [item for item in scored.datasets[dataset].items if item.task is task] if dataset in scored.datasets else []
-        )
-        for item in subset([item for item in items if item.answer], scored.study.seed, None, count):
+        items = scored.datasets[dataset].labelled(task) if dataset in scored.datasets else []
+        for item in subset(items, scored.study.seed, None, count):
             options = list(filter(None, map(questions.option, item.scenes)))
             found.append(Card(scored.title(dataset), item, options, list(_said(item, group))))
     return found
@@ -67,17 +65,19 @@ def _thumbnail(picture: Picture) -> str:
 
 
 def _said(item: Item, group: Sequence[Score]) -> Iterator[Said]:
-    for own in group:
-        if verdict := own.verdicts.get(item.id):
+    for score in group:
+        if verdict := score.verdicts.get(item.id):
             typical = min(verdict.ballots, key=lambda ballot: (ballot.meant != verdict.answer, ballot.vote.swapped))
             text = typical.vote.reply.text.strip()
             is_bare = len(TAG.sub("", text)) <= 2
-            reversed_note = "(It saw the options in reverse order.)\n" * typical.vote.swapped
+            reversed_note = "(It saw the options in reverse order.)\n" if typical.vote.swapped else ""
             counts = Counter(answer_name(item.task, ballot.meant) for ballot in verdict.ballots)
             yield Said(
-                solver=marked_name(own.sheet),
+                solver=marked_name(score.sheet),
                 answer=answer_name(item.task, verdict.answer),
                 is_right=verdict.credit == 1,
                 votes=", ".join(f"{n} for {name}" for name, n in counts.most_common()) if len(counts) > 1 else "",
-                reasoning="" if is_bare else reversed_note + text[:MAX_REASONING] + " …" * (len(text) > MAX_REASONING),
+                reasoning=""
+                if is_bare
+                else reversed_note + (text if len(text) <= MAX_REASONING else f"{text[:MAX_REASONING]} …"),
             )

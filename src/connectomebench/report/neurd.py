@@ -5,10 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from connectomebench.files import write_json
-from connectomebench.records import FORMAT, Detections
+from connectomebench.core.files import write_json
+from connectomebench.core.records import FORMAT, Detections
+from connectomebench.core.tables import write_table
 from connectomebench.scoring.detections import CURVE_RADII_NM, RADIUS_NM, chance_rate, finished, hit_rate, is_hit
-from connectomebench.tables import write_table
 
 
 def summary(detections: Detections) -> dict[str, Any]:

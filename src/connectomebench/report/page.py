@@ -9,7 +9,9 @@ from typing import Any
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from connectomebench.files import write
+from connectomebench.core.files import write
+from connectomebench.core.terminal import duration
+from connectomebench.core.workspace import Workspace
 from connectomebench.report import figures
 from connectomebench.report.gallery import cards, thumbnails
 from connectomebench.report.neurd import summary
@@ -17,11 +19,9 @@ from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.comparison import Compared
 from connectomebench.report.paper.export import paper_tables
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
+from connectomebench.report.usage import main_runs
 from connectomebench.scoring.scores import class_metric, headline, outcomes, right_answers
 from connectomebench.tasks.answers import answer_name
-from connectomebench.telemetry.log import Sample, StageRecord, read
-from connectomebench.terminal import duration
-from connectomebench.workspace import Workspace
 
 DPI = 110
 HELPERS = (
@@ -40,9 +40,7 @@ HELPERS = (
 def write_page(
     workspace: Workspace, scored: Scored, pairs: list[Pair], comparison: Sequence[Compared], manifest: dict[str, Any]
 ) -> None:
-    stages = _main_runs(read(workspace.telemetry, StageRecord))
-    runs = {(stage.run, stage.stage) for stage in stages}
-    samples = [sample for sample in read(workspace.telemetry, Sample) if (sample.run, sample.stage) in runs]
+    stages, samples = main_runs(workspace.telemetry)
     detections, gallery = scored.results.detections, cards(workspace, scored)
     for stale in (workspace.results / "figures").glob("*.png"):
         stale.unlink()
@@ -68,18 +66,12 @@ def write_page(
         gallery=gallery,
         thumbnails=thumbnails(workspace, gallery),
         neurd=summary(detections) if detections else None,
-        stages=stages,
+        stages=stages.to_dict("records"),
         plots=plots,
         neurd_plots=neurd_plots,
         usage_plots=usage_plots,
     )
     write(workspace.results / "report.html", page)
-
-
-def _main_runs(records: Sequence[StageRecord]) -> list[StageRecord]:
-    """Of each stage, the run that did the most work, since a rerun says nothing about cost."""
-    most = {record.stage: record for record in sorted(records, key=lambda record: (record.done, record.start))}
-    return [most[stage] for stage in dict.fromkeys(record.stage for record in records)]
 
 
 def _saved(workspace: Workspace, plots: Iterable[figures.Plot]) -> list[dict[str, Any]]:

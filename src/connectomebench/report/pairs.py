@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from connectomebench.records import Task
+from connectomebench.core.records import Task
+from connectomebench.core.tables import write_table
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import agreement, difference
-from connectomebench.tables import write_table
 
 HEADER = ("dataset", "task", "first", "second", "n", "difference", "ci_low", "ci_high", "agreement", "kappa")
 
@@ -37,7 +37,7 @@ def pairs(scored: Scored) -> list[Pair]:
     for (task, dataset), group in scored.groups.items():
         for one, other in combinations(group, 2):
             if shared := [name for name in one.verdicts if name in other.verdicts]:
-                mine, theirs = ([own.verdicts[name] for name in shared] for own in (one, other))
+                mine, theirs = ([score.verdicts[name] for name in shared] for score in (one, other))
                 names = marked_name(one.sheet), marked_name(other.sheet)
                 change = difference(mine, theirs, scored.study.seed)
                 people = one.sheet.settings["kind"] == other.sheet.settings["kind"] == "human"

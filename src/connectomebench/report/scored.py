@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from connectomebench.records import NO_PROMPT, SEGMENT_CLASSES, Dataset, Sheet, Status, Task
-from connectomebench.scoring.scores import Score, score
-from connectomebench.study import Study
-from connectomebench.workspace.results import Results
+from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Dataset, Sheet, Status, Task
+from connectomebench.core.study import Study
+from connectomebench.core.terminal import marked, with_note
+from connectomebench.scoring.results import Results
+from connectomebench.scoring.scores import Score, score_sheet
 
 COUNTED_APART = (Status.UNPARSED, Status.REFUSED, Status.TRUNCATED)
 FEW_ITEMS = 20
@@ -26,7 +27,10 @@ class Scored:
         unscored = {spec.name: spec.unscored_classes for spec in study.datasets}
         return cls(
             results,
-            [score(s, items.get(s.dataset, {}), study.rules, study.seed, unscored[s.dataset]) for s in results.sheets],
+            [
+                score_sheet(s, items.get(s.dataset, {}), study.rules, study.seed, unscored[s.dataset])
+                for s in results.sheets
+            ],
         )
 
     @property
@@ -41,43 +45,43 @@ class Scored:
     def groups(self) -> dict[tuple[Task, str], list[Score]]:
         """By task and dataset, with the shortcut solvers last."""
         groups = defaultdict(list)
-        for own in sorted(self.scores, key=lambda s: (list(Task).index(s.sheet.task), s.sheet.shortcut)):
-            groups[own.sheet.task, own.sheet.dataset].append(own)
+        for score in sorted(self.scores, key=lambda s: (list(Task).index(s.sheet.task), s.sheet.shortcut)):
+            groups[score.sheet.task, score.sheet.dataset].append(score)
         return dict(groups)
 
     def data_mark(self, dataset: str) -> str:
         return self.datasets[dataset].stand_in if dataset in self.datasets else ""
 
     def title(self, dataset: str) -> str:
-        return dataset + f" ({self.data_mark(dataset)})" * bool(self.data_mark(dataset))
+        return with_note(dataset, self.data_mark(dataset))
 
-    def remarks(self, own: Score) -> list[str]:
+    def remarks(self, score: Score) -> list[str]:
         """Of the solver and its replies."""
-        sheet = own.sheet
-        remarks = [f"stand-in: {sheet.stand_in}"] * bool(sheet.stand_in and own.n)
-        if 0 < own.n < FEW_ITEMS:
+        sheet = score.sheet
+        remarks = [f"stand-in: {sheet.stand_in}"] if sheet.stand_in and score.n else []
+        if 0 < score.n < FEW_ITEMS:
             remarks.append("too few items to judge by")
         if sheet.obstacle:
-            remarks.append(f"{own.n} of {sheet.wanted} items: {sheet.obstacle}" if own.n else sheet.obstacle)
-        return remarks + [f"{own.statuses[status]} {status}" for status in COUNTED_APART if own.statuses[status]]
+            remarks.append(f"{score.n} of {sheet.wanted} items: {sheet.obstacle}" if score.n else sheet.obstacle)
+        return remarks + [f"{score.statuses[status]} {status}" for status in COUNTED_APART if score.statuses[status]]
 
     def chance(self, task: Task, dataset: str) -> float:
         """What guessing among the answers that can be right would score."""
         if task.is_binary or dataset not in self.datasets:
             return 1 / len(SEGMENT_CLASSES) if task is Task.SEGMENT_TYPE else 0.5
-        items = [item for item in self.datasets[dataset].items if item.task is task and item.answer]
+        items = self.datasets[dataset].labelled(task)
         if task.is_choice:
             return sum(1 / len(item.scenes) for item in items) / len(items) if items else 0.5
-        unscored = next(spec.unscored_classes for spec in self.study.datasets if spec.name == dataset)
+        unscored = self.study.dataset(dataset).unscored_classes
         return 1 / len({SEGMENT_CLASSES[item.answer] for item in items} - set(unscored) or SEGMENT_CLASSES)
 
 
-def unparsed_warning(own: Score) -> str:
+def unparsed_warning(score: Score) -> str:
     """A score says little about a solver whose answers could not be read."""
-    unparsed, total = own.statuses[Status.UNPARSED], own.statuses.total()
+    unparsed, total = score.statuses[Status.UNPARSED], score.statuses.total()
     if unparsed <= MOST_UNPARSED * total:
         return ""
-    ballots = (ballot for verdict in own.verdicts.values() for ballot in verdict.ballots)
+    ballots = (ballot for verdict in score.verdicts.values() for ballot in verdict.ballots)
     example = next(ballot.vote.reply.text for ballot in ballots if ballot.status is Status.UNPARSED)
     return (
         f"{unparsed} of {total} replies give no plain answer, such as one that ends {example[-EXAMPLE_CHARACTERS:]!r}"
@@ -89,4 +93,4 @@ def row_name(sheet: Sheet) -> str:
 
 
 def marked_name(sheet: Sheet) -> str:
-    return row_name(sheet) + " (stand-in)" * bool(sheet.stand_in)
+    return marked(row_name(sheet), sheet.stand_in)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from connectomebench.records import YES
+from connectomebench.core.records import YES
 from connectomebench.scoring.intervals import Floats
 from connectomebench.scoring.scores import Score
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from connectomebench.records import Detection
+from connectomebench.core.records import Detection
 from connectomebench.scoring.intervals import Interval, wilson
 
 RADIUS_NM = 3000

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from connectomebench.protocol import Protocol
-from connectomebench.records import SEGMENT_CLASSES, Item, Sheet, Status, Task
+from connectomebench.core.protocol import Protocol
+from connectomebench.core.records import SEGMENT_CLASSES, Item, Sheet, Status, Task
 from connectomebench.scoring.intervals import Floats, Interval, bootstrap
 from connectomebench.scoring.votes import NO_ANSWER, Ballot, Verdict, decide, read_vote
 from connectomebench.tasks.answers import allowed_answers
@@ -48,7 +48,7 @@ def class_metric(metric: str, letter: str) -> str:
     return f"{metric}_{SEGMENT_CLASSES[letter].replace(' ', '_').replace('-', '_')}"
 
 
-def score(
+def score_sheet(
     sheet: Sheet, items: Mapping[str, Item], protocol: Protocol, seed: int, unscored: Sequence[str] = ()
 ) -> Score:
     """`unscored` names segment classes to leave out of balanced accuracy."""
@@ -57,7 +57,7 @@ def score(
         ballots[vote.item].append(read_vote(items[vote.item], vote))
     if not ballots:
         return Score(sheet)
-    verdicts = {name: decide(items[name], own, protocol) for name, own in sorted(ballots.items())}
+    verdicts = {name: decide(items[name], cast, protocol) for name, cast in sorted(ballots.items())}
     measure = partial(_metrics, sheet.task, unscored)
     rows = _rows(sheet.task, list(verdicts.values()))
     neurons = [verdict.item.neuron for verdict in verdicts.values()]
@@ -73,7 +73,7 @@ def score(
                 singles.append(measure(alone.sum(axis=0, keepdims=True))[headline(sheet.task)][0])
         metrics["single_vote_mean"] = bootstrap(pooled, neurons, measure, seed)[headline(sheet.task)]
         metrics["single_vote_spread"] = Interval(float(np.std(singles)))
-    statuses = Counter(ballot.status for own in ballots.values() for ballot in own)
+    statuses = Counter(ballot.status for cast in ballots.values() for ballot in cast)
     return Score(sheet, verdicts, metrics, _confusion(sheet.task, rows.sum(axis=0)), statuses)
 
 

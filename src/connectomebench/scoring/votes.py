@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from connectomebench.protocol import Protocol
-from connectomebench.records import NEITHER, NO, YES, Item, Status, Vote
+from connectomebench.core.protocol import Protocol
+from connectomebench.core.records import NEITHER, NO, YES, Item, Status, Vote
 from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.parser import parse_answer
 from connectomebench.tasks.questions import swap

@@ -1,1 +1,1 @@
-"""The run stage: from questions to replies."""
+"""What answers questions."""

@@ -6,14 +6,14 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from connectomebench.files import digest
-from connectomebench.protocol import Protocol
-from connectomebench.records import Item, Reply, Task
+from connectomebench.core.files import digest
+from connectomebench.core.protocol import Protocol
+from connectomebench.core.records import Item, Reply, Task
+from connectomebench.core.settings import Settings
+from connectomebench.core.workspace.stores import Cache
 from connectomebench.solvers.budget import Budget
-from connectomebench.study import Settings
 from connectomebench.tasks.questions import Question
 from connectomebench.tasks.subsets import folds
-from connectomebench.workspace.stores import Cache
 
 FOLDS = 5
 
@@ -122,6 +122,10 @@ class Solver(Settings, ABC):
     def obstacle(self) -> str:
         """The one thing that keeps it from running here, and how to get it. Must be quick."""
         return ""
+
+    def has_ended(self) -> bool:
+        """Whether its obstacle is for good."""
+        return False
 
     def stand_in(self) -> str:
         """How it differs from the real thing, if it does."""

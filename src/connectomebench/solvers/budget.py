@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from connectomebench.errors import BenchError
-from connectomebench.files import write_json
-from connectomebench.records import FORMAT
-from connectomebench.terminal import say
-from connectomebench.workspace.stores import read_record
+from connectomebench.core.errors import BenchError
+from connectomebench.core.files import write_json
+from connectomebench.core.records import FORMAT
+from connectomebench.core.terminal import say
+from connectomebench.core.workspace.stores import read_record
 
 SPENT = "the budget does not cover the next request: set or raise BUDGET_USD"
 BATCH = "batch-"

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from connectomebench.records import Reply
+from connectomebench.core.records import Reply
 from connectomebench.solvers.base import Answerer
 from connectomebench.tasks.questions import Question
 

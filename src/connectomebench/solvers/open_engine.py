@@ -8,8 +8,8 @@ from typing import Any
 import torch
 import transformers
 
-from connectomebench.errors import UnavailableError
-from connectomebench.records import Reply, Status
+from connectomebench.core.errors import UnavailableError
+from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.base import Request
 from connectomebench.tasks.questions import Question
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
-from connectomebench import machine
-from connectomebench.errors import UnavailableError
-from connectomebench.records import Reply
-from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
-from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, billions_in_name, download_gb, gpu_need, gpu_shortfall
-from connectomebench.study import Count, Length
+from connectomebench.core import machine
+from connectomebench.core.errors import UnavailableError
+from connectomebench.core.records import Reply
+from connectomebench.core.settings import Count
+from connectomebench.solvers.base import Context, Estimate, Request, Workload
+from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, Sized
 
 if TYPE_CHECKING:
     from connectomebench.solvers.open_engine import Engine
@@ -26,10 +26,9 @@ CORES_PER_GPU = 2000
 TYPICAL_TILES, TYPICAL_TOKENS = 10, 300
 
 
-class OpenModel(Answerer):
+class OpenModel(Sized):
     service: ClassVar[str] = "open"
 
-    model: str
     revision: str | None = None
     mode: Literal["generate", "likelihood"] = "generate"
     """With `likelihood` it picks the most probable of the allowed answers, for models that ignore answer tags."""
@@ -39,30 +38,21 @@ class OpenModel(Answerer):
     max_tokens: Count = 1024
     trust_remote_code: bool = Field(default=False, exclude=True)
     batch_size: Count | None = Field(default=None, exclude=True)
-    billions: Length | None = Field(default=None, exclude=True)
-    """How many weights it has, for the plan. Read from the model's name if that tells."""
-
-    @property
-    def size_billions(self) -> float | None:
-        return self.billions or billions_in_name(self.model)
 
     def obstacle(self) -> str:
         if missing := machine.missing_extra("open", "torch", "torchvision", "transformers", "accelerate"):
             return missing
         if (self.size_billions or math.inf) <= MAX_CPU_BILLIONS:
             return ""
-        return machine.old_driver() or gpu_shortfall(self.size_billions, machine.gpus_gb())
+        return machine.old_driver() or self.gpu_shortfall(machine.gpus_gb())
 
     def needs(self) -> str:
         if old_driver := machine.old_driver():
             return f"the CPU, since {old_driver}"
-        return gpu_need(self.size_billions)
+        return super().needs()
 
     def paths(self) -> list[str]:
         return [self.model] if self.model.startswith("/") else []
-
-    def download_gb(self) -> float:
-        return download_gb(self.size_billions)
 
     def estimate(self, workload: Workload) -> Estimate:
         tiles = workload.pictures * (TYPICAL_TILES if self.tiling else 1)
@@ -81,7 +71,7 @@ class OpenModel(Answerer):
 
     @cached_property
     def _engine(self) -> "Engine":
-        from connectomebench.hub import model_folder
+        from connectomebench.core.hub import model_folder
 
         if (self.size_billions or 0) > MAX_CPU_BILLIONS:
             import torch

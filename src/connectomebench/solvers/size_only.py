@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench import machine
-from connectomebench.records import VIEWS, Reply
+from connectomebench.core import machine
+from connectomebench.core.records import VIEWS, Reply
 from connectomebench.solvers.base import Context, Estimate, Learner, Training, Workload
 from connectomebench.tasks.colours import colour_counts
 from connectomebench.tasks.questions import Picture, Question

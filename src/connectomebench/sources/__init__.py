@@ -1,1 +1,59 @@
-"""Where datasets come from."""
+"""Where datasets come from. To add a source, write its spec and its recipe, and pair them in RECIPES."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Union
+
+from pydantic import BeforeValidator, Field
+
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.files import read_text
+from connectomebench.core.settings import validated
+from connectomebench.core.study import SHIPPED, DatasetSpec, Study
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources.cave.recipe import FromCave
+from connectomebench.sources.cave.spec import CaveSpec
+from connectomebench.sources.meshes import FromMeshes, MeshesSpec
+from connectomebench.sources.published.recipe import FromPublished
+from connectomebench.sources.published.spec import PublishedSpec
+from connectomebench.sources.recipe import Recipe
+from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.spec import VolumesSpec
+
+MAX_STUDY_BYTES = 10**6
+RECIPES: dict[type[DatasetSpec], type[Recipe[Any]]] = {
+    VolumesSpec: FromVolumes,
+    MeshesSpec: FromMeshes,
+    PublishedSpec: FromPublished,
+    CaveSpec: FromCave,
+}
+SourceInAnyCase = BeforeValidator(
+    lambda entry: entry | {"source": str(entry.get("source")).strip().lower()} if isinstance(entry, dict) else entry
+)
+AnySpec = Annotated[Union[*RECIPES], Field(discriminator="source"), SourceInAnyCase]  # type: ignore[valid-type]
+
+
+class SourcedStudy(Study):
+    """A study in which each dataset has the keys of its source."""
+
+    datasets: tuple[AnySpec, ...] = ()
+
+
+def recipe_for(workspace: Workspace, spec: DatasetSpec) -> Recipe[Any]:
+    return RECIPES[type(spec)](workspace, spec)
+
+
+def load_study(name_or_path: str | Path) -> Study:
+    """Reads a study file, or the shipped study of that name."""
+    path = Path(name_or_path).expanduser()
+    if not path.is_file():
+        shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.toml"))}
+        if str(name_or_path) not in shipped:
+            raise BadInputError(f"{path}: no such study file; the shipped studies are {', '.join(shipped)}")
+        path = shipped[str(name_or_path)]
+    try:
+        fields = tomllib.loads(read_text(path, MAX_STUDY_BYTES))
+    except tomllib.TOMLDecodeError as error:
+        hint = 'text needs straight "quotes", and paths forward slashes'
+        raise BadInputError(f"{path}: not valid TOML: {error}; {hint}") from None
+    return validated(SourcedStudy, fields | {"path": path.absolute()}, where=str(path))

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.errors import BadInputError, UnavailableError
-from connectomebench.files import replacing, sha256
-from connectomebench.retries import Failure, persist
+from connectomebench.core.errors import BadInputError, UnavailableError
+from connectomebench.core.files import replacing, sha256
+from connectomebench.core.retries import Failure, persist
 
 MIRROR = "CONNECTOMEBENCH_MIRROR"
 HOST = "https://raw.githubusercontent.com"

@@ -2,7 +2,7 @@
 
 import re
 
-from connectomebench.records import NON_CLASSES, SEGMENT_CLASSES
+from connectomebench.core.records import NON_CLASSES, SEGMENT_CLASSES
 
 ALL_LABELS = SEGMENT_CLASSES | NON_CLASSES
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from connectomebench.errors import BadInputError
-from connectomebench.files import replacing
-from connectomebench.geometry import Mesh
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.files import replacing
+from connectomebench.core.geometry import Mesh
 
 MAX_MESH_BYTES = 4 * 10**9
 SUFFIXES = (".ply", ".obj", ".stl", ".off")

@@ -1,13 +1,26 @@
 """The `meshes` source: whole segments as mesh files, with a table of their types."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
-from connectomebench.errors import BadInputError, suggest
-from connectomebench.geometry import Mesh
+from connectomebench.core.errors import BadInputError, suggest
+from connectomebench.core.files import digest
+from connectomebench.core.geometry import Mesh
+from connectomebench.core.settings import Length
+from connectomebench.core.study import DatasetSpec
+from connectomebench.core.tables import Row, read_table
 from connectomebench.sources.labels import ALL_LABELS, label_letter
 from connectomebench.sources.mesh_files import check_mesh_file, read_mesh
-from connectomebench.tables import Row, read_table
+from connectomebench.sources.recipe import Offer, Recipe
+
+
+class MeshesSpec(DatasetSpec):
+    source: Literal["meshes"]
+    labels: str
+    nm_per_unit: Length = 1.0
+    subjects = ("segment",)
 
 
 @dataclass(frozen=True)
@@ -69,3 +82,19 @@ def labelled_meshes(table: Path, nm_per_unit: float) -> list[LabelledMesh]:
     if not segments:
         raise BadInputError(f"{table}: has no rows; add one for each segment")
     return list(segments.values())
+
+
+class FromMeshes(Recipe[MeshesSpec]):
+    @cached_property
+    def segments(self) -> list[LabelledMesh]:
+        return labelled_meshes(self._path(self.spec.labels), self.spec.nm_per_unit)
+
+    def paths(self) -> list[Path]:
+        return table_paths(self._path(self.spec.labels))
+
+    def inputs(self) -> dict[str, str]:
+        rows = [(row.id, row.neuron, row.letter, self.workspace.file_hash(row.path)) for row in self.segments]
+        return {"labels and meshes": digest(sorted(rows))}
+
+    def offer(self, subject: str) -> Offer:
+        return Offer(self.segments)

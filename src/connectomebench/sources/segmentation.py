@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
-from connectomebench.errors import BadInputError, UnavailableError
-from connectomebench.geometry import Box, Mesh, Point
+from connectomebench.core.errors import BadInputError, UnavailableError
+from connectomebench.core.geometry import Box, Mesh, Point
 
 
 class LeftOutError(Exception):
@@ -63,12 +63,6 @@ class Edit:
     click_nm: Point | None = None
     anchor: int = 0
     """A supervoxel at a join, where the source has such."""
-
-
-@dataclass(frozen=True)
-class Edits:
-    usable: list[Edit]
-    left_out: Omissions = field(default_factory=Omissions)
 
 
 class Segmentation(Protocol):

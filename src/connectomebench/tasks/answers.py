@@ -2,7 +2,7 @@
 
 import re
 
-from connectomebench.records import NEITHER, NO, NON_CLASSES, SEGMENT_CLASSES, YES, Task
+from connectomebench.core.records import NEITHER, NO, NON_CLASSES, SEGMENT_CLASSES, YES, Task
 
 TAG = re.compile(r"<\s*(/?)\s*answer\s*>", re.IGNORECASE)
 

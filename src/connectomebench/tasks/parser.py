@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from connectomebench.records import NO, YES
+from connectomebench.core.records import NO, YES
 from connectomebench.tasks.answers import TAG
 
 PARSING = 2

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from connectomebench.errors import BadInputError, suggest
-from connectomebench.files import read_text
-from connectomebench.records import Scene, Task
-from connectomebench.study import Study
+from connectomebench.core.errors import BadInputError, first_unknown, suggest
+from connectomebench.core.files import read_text
+from connectomebench.core.records import Scene, Task
+from connectomebench.core.study import Study
 
 SHIPPED = Path(__file__).parent / "templates"
 MAX_TEMPLATE_BYTES = 10**6
@@ -23,7 +23,8 @@ class Prompt:
     guidance: str = ""
 
     def text(self, species: str, scene: Scene) -> str:
-        size = "at least " * scene.box_is_least + " x ".join(f"{length:.0f}" for length in scene.box.size_nm) + " nm"
+        lengths = " x ".join(f"{length:.0f}" for length in scene.box.size_nm)
+        size = f"at least {lengths} nm" if scene.box_is_least else f"{lengths} nm"
         filled = Template(self.template).safe_substitute(species=species, box=size, guidance=self.guidance)
         return re.sub(r"\n{3,}", "\n\n", filled).strip()
 
@@ -56,8 +57,8 @@ class Templates:
         guidance = "\n\n".join(self._read(f"{task.subject}.{layer}") for layer in layers)
         template = self._read(task)
         used = Template(template).get_identifiers()
-        for unknown in set(used) - set(PLACEHOLDERS):
-            raise BadInputError(f"{self._paths[task]}: ${unknown} is unknown; {suggest(unknown, PLACEHOLDERS)}")
+        if unknown := first_unknown(used, PLACEHOLDERS):
+            raise BadInputError(f"{self._paths[task]}: has the unknown placeholder {unknown}")
         if guidance and "guidance" not in used:
             raise BadInputError(f"{self._paths[task]}: add $guidance, or the prompt '{name}' would equal 'null'")
         return Prompt(template, guidance)

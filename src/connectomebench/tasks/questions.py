@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from connectomebench.errors import BenchError
-from connectomebench.files import digest_bytes
-from connectomebench.geometry import Mesh
-from connectomebench.records import VIEWS, Item, Scene, Task
+from connectomebench.core.errors import BenchError
+from connectomebench.core.files import digest_bytes
+from connectomebench.core.geometry import Mesh
+from connectomebench.core.records import VIEWS, Item, Scene, Task
+from connectomebench.core.workspace import Workspace
 from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.colours import flattened, flattened_png
-from connectomebench.workspace import Workspace
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from connectomebench.files import seeded
-from connectomebench.records import Item, Task
+from connectomebench.core.files import seeded
+from connectomebench.core.records import Item, Task
 
 
 def subset(items: Sequence[Item], seed: int, max_edits: int | None, max_items: int | None) -> list[Item]:

@@ -1,15 +1,9 @@
 """The two logs, appended a row at a time so that a kill loses at most that row."""
 
 import csv
-import io
 from dataclasses import astuple, dataclass, fields
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import TypeAdapter, ValidationError
-
-from connectomebench.tables import csv_lines
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,6 @@ class StageRecord:
 
 
 FILES = {Sample: "samples.csv", StageRecord: "stages.csv"}
-Entry = TypeVar("Entry", Sample, StageRecord)
 
 
 def now() -> str:
@@ -50,15 +43,4 @@ def append(folder: Path, entry: Sample | StageRecord) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / FILES[type(entry)]).open("a", encoding="utf-8", newline="") as file:
         header = [] if file.tell() else [[column.name for column in fields(entry)]]
-        file.write(csv_lines([*header, astuple(entry)]))
-
-
-def read(folder: Path, kind: type[Entry]) -> list[Entry]:
-    path, adapter, entries = folder / FILES[kind], TypeAdapter(kind), []
-    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
-    for row in csv.DictReader(io.StringIO(text)):
-        try:
-            entries.append(adapter.validate_python({name: value for name, value in row.items() if value}))
-        except ValidationError:
-            continue  # Cut short by a kill or a full disk.
-    return entries
+        csv.writer(file).writerows([*header, astuple(entry)])

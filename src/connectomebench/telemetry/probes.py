@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from connectomebench import machine
+from connectomebench.core import machine
 
 MB = 1e6
 

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from threading import Event, Thread
 
+from connectomebench.core.terminal import Tally
 from connectomebench.telemetry.log import Sample, StageRecord, append, now
 from connectomebench.telemetry.probes import Usage, gpu_usage, own_usage
-from connectomebench.terminal import Tally
 
 INTERVAL_S = 1.0
 

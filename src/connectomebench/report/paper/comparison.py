@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-from connectomebench.records import NO, NO_PROMPT, SEGMENT_CLASSES, YES, Sheet, Task
+from connectomebench.core.records import NO, NO_PROMPT, SEGMENT_CLASSES, YES, Sheet, Task
+from connectomebench.core.study import SHIPPED
+from connectomebench.core.terminal import clauses
+from connectomebench.core.workspace import Workspace
 from connectomebench.report.paper import figures
-from connectomebench.report.paper.figures import DATASETS, RECIPES, TASKS, Printed
+from connectomebench.report.paper.figures import RECIPES, TASKS, Printed
 from connectomebench.report.scored import Scored, row_name
 from connectomebench.scoring.detections import finished, hit_rate
 from connectomebench.scoring.intervals import Interval, Z, wilson
 from connectomebench.scoring.scores import Score, headline
-from connectomebench.study import SHIPPED
-from connectomebench.workspace import Workspace
 
 NEURD_EVENTS = 14
 HARMLESS_SETTINGS = {"rater", "revision"}
@@ -60,7 +61,7 @@ def agrees(ours: Interval, paper: Interval, spread: float = math.nan) -> bool:
 
 def compare(scored: Scored, workspace: Workspace) -> list[Compared]:
     """Nothing, unless the study has published data."""
-    names = {DATASETS[spec.species]: spec.name for spec in scored.study.datasets if spec.source == "published"}
+    names = {spec.name_in_paper: spec.name for spec in scored.study.datasets if spec.name_in_paper}
     return list(_Comparison(scored, workspace, names).cells()) if names else []
 
 
@@ -84,9 +85,13 @@ class _Comparison:
         for table, task in TASKS.items():
             for dataset, name in self.names.items():
                 rows = [paper.row for paper in printed if (paper.table, paper.dataset) == (table, dataset)]
-                for own in self.scored.groups.get((task, name), ()):
-                    if not any(_belongs(own.sheet, row) for row in rows):
-                        yield self._score(Compared(table, dataset, row_name(own.sheet), None), own)
+                for score in self.scored.groups.get((task, name), ()):
+                    if not any(_belongs(score.sheet, row) for row in rows):
+                        yield self._score(Compared(table, dataset, row_name(score.sheet), None), score)
+
+    @property
+    def _other_protocol(self) -> str:
+        return "" if self.scored.study.protocol == "paper" else "the protocol is not 'paper'"
 
     def _count(self, blank: Compared, paper: Printed) -> Compared:
         name = self.names.get(paper.dataset, "")
@@ -99,10 +104,10 @@ class _Comparison:
             return self._absent(blank)
         if not dataset or dataset.why_not(Task(task)):
             cause = dataset.why_not(Task(task)) if dataset else f"{name} has not been prepared"
-            return _not_run(blank, cause, self._command("report", DATASETS=name, TASKS=task))
+            return replace(blank, reason=cause, command=self._command("report", DATASETS=name, TASKS=task))
         count = sum(item.task == task and item.answer == answer for item in dataset.items)
         cell = replace(blank, ours=Interval(count))
-        if departure := dataset.stand_in or ("the protocol is not 'paper'" * (self.scored.study.protocol != "paper")):
+        if departure := dataset.stand_in or self._other_protocol:
             return replace(cell, status=Verdict.STAND_IN, reason=departure)
         if paper.table == "3" and self.scored.study.max_edits:
             return replace(cell, status=Verdict.PARTIAL, reason=f"{count} items: max_edits limits the count")
@@ -111,29 +116,29 @@ class _Comparison:
     def _best(self, blank: Compared, paper: Printed) -> Compared:
         """Several solvers may stand for one row, as raters or ResNet's recipes do. The choice never looks at scores."""
         group = self.scored.groups.get((TASKS[paper.table], self.names.get(paper.dataset, "")), ())
-        cells = [self._score(blank, own) for own in group if _belongs(own.sheet, paper.row)]
+        cells = [self._score(blank, score) for score in group if _belongs(score.sheet, paper.row)]
         rank = {status: max(place, 1) for place, status in enumerate(Verdict)}
         return min(cells, key=lambda cell: (rank[cell.status], -(cell.n or 0)), default=self._absent(blank))
 
-    def _score(self, blank: Compared, own: Score) -> Compared:
-        sheet, paper = own.sheet, blank.paper
-        if not own.n:
+    def _score(self, blank: Compared, score: Score) -> Compared:
+        sheet, paper = score.sheet, blank.paper
+        if not score.n:
             if sheet.is_retired:
                 return replace(blank, status=Verdict.RETIRED, reason=sheet.obstacle)
-            return _not_run(blank, sheet.obstacle, self._command_for(sheet))
-        ours, spread = own.metrics[headline(sheet.task)], math.nan
-        if sheet.settings["kind"] == "resnet" and "single_vote_mean" in own.metrics:
-            ours, spread = own.metrics["single_vote_mean"], own.metrics["single_vote_spread"].value
-        cell = replace(blank, ours=ours, spread=spread, n=own.n)
-        unfinished = f"{own.n} of {sheet.wanted} items are done: {sheet.obstacle}" * bool(sheet.obstacle)
-        if departures := list(filter(None, self._departures(sheet, paper))):
-            return replace(cell, status=Verdict.STAND_IN, reason="; ".join(filter(None, [*departures, unfinished])))
+            return replace(blank, reason=sheet.obstacle, command=self._command_for(sheet))
+        ours, spread = score.metrics[headline(sheet.task)], math.nan
+        if sheet.settings["kind"] == "resnet" and "single_vote_mean" in score.metrics:
+            ours, spread = score.metrics["single_vote_mean"], score.metrics["single_vote_spread"].value
+        cell = replace(blank, ours=ours, spread=spread, n=score.n)
+        unfinished = f"{score.n} of {sheet.wanted} items are done: {sheet.obstacle}" if sheet.obstacle else ""
+        if departures := clauses(*self._departures(sheet, paper)):
+            return replace(cell, status=Verdict.STAND_IN, reason=clauses(departures, unfinished))
         if unfinished:
             return replace(cell, status=Verdict.PARTIAL, reason=unfinished, command=self._command_for(sheet))
         if not paper:
             return replace(cell, status=Verdict.ADDED, reason="the paper has no such row")
-        if own.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
-            return replace(cell, status=Verdict.PARTIAL, reason=f"{own.n} items are done, far fewer than the paper's")
+        if score.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
+            return replace(cell, status=Verdict.PARTIAL, reason=f"{score.n} items are done, far fewer than the paper's")
         return _judged(cell, agrees(ours, paper.figure, paper.spread), "allowing for the sampling error of both")
 
     def _departures(self, sheet: Sheet, paper: Printed | None) -> Iterator[str]:
@@ -145,9 +150,9 @@ class _Comparison:
             keys = sorted({*expected, *sheet.settings} - HARMLESS_SETTINGS)
             if changed := [key for key in keys if expected.get(key) != sheet.settings.get(key)]:
                 yield f"not the paper's {', '.join(changed)}"
-            yield "the protocol is not 'paper'" * (study.protocol != "paper")
-            yield "the study has templates of its own" * bool(study.templates and sheet.prompt != NO_PROMPT)
-            unscored = next(spec.unscored_classes for spec in study.datasets if spec.name == sheet.dataset)
+            yield self._other_protocol
+            yield "the study has templates of its own" if study.templates and sheet.prompt != NO_PROMPT else ""
+            unscored = study.dataset(sheet.dataset).unscored_classes
             if paper.table == "2" and unscored != (("non-neuronal",) if paper.dataset == "MICrONS" else ()):
                 yield "not the paper's unscored_classes"
 
@@ -157,14 +162,14 @@ class _Comparison:
             cause = (
                 f"NEURD finished no event ({detections.events[0].status})" if detections else "NEURD has not been run"
             )
-            return _not_run(blank, cause, self._command("baseline-neurd"))
+            return replace(blank, reason=cause, command=self._command("baseline-neurd"))
         counts = {
             "events": len(done),
             "segments": len({event.segment for event in done}),
             "events with a suggestion": sum(bool(event.suggestions) for event in done),
         }
         cell = replace(blank, ours=Interval(counts[paper.row]) if paper.row in counts else hit_rate(done), n=len(done))
-        if departure := detections.stand_in or "not the paper's cohort" * (not detections.is_papers_cohort):
+        if departure := detections.stand_in or ("" if detections.is_papers_cohort else "not the paper's cohort"):
             return replace(cell, status=Verdict.STAND_IN, reason=departure)
         if len(done) < len(detections.events):
             return replace(
@@ -179,7 +184,7 @@ class _Comparison:
         return _judged(cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), f"by both Wilson intervals; {caveat}")
 
     def _absent(self, blank: Compared) -> Compared:
-        return _not_run(blank, "this study leaves the cell out", "make reproduce STUDY=paper")
+        return replace(blank, reason="this study leaves the cell out", command="make reproduce STUDY=paper")
 
     def _command_for(self, sheet: Sheet) -> str:
         cell = {"TASKS": sheet.task, "DATASETS": sheet.dataset}
@@ -202,10 +207,6 @@ def _belongs(sheet: Sheet, row: str) -> bool:
     key = "model" if "model" in RECIPES[solver] else "kind"
     prompts = [prompt.lower()] if prompt else [NO_PROMPT, "description"]
     return sheet.settings.get(key) == RECIPES[solver][key] and sheet.prompt in prompts
-
-
-def _not_run(blank: Compared, cause: str, command: str) -> Compared:
-    return replace(blank, reason=cause, command=command)
 
 
 def _judged(cell: Compared, same: bool, rule: str) -> Compared:

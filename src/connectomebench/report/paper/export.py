@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from connectomebench.files import write
+from connectomebench.core.files import write
+from connectomebench.core.tables import write_table
 from connectomebench.report.paper.comparison import Compared
-from connectomebench.report.paper.figures import DATASETS, TITLES
+from connectomebench.report.paper.figures import TITLES
 from connectomebench.scoring.intervals import Interval
-from connectomebench.tables import write_table
+from connectomebench.sources.published.spec import PAPER_NAMES
 
 HEADER = ("table", "dataset", "row", "paper_value", "value", "status", "reason")
 FURTHER = ("paper_ci_low", "paper_ci_high", "paper_spread", "ci_low", "ci_high", "spread", "n", "command")
@@ -48,10 +49,9 @@ def paper_tables(comparison: Sequence[Compared]) -> list[Table]:
         rows: dict[str, dict[str, Compared]] = {}
         for cell in (cell for cell in comparison if cell.table == number):
             rows.setdefault(cell.row, {})[cell.dataset] = cell
-        datasets = [name for name in DATASETS.values() if any(name in cells for cells in rows.values())]
-        tables += [Table(f"{'Table' if number.isdigit() else 'Appendix'} {number}: {title}", datasets, rows)] * bool(
-            rows
-        )
+        datasets = [name for name in PAPER_NAMES.values() if any(name in cells for cells in rows.values())]
+        if rows:
+            tables.append(Table(f"{'Table' if number.isdigit() else 'Appendix'} {number}: {title}", datasets, rows))
     return tables
 
 
@@ -76,7 +76,7 @@ def _figure(cell: Compared, figure: Interval, spread: float) -> str:
 def _csv_row(cell: Compared) -> tuple[object, ...]:
     paper, ours = cell.paper.figure if cell.paper else NOTHING, cell.ours or NOTHING
     values = (round(v) if _is_count(cell) and not math.isnan(v) else v for v in (paper.value, ours.value))
-    reason = cell.reason + f". To run it: {cell.command}" * bool(cell.command)
+    reason = f"{cell.reason}. To run it: {cell.command}" if cell.command else cell.reason
     further = (paper.low, paper.high, cell.paper.spread if cell.paper else None, ours.low, ours.high, cell.spread)
     return (cell.table, cell.dataset, cell.row, *values, cell.status, reason, *further, cell.n, cell.command)
 

@@ -1,15 +1,12 @@
 """What the paper printed, and how it ran each row."""
 
-import csv
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from connectomebench.records import Task
+from connectomebench.core.records import Task
 from connectomebench.scoring.intervals import Interval
 
-DATASETS = {"fly": "FlyWire", "mouse": "MICrONS"}
 TITLES = {
     "1": "Segments of each type",
     "2": "Segment type, balanced accuracy",
@@ -52,12 +49,10 @@ class Printed:
 
 def printed() -> list[Printed]:
     """Table 5 prints FlyWire's ResNet spread as 0.62; the file has 0.062."""
-    with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as file:
-        _, *rows = csv.reader(file)
-    return [
-        Printed(table, dataset, row, Interval(*(float(cell or math.nan) for cell in figure)), float(spread or math.nan))
-        for table, dataset, row, *figure, spread in rows
-    ]
+    import pandas as pd
+
+    rows = pd.read_csv(Path(__file__).with_suffix(".csv"), dtype={"table": str}).itertuples(index=False)
+    return [Printed(table, dataset, row, Interval(*figure), spread) for table, dataset, row, *figure, spread in rows]
 
 
 def recipe(solver: str, task: Task) -> dict[str, Any]:

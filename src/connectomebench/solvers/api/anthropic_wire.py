@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import anthropic
 import httpx2
 
-from connectomebench.records import Reply, Status
+from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.api.prices import Tokens
 from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, written
 from connectomebench.tasks.questions import Question

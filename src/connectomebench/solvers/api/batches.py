@@ -11,17 +11,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from connectomebench.errors import BenchError, UnavailableError
-from connectomebench.files import write_json
-from connectomebench.records import FORMAT, Reply, Status
-from connectomebench.retries import ATTEMPTS
+from connectomebench.core.errors import BenchError, OverBudgetError, UnavailableError
+from connectomebench.core.files import write_json
+from connectomebench.core.records import FORMAT, Reply, Status
+from connectomebench.core.retries import ATTEMPTS
+from connectomebench.core.terminal import say
+from connectomebench.core.workspace.stores import read_record
 from connectomebench.solvers.api.meter import Charge, Meter
 from connectomebench.solvers.api.wire import QUEUE_FULL, Ended, Json, ModelFailure, QueueFullError, Wire
 from connectomebench.solvers.base import Request
 from connectomebench.solvers.budget import BATCH, SPENT, Budget
 from connectomebench.tasks.questions import Question
-from connectomebench.terminal import say
-from connectomebench.workspace.stores import read_record
 
 FIRST_POLL_S, LONGEST_POLL_S = 0.2, 60
 CLOCK_SLACK_S = 300
@@ -152,7 +152,7 @@ class Batches:
 
     def _submit_alone(self, requests: Sequence[Request]) -> None:
         if not (parcel := next(self._parcels(requests), None)):
-            raise UnavailableError(SPENT)
+            raise OverBudgetError(SPENT)
         for ticket in self._open_tickets():  # Other cells' batches fill the same queue.
             self._ended(ticket)
         self._send(parcel)
@@ -162,7 +162,7 @@ class Batches:
         is_alone = bool(self._queue_tokens)
         ticket = Ticket(name, list(parcel.bodies), time.time(), tokens=parcel.tokens, had_queue_to_itself=is_alone)
         if not self.budget.hold(name, parcel.dollars):
-            raise UnavailableError(SPENT)
+            raise OverBudgetError(SPENT)
         self._save(ticket)
 
         def create() -> str:

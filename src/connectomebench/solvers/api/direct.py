@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from connectomebench.errors import BenchError, UnavailableError
-from connectomebench.records import Reply, Status
-from connectomebench.retries import Failure, persist
+from connectomebench.core.errors import BenchError, UnavailableError
+from connectomebench.core.records import Reply, Status
+from connectomebench.core.retries import Failure, persist
+from connectomebench.core.terminal import say
 from connectomebench.solvers.api.gate import TICK_S, Gate, StoppedError
 from connectomebench.solvers.api.meter import Charge, Meter
 from connectomebench.solvers.api.wire import ModelFailure, Wire
 from connectomebench.solvers.base import Request
 from connectomebench.solvers.budget import Budget
-from connectomebench.terminal import say
 
 FAILED_QUESTIONS_IN_A_ROW = 8
 RETRIED_QUESTIONS_AT_FIRST = 2

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Condition
 
-from connectomebench.errors import UnavailableError
-from connectomebench.retries import ATTEMPTS
+from connectomebench.core.errors import OverBudgetError, UnavailableError
+from connectomebench.core.retries import ATTEMPTS
 from connectomebench.solvers.api.meter import Charge
 from connectomebench.solvers.api.wire import ModelFailure
 from connectomebench.solvers.budget import SPENT, Budget
@@ -55,7 +55,7 @@ class Gate:
                     self._in_flight += 1
                     return Passage(hold, time.monotonic(), is_alone=self._in_flight == 1)
                 if self._has_room() and not self._in_flight:
-                    self.close(_keeps_failing(self._lost) if self._lost else UnavailableError(SPENT))
+                    self.close(_keeps_failing(self._lost) if self._lost else OverBudgetError(SPENT))
                 self._changed.wait(TICK_S)
         raise StoppedError
 

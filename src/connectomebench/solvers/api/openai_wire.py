@@ -8,7 +8,7 @@ from datetime import date
 import httpx2
 import openai
 
-from connectomebench.records import Reply, Status
+from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.api.prices import Tokens
 from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, table, written
 from connectomebench.tasks.questions import Question

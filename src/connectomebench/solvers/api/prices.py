@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from connectomebench.study import Count, Settings, validated
+from connectomebench.core.settings import Count, Settings, validated
 
 CATALOGUE = Path(__file__).with_name("models.toml")
 THINKS_BY_DEFAULT = re.compile(r"claude-[a-z]+-[5-9]\b|\bgpt-[5-9]\b|\bo\d\b")

@@ -12,17 +12,17 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from connectomebench import machine
-from connectomebench.errors import UnavailableError
-from connectomebench.records import RETIRED, Reply, Status
+from connectomebench.core import machine
+from connectomebench.core.errors import UnavailableError
+from connectomebench.core.records import Reply, Status
+from connectomebench.core.settings import Count, Length
 from connectomebench.solvers.api.batches import Batches, has_open_batches
 from connectomebench.solvers.api.direct import Dispatcher
 from connectomebench.solvers.api.meter import BATCH_SHARE, Meter
 from connectomebench.solvers.api.prices import FREE, Listing, Price, catalogue, listing_of
 from connectomebench.solvers.api.wire import Call, Wire
 from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
-from connectomebench.solvers.sizes import billions_in_name, download_gb, gpu_need, gpu_shortfall
-from connectomebench.study import Count, Length
+from connectomebench.solvers.sizes import Sized
 
 # Guesses, for the plan. Each pair is for a plain model, then for one that reasons.
 TYPICAL_OUTPUT, TYPICAL_SECONDS = (450, 1500), (8, 25)
@@ -151,12 +151,17 @@ class OpenAI(Served):
             limit_field=self.limit_field,
         )
 
+    @property
+    def last_day(self) -> date | None:
+        return self.ends or (None if self.base_url else self.listing.ends)
+
+    def has_ended(self) -> bool:
+        return self.last_day is not None and self.last_day < date.today()
+
     def obstacle(self) -> str:
-        ends = self.ends or (None if self.base_url else self.listing.ends)
-        if ends and ends < date.today():
-            return f"{RETIRED}: {self.model} ended on {ends}" + f"; {self.listing.successor} succeeds it" * bool(
-                self.listing.successor
-            )
+        if self.has_ended():
+            successor = f"; {self.listing.successor} succeeds it" if self.listing.successor else ""
+            return f"retired: {self.model} ended on {self.last_day}{successor}"
         if missing := super().obstacle():
             return missing
         if self.tariff is None:
@@ -171,7 +176,7 @@ class OpenAI(Served):
         return f"served by {urlsplit(self.base_url).hostname}, not by the model's provider" if self.base_url else ""
 
     def needs(self) -> str:
-        return "batches, each of which may take a day" * self.batch
+        return "batches, each of which may take a day" if self.batch else ""
 
     def submit(self, requests: Sequence[Request], context: Context) -> None:
         if self._checked_wire and self.batch and self._knows_its_cost:
@@ -233,7 +238,7 @@ class Anthropic(OpenAI):
         return AnthropicWire(self.call())
 
 
-class Vllm(Served):
+class Vllm(Served, Sized):
     """A large open model in the vLLM container that Make starts. Greedy."""
 
     service: ClassVar[str] = "vllm"
@@ -243,18 +248,13 @@ class Vllm(Served):
     tiling: bool = True
     trust_remote_code: bool = False
     image: str = VLLM_IMAGE
-    billions: Length | None = Field(default=None, exclude=True)
-
-    @property
-    def size_billions(self) -> float | None:
-        return self.billions or billions_in_name(self.model)
 
     @property
     def cards_gb(self) -> list[float]:
         """What it gets of each card that it uses. Attention heads divide by powers of two, and into equal shares."""
         cards = machine.gpus_gb()
         used = cards[: 2 ** (len(cards).bit_length() - 1)] if cards else ()
-        return [min(used)] * len(used) if used else []
+        return [min(used) for _ in used]
 
     def call(self) -> Call:
         if not (url := os.environ.get("CONNECTOMEBENCH_VLLM_URL")):
@@ -287,13 +287,7 @@ class Vllm(Served):
 
     def obstacle(self) -> str:
         old_driver = machine.old_driver(VLLM_CUDA) if self.image == VLLM_IMAGE else ""
-        return super().obstacle() or old_driver or gpu_shortfall(self.size_billions, self.cards_gb)
+        return super().obstacle() or old_driver or self.gpu_shortfall(self.cards_gb)
 
     def stand_in(self) -> str:
         return "" if self.image.startswith("vllm/") else f"served by the image {self.image}"
-
-    def needs(self) -> str:
-        return gpu_need(self.size_billions)
-
-    def download_gb(self) -> float:
-        return download_gb(self.size_billions)

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, ClassVar, TypeVar
 
-from connectomebench.errors import UnavailableError
-from connectomebench.records import RETIRED, Reply, Status
-from connectomebench.retries import ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.core.errors import RetiredError, UnavailableError
+from connectomebench.core.records import Reply, Status
+from connectomebench.core.retries import ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
 from connectomebench.solvers.api.prices import Tokens, listing_of
 from connectomebench.tasks.questions import Picture, Question
 
@@ -119,7 +119,7 @@ class Wire(ABC):
     def check_model(self) -> None:
         with suppress(*self.errors, ValueError, AttributeError):  # Many compatible servers cannot be asked.
             if self.is_retired():
-                raise UnavailableError(f"{RETIRED}: the server says that {self.call.model} has ended")
+                raise RetiredError(f"retired: the server says that {self.call.model} has ended")
 
     def ask(self, body: Json) -> tuple[Reply, Tokens]:
         with self.failures():
@@ -200,7 +200,9 @@ class Wire(ABC):
         if status == 404:
             ends = listing_of(self.call.model).ends
             has_ended = "model" in said and ends and ends <= date.today()
-            return UnavailableError(f"{RETIRED if has_ended else 'check model and base_url'}: not found ({text})")
+            if has_ended:
+                return RetiredError(f"retired: not found ({text})")
+            return UnavailableError(f"check model and base_url: not found ({text})")
         if (wait_s := retry_after_s(headers)) > LONGEST_RETRY_AFTER_S:
             return UnavailableError(f"the server asks for a pause of {wait_s / 60:.0f} min: run it again then")
         if status in GATEWAY_GAVE_UP:

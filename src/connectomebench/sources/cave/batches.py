@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from connectomebench.errors import UnavailableError
-from connectomebench.files import digest
+from connectomebench.core.errors import UnavailableError
+from connectomebench.core.files import digest
+from connectomebench.core.terminal import say
+from connectomebench.core.workspace.downloads import Downloads
 from connectomebench.sources.cave.transport import ask
 from connectomebench.sources.segmentation import RejectedError
-from connectomebench.terminal import say
-from connectomebench.workspace.downloads import Downloads
 
 BATCHES_AT_ONCE = 4
 HOPELESS = 8

@@ -7,8 +7,8 @@ from pathlib import Path
 from threading import RLock
 from typing import Any
 
-from connectomebench import machine
-from connectomebench.errors import UnavailableError
+from connectomebench.core import machine
+from connectomebench.core.errors import UnavailableError
 from connectomebench.sources.cave.transport import ask, cave_token, guard_requests
 
 

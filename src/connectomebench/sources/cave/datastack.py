@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from connectomebench import machine
-from connectomebench.errors import BadInputError, UnavailableError, suggest
-from connectomebench.files import digest
-from connectomebench.geometry import Box
+from connectomebench.core import machine
+from connectomebench.core.errors import BadInputError, UnavailableError, first_unknown
+from connectomebench.core.files import digest
+from connectomebench.core.geometry import Box
+from connectomebench.core.workspace.downloads import Downloads
 from connectomebench.sources.cave.batches import Batches
 from connectomebench.sources.cave.clients import Clients, clients_of
+from connectomebench.sources.cave.spec import CavePlace
 from connectomebench.sources.cave.transport import ask
 from connectomebench.sources.segmentation import DamagedError, LeftOutError
-from connectomebench.study import CavePlace
-from connectomebench.workspace.downloads import Downloads
 
 ROOTS_AT_ONCE, OPERATIONS_AT_ONCE = 50, 100
 MAX_TABLE_ROWS = 200_000
@@ -68,7 +68,7 @@ class Datastack:
 
     @property
     def stand_in(self) -> str:
-        return "a stand-in for CAVE" * machine.is_loopback(self.place.server)
+        return "a stand-in for CAVE" if machine.is_loopback(self.place.server) else ""
 
     def remember(self, fetch: Callable[[], T], *key: object) -> T:
         if (data := self.downloads.get(digest(*key))) is None:
@@ -160,7 +160,7 @@ class Datastack:
     def details(self, operations: Iterable[int]) -> dict[int, Json]:
         def fetch(ids: list[int]) -> dict[int, Json]:
             found = self.clients.graph.get_operation_details(ids)
-            return {int(name): {key: own[key] for key in DETAILS if key in own} for name, own in found.items()}
+            return {int(name): {key: row[key] for key in DETAILS if key in row} for name, row in found.items()}
 
         return Batches("record", fetch, OPERATIONS_AT_ONCE, self.downloads).get(operations, lambda: self.clients.graph)
 
@@ -178,8 +178,8 @@ class Datastack:
             frame = ask(
                 partial(self.clients.tables.query_table, table, materialization_version=self.place.version, **options)
             )
-            for name in set(columns) - set(frame.columns):
-                raise BadInputError(f"the table {table} has no column {name}; {suggest(name, frame.columns)}")
+            if unknown := first_unknown(columns, frame.columns):
+                raise BadInputError(f"the table {table} has no column {unknown}")
             if len(frame) == MAX_TABLE_ROWS:
                 raise UnavailableError(f"the server cut the table {table} at {MAX_TABLE_ROWS:,} rows; give root_ids")
             return _records(frame, columns)

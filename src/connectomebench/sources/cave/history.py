@@ -6,10 +6,10 @@ from datetime import datetime
 
 import numpy as np
 
-from connectomebench.files import seeded
-from connectomebench.geometry import Point, as_point
+from connectomebench.core.files import seeded
+from connectomebench.core.geometry import Point, as_point
 from connectomebench.sources.cave.datastack import Datastack, Json, to_ms
-from connectomebench.sources.segmentation import Edit, Edits, LeftOutError, Omissions
+from connectomebench.sources.segmentation import Edit, LeftOutError, Omissions
 
 ORIGINALS_DRAWN = 3
 
@@ -31,7 +31,7 @@ def logged_operations(logs: Mapping[int, Sequence[Json]], subject: str) -> Itera
                 yield Operation(row["operation_id"], neuron, tuple(row["before_root_ids"]), holds)
 
 
-def edits_of(stack: Datastack, operations: Iterable[Operation], subject: str) -> Edits:
+def edits_of(stack: Datastack, operations: Iterable[Operation], subject: str) -> tuple[list[Edit], Omissions]:
     """An operation in the history of two neurons is one edit."""
     ranked = sorted(operations, key=lambda operation: (operation.still_holds, -operation.neuron))
     unique = {operation.id: operation for operation in ranked}
@@ -40,7 +40,7 @@ def edits_of(stack: Datastack, operations: Iterable[Operation], subject: str) ->
     for _, operation in sorted(unique.items()):
         with left_out.excusing():
             usable.append(_edit(stack, operation, details.get(operation.id), subject))
-    return Edits(usable, left_out)
+    return usable, left_out
 
 
 def operation_ms(details: Json) -> int:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from connectomebench.files import digest
-from connectomebench.geometry import Box, Mesh
+from connectomebench.core.files import digest
+from connectomebench.core.geometry import Box, Mesh
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.transport import CONNECTIONS, ask
 from connectomebench.sources.segmentation import DamagedError, LeftOutError

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from connectomebench.geometry import Box, Mesh, Point
+from connectomebench.core.geometry import Box, Mesh, Point
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.meshes import fetch_mesh
 from connectomebench.sources.segmentation import Edit
@@ -38,10 +38,10 @@ class Cave:
         # At the very time of the edit, the server already answers with its result.
         before = stack.roots(supervoxels, edit.time_ms - 1)
         # The neuron's id may be outdated at the pinned time, so it is known by one of its supervoxels.
-        *finals, own = stack.roots([*supervoxels, edit.anchor], stack.pinned_ms)
+        *finals, anchor = stack.roots([*supervoxels, edit.anchor], stack.pinned_ms)
         ends = defaultdict(set)
         for segment, final in zip(before, finals, strict=True):
-            ends[segment].add(edit.neuron if final and final == own else final)
+            ends[segment].add(edit.neuron if final and final == anchor else final)
         return {segment: found.pop() if len(found) == 1 else None for segment, found in ends.items() if segment}
 
     def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:

@@ -10,8 +10,8 @@ from threading import Semaphore
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from connectomebench.errors import BadInputError, BenchError, UnavailableError
-from connectomebench.retries import RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
+from connectomebench.core.retries import RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
 from connectomebench.sources.segmentation import RejectedError
 
 TOKEN = "CAVE_TOKEN"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from connectomebench.geometry import Box, Point
-from connectomebench.records import NON_CLASSES, VIEWS
+from connectomebench.core.geometry import Box, Point
+from connectomebench.core.records import NON_CLASSES, VIEWS
 from connectomebench.sources.labels import ALL_LABELS, label_letter
 from connectomebench.sources.published.files import AbsentError, Files
 from connectomebench.sources.published.rows import MergeErrorRow, SegmentRow, edit_records, lines, parsed

@@ -8,14 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
-from connectomebench import machine
-from connectomebench.errors import BadInputError, UnavailableError
-from connectomebench.files import write
-from connectomebench.hub import repository_revision
-from connectomebench.retries import ATTEMPTS, RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.core import machine
+from connectomebench.core.errors import BadInputError, UnavailableError
+from connectomebench.core.files import digest, write
+from connectomebench.core.hub import repository_revision
+from connectomebench.core.retries import (
+    ATTEMPTS,
+    RATE_LIMITED_ATTEMPTS,
+    Failure,
+    is_passing,
+    persist,
+    quoted,
+    retry_after_s,
+)
+from connectomebench.core.terminal import say
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources.published.spec import Publication
 from connectomebench.sources.segmentation import DamagedError, RejectedError
-from connectomebench.study import Publication
-from connectomebench.terminal import say
 
 MAX_FILE_BYTES = 100 * 10**6
 MAX_NAME_BYTES = 200
@@ -44,23 +53,24 @@ class Files:
     revision: str = ""
 
     @classmethod
-    def known(cls, place: Publication, study_folder: Path, downloads: Path) -> "Files":
+    def known(cls, place: Publication, workspace: Workspace) -> "Files":
         """Asks nobody. The revision is the one that an earlier run settled on, if any has."""
         if place.folder:
-            return cls(study_folder / Path(place.folder).expanduser())
+            return cls(workspace.study.folder / Path(place.folder).expanduser())
+        downloads = workspace.scratch("published", digest(endpoint(), place.repository, place.revision))
         note = downloads / "revision"
         return cls(downloads, place.repository, note.read_text() if note.exists() else "")
 
     @classmethod
-    def open(cls, place: Publication, study_folder: Path, downloads: Path) -> "Files":
-        files = cls.known(place, study_folder, downloads)
+    def open(cls, place: Publication, workspace: Workspace) -> "Files":
+        files = cls.known(place, workspace)
         if files.repository:
             revision = repository_revision(place.repository, "dataset", files.revision or place.revision)
-            write(downloads / "revision", revision)
-            (downloads / PAUSE_NOTED).unlink(missing_ok=True)
+            write(files.folder / "revision", revision)
+            (files.folder / PAUSE_NOTED).unlink(missing_ok=True)
         elif not files.folder.is_dir():
             raise BadInputError(f"{files.folder}: no such folder; name a copy of {place.repository}")
-        return cls.known(place, study_folder, downloads)
+        return cls.known(place, workspace)
 
     @property
     def is_from_home(self) -> bool:

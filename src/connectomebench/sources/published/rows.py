@@ -6,10 +6,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
+from connectomebench.core.settings import whole_id
+from connectomebench.core.terminal import say
 from connectomebench.sources.published.files import AbsentError, Files
 from connectomebench.sources.segmentation import DamagedError
-from connectomebench.study import whole_id
-from connectomebench.terminal import say
 
 Id = Annotated[str, BeforeValidator(whole_id)]
 Place = tuple[FiniteFloat, FiniteFloat, FiniteFloat]

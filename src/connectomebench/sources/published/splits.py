@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from connectomebench.geometry import Point
-from connectomebench.records import VIEWS
+from connectomebench.core.geometry import Point
+from connectomebench.core.records import VIEWS
 from connectomebench.sources.published.entries import Drawn
 from connectomebench.sources.published.files import AbsentError, Files
 from connectomebench.sources.published.rows import EditRecord, FolderNote, edit_records, lines, record

@@ -1,0 +1,161 @@
+"""The command line. Stages are imported only once a verb needs them, so that --help is quick."""
+
+import signal
+import sqlite3
+import sys
+from collections.abc import Callable, Iterable
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from connectomebench.cli.common import Common
+from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.terminal import complain, say
+from connectomebench.pipeline.order import PORT, REFERENCE, default_studies
+
+app = typer.Typer(
+    help="Turn proofreading edits into picture questions, and score solvers on them.",
+    epilog="Start with: connectomebench reproduce demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Alone = Annotated[bool, Option("--alone", help="Do not bring the earlier stages up to date first.")]
+Port = Annotated[int, Option(min=0, max=65535)]
+RequireAll = Annotated[bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")]
+
+
+def verb(action: Callable[..., None]) -> Callable[..., None]:
+    """Registers a command that takes the common options as its first argument, and its own after them."""
+    common, further = signature(Common).parameters, list(signature(action).parameters.values())[1:]
+
+    def command(**values: Any) -> None:
+        action(Common(**{name: values.pop(name) for name in common}), **values)
+
+    command.__signature__ = signature(Common).replace(parameters=[*common.values(), *further])  # type: ignore[attr-defined]
+    app.command(action.__name__, help=action.__doc__, hidden=not action.__doc__)(command)
+    return action
+
+
+@verb
+def reproduce(common: Common, require_all: RequireAll = False) -> None:
+    """Run every stage. With no study: demo, then paper."""
+    common.reach("reproduce", require_all=require_all)
+
+
+@verb
+def plan(common: Common) -> None:
+    """Say what would be run, reused and skipped, and what it would take."""
+    common.reach("plan")
+
+
+@verb
+def prep(common: Common) -> None:
+    """Find the edits, and make items and meshes of them."""
+    common.reach("prep")
+
+
+@verb
+def render(common: Common, alone: Alone = False) -> None:
+    """Draw the pictures."""
+    common.reach("render", alone)
+
+
+@verb
+def run(common: Common, alone: Alone = False) -> None:
+    """Ask the solvers what they have not answered yet."""
+    common.reach("run", alone)
+
+
+@verb
+def report(common: Common, alone: Alone = False, require_all: RequireAll = False) -> None:
+    """Score the replies, and write the tables and the page. The study may be an exported file."""
+    common.reach("report", alone, require_all=require_all)
+
+
+@verb
+def export(common: Common) -> None:
+    """Write the items and replies to one file, from which `report` rebuilds the tables."""
+    common.reach("export-replies")
+
+
+@verb
+def heuristics(common: Common, alone: Alone = False) -> None:
+    """Have one model draw rules from its mistakes on half the neurons, and test them on the other half."""
+    common.reach("heuristics", alone)
+
+
+@verb
+def rate(common: Common, alone: Alone = False, port: Port = PORT) -> None:
+    """Open a local page where people answer the questions, and label segments."""
+    common.reach("rate", alone, port=port)
+
+
+@verb
+def verify(
+    common: Common,
+    reference: Annotated[Path, Option(help="The folder of reference results.")] = REFERENCE,
+    update: Annotated[bool, Option("--update", hidden=True)] = False,
+) -> None:
+    """Compare a finished run with reference results."""
+    common.reach("update-reference" if update else "verify", reference=reference)
+
+
+# These three are for scripts/stage. Having no docstring, they are left out of --help.
+
+
+@verb
+def mounts(common: Common, goal: str = "") -> None:
+    from connectomebench.pipeline import script
+
+    print(*script.mounts(common.workspace(), goal), sep="\n")
+
+
+@verb
+def steps(common: Common, goal: str = "reproduce", after: str = "") -> None:
+    from connectomebench.pipeline.script import script
+
+    lines: Iterable[Iterable[str]]
+    if not common.study:
+        lines = [("study", name) for name in default_studies(goal)]
+        lines += [("say", f"Report: {common.folder}/results/{name}/report.html") for name in default_studies(goal)[:-1]]
+    elif common.is_export and goal == "report":
+        lines = [("run", "core", "report")]
+    else:
+        lines = script(common.pipeline(), goal, after)
+    print(*map("\t".join, lines), sep="\n")
+
+
+@verb
+def step(common: Common, name: str = "", require_all: RequireAll = False, port: Port = PORT) -> None:
+    common.perform([name], require_all=require_all, port=port)
+
+
+@app.command()
+def init(path: Annotated[Path, Argument(help="The file to write.")] = Path("study.toml")) -> None:
+    """Write a commented study file for your own data."""
+    from connectomebench.core.files import write
+    from connectomebench.core.study import SHIPPED
+
+    if path.exists():
+        raise BadInputError(f"{path} exists already; name another file")
+    write(path, (SHIPPED / "own-data.template").read_bytes())
+    say(f"Wrote {path}. Name your files in it, then run: connectomebench plan {path}")
+
+
+def main() -> None:
+    """Turns each failure that a user can mend into one message."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `docker stop` is an interruption too.
+    try:
+        app()
+    except BenchError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except (OSError, sqlite3.OperationalError, MemoryError) as error:
+        complain(f"{error or 'out of memory'}. Finished work is kept: mend that, and run the same command again")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Records, geometry, the study, its folders, and small helpers."""

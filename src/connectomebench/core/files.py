@@ -1,0 +1,67 @@
+"""Hashing, and writing so that a kill never leaves half a file."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic_core import to_json, to_jsonable_python
+
+from connectomebench.core.errors import BadInputError
+
+T = TypeVar("T")
+
+
+def digest_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def digest(*values: object) -> str:
+    """A key for JSON-like values and records, the same on every machine."""
+    return digest_bytes(json.dumps(to_jsonable_python(values), sort_keys=True).encode())
+
+
+def seeded(*values: object) -> int:
+    """A number to sort or seed by. It depends on these values alone, never on the order of work."""
+    return int(digest_bytes("\0".join(map(str, values)).encode())[:15], 16)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft path that takes the place of `path` only once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, data: bytes | str) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def write_json(path: Path, value: object, indent: int | None = None) -> None:
+    write(path, to_json(value, indent=indent))
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """A user's text file, with or without the mark that Windows programs put in front."""
+    if not path.is_file():
+        raise BadInputError(f"{path}: no such file")
+    if path.stat().st_size > max_bytes:
+        raise BadInputError(f"{path}: larger than the limit of {max_bytes // 10**6} MB for this kind of file")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInputError(f"{path}: not UTF-8 text; save it again with the encoding UTF-8") from None

@@ -1,0 +1,74 @@
+"""Hugging Face: finds out quickly whether it answers, and fetches models from it."""
+
+import time
+from concurrent.futures import Future
+from functools import cache
+from pathlib import Path
+from threading import Thread
+
+from connectomebench.core.errors import UnavailableError
+from connectomebench.core.terminal import console
+
+PATIENCE_S = 10
+# No pickles: weights come as safetensors or not at all.
+MODEL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"]
+
+
+def repository_revision(repository: str, kind: str, revision: str | None = None) -> str:
+    """The commit that a revision of a model or dataset stands for now."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    answer, deadline = _asking(repository, kind, revision)
+    try:
+        return answer.result(max(0, deadline - time.monotonic()))
+    except HfHubHTTPError as error:
+        raise UnavailableError(
+            f"Hugging Face refused {repository} (HTTP {error.response.status_code}): "
+            "set HF_TOKEN if it needs a login, and check its name, its revision and any proxy"
+        ) from None
+    except Exception as error:
+        raise UnavailableError(
+            f"no route to Hugging Face for {repository} ({type(error).__name__}): connect, and run again"
+        ) from None
+
+
+@cache
+def _asking(repository: str, kind: str, revision: str | None) -> tuple[Future[str], float]:
+    """In a thread, since the client's own time limit covers neither name look-ups nor its retries."""
+    from huggingface_hub import HfApi
+
+    answer: Future[str] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(str(HfApi().repo_info(repository, repo_type=kind, revision=revision).sha))
+        except Exception as error:
+            answer.set_exception(error)
+
+    Thread(target=ask, daemon=True).start()
+    return answer, time.monotonic() + PATIENCE_S
+
+
+def model_folder(model: str, revision: str | None = None, with_code: bool = False) -> Path:
+    """A local folder as it is, or a model's files from the cache, fetched first if Hugging Face answers."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    if Path(model).is_absolute():
+        if not Path(model).is_dir():
+            raise UnavailableError(f"the model folder {model} does not exist")
+        return Path(model)
+    if not console.is_terminal:
+        disable_progress_bars()
+    patterns = [*MODEL_FILES, "*.py"] if with_code else MODEL_FILES
+    try:
+        repository_revision(model, "model", revision)
+        offline = None
+    except UnavailableError as error:
+        offline = error
+    try:
+        return Path(
+            snapshot_download(model, revision=revision, allow_patterns=patterns, local_files_only=bool(offline))
+        )
+    except Exception as error:
+        raise offline or UnavailableError(f"the download of {model} broke off ({error}): run again") from None

@@ -1,0 +1,224 @@
+"""The frozen values that pass from stage to stage. docs/formats.md describes them as stored."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from connectomebench.core.files import digest_bytes
+from connectomebench.core.geometry import Box
+
+FORMAT = 1
+"""The version of every stored record."""
+
+DRAWING = 1
+"""Raise this, and study.SAMPLING, when the same scene would be drawn differently."""
+
+VIEWS = ("front", "side", "top")
+PICTURE_PX = 1024
+
+YES, NO = "1", "-1"
+NEITHER = "-1"
+
+NO_PROMPT = "none"
+"""Stands for the prompt of a solver that reads none."""
+
+SEGMENT_CLASSES = {
+    "a": "single soma",
+    "b": "multiple somas",
+    "c": "process without soma",
+    "d": "nucleus",
+    "e": "non-neuronal",
+}
+NON_CLASSES = {"f": "none of these", "g": "unsure"}
+
+
+class Task(StrEnum):
+    SEGMENT_TYPE = "segment-type"
+    SPLIT_BINARY = "split-binary"
+    SPLIT_CHOICE = "split-choice"
+    MERGE_BINARY = "merge-binary"
+    MERGE_CHOICE = "merge-choice"
+
+    @property
+    def subject(self) -> str:
+        """What the task is about: segment, split or merge."""
+        return self.split("-")[0]
+
+    @property
+    def is_binary(self) -> bool:
+        return self.endswith("binary")
+
+    @property
+    def is_choice(self) -> bool:
+        return self.endswith("choice")
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """A blue mesh, perhaps an orange one, and the box that crops them. It becomes three pictures."""
+
+    meshes: tuple[str, ...]
+    """Content keys. Empty where a dataset comes as finished pictures."""
+    box: Box
+    frame_nm: float | None = None
+    """The width that each picture shows. None zooms each view to its content."""
+    scale_bar: bool = False
+    """With a scale bar the background is white, otherwise transparent."""
+    origin: str = ""
+    """What identifies finished pictures."""
+    box_is_least: bool = False
+    """Whether the true box may be larger, as it is not recorded with the paper's merge-error pictures."""
+    drawing: int = 1
+    """The version of the drawing, so that an earlier release's scenes still find their pictures."""
+
+    @property
+    def key(self) -> str:
+        corners = (*self.box.low_nm, *self.box.high_nm, self.frame_nm or 0)
+        lengths = " ".join(f"{length:.2f}" for length in corners)
+        return digest_bytes(f"{self.drawing} {self.meshes} {lengths} {self.scale_bar} {self.origin}".encode())
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: str
+    task: Task
+    scenes: tuple[Scene, ...]
+    answer: str
+    """For a choice, the right scene's number in this order, from 1. Empty for an unlabelled segment."""
+    edit: str
+    neuron: str
+    segments: tuple[str, ...] = ()
+    """The ids of what is drawn, scene after scene."""
+    link: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    """What became of one subject's edits or segments: `found` is `kept` plus all that were left out."""
+
+    found: int
+    kept: int
+    left_out: dict[str, int]
+    faults: tuple[str, ...] = ()
+    """Names each that was left out since it is damaged, or since the server cannot give it."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What prep made of one of a study's datasets."""
+
+    name: str
+    species: str
+    settings: str
+    """The key of the study's settings that shaped it."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The hash or revision of each input."""
+    items: tuple[Item, ...] = ()
+    census: dict[str, Census] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    stand_in: str = ""
+    """Why this is not real data, if it is not."""
+    unavailable: str = ""
+    """Why it has no items, if they could not be had."""
+    lacking: dict[str, str] = field(default_factory=dict)
+    """The same, for one subject alone."""
+    pending: dict[str, str] = field(default_factory=dict)
+    """Why a subject's items have not been made yet."""
+    sampling: int = 1
+    """The version of the rules that chose its items. They stand until prep runs again."""
+    format: int = FORMAT
+
+    def labelled(self, task: Task) -> list[Item]:
+        return [item for item in self.items if item.task is task and item.answer]
+
+    def why_not(self, task: Task) -> str:
+        return self.unavailable or (self.lacking | self.pending).get(task.subject, "")
+
+
+class Status(StrEnum):
+    ANSWERED = "answered"
+    NEITHER = "neither"
+    UNPARSED = "unparsed"
+    REFUSED = "refused"
+    TRUNCATED = "truncated"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What a solver said. Scoring reads the text anew each time, and so tells neither and unparsed apart."""
+
+    text: str
+    status: Status = Status.ANSWERED
+    confidence: float | None = None
+    """The solver's probability that its answer is right."""
+
+    @classmethod
+    def answering(cls, answer: str, confidence: float | None = None) -> "Reply":
+        return cls(f"<answer>{answer}</answer>", confidence=confidence)
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    item: str
+    swapped: bool
+    """Whether the item's two scenes were shown in reverse."""
+    number: int
+    reply: Reply
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One solver's votes on one task of one dataset, with one prompt: a cell of a table."""
+
+    dataset: str
+    task: Task
+    solver: str
+    prompt: str
+    votes: tuple[Vote, ...] = ()
+    """Only of items with no vote outstanding."""
+    wanted: int = 0
+    """How many items a complete sheet has."""
+    failed: int = 0
+    """How many items lack a vote because a request failed."""
+    obstacle: str = ""
+    """Why the sheet is incomplete, if it is."""
+    stand_in: str = ""
+    """How the solver differs from the real thing, if it does."""
+    shortcut: bool = False
+    """Whether the solver only shows what can be scored without understanding shape."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The solver's kind, its votes, and each setting that shapes replies and is not at its default."""
+    dollars: float = 0
+    """About what the outstanding votes would cost."""
+    is_retired: bool = False
+    """Whether it can never be completed, since the model is gone."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    """What a tool that suggests cut points made of one merge error."""
+
+    event: str
+    segment: str
+    status: str
+    """The word ok, or how the tool failed. A failure is never a miss."""
+    detail: str = ""
+    seconds: float = 0
+    suggestions: int | None = None
+    least_nm: float | None = None
+    """From the event to the nearest suggestion."""
+    random_nm: tuple[float, ...] = ()
+    """The same, from random points on the segment's surface."""
+    had_named_product: bool | None = None
+    """Whether the run made the product that the paper's adapter read."""
+
+
+@dataclass(frozen=True)
+class Detections:
+    cohort: str
+    is_papers_cohort: bool
+    events: tuple[Detection, ...]
+    settings: dict[str, Any]
+    stand_in: str = ""
+    format: int = FORMAT

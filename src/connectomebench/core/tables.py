@@ -1,0 +1,113 @@
+"""CSV tables: read as people and spreadsheets save them, written so that no cell can act as a formula."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.files import read_text, write
+
+MAX_TABLE_BYTES = 500 * 10**6
+SEPARATORS = ",;\t|"
+MAX_LINES_ABOVE_HEADER = 50
+SPREADSHEET_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]
+    separator: str
+
+    def error(self, problem: str) -> BadInputError:
+        return BadInputError(f"{self.path}, row {self.line}: {problem}")
+
+    def text(self, column: str) -> str:
+        if not self.cells.get(column):
+            raise self.error(f"{column} is empty; fill it in or delete the row")
+        return self.cells[column]
+
+    def name(self, column: str) -> str:
+        """An id that may be any text, but not a long number that a spreadsheet has rounded."""
+        value = self.text(column).removeprefix("'")
+        if re.fullmatch(r"\d([.,]\d+)?e\+\d+", value, re.IGNORECASE):
+            raise self.error(
+                f"{column} is {value}: a spreadsheet has rounded this id. "
+                "Take the ids from the original again, with the column formatted as text"
+            )
+        return re.sub(rf"^(\d{{1,{SPREADSHEET_DIGITS}}})[.,]0+$", r"\1", value)
+
+    def id(self, column: str) -> int:
+        value = self.name(column)
+        if not re.fullmatch(r"[0-9]{1,20}", value):
+            raise self.error(f"{column} is '{value}'; write the whole id in digits only")
+        return int(value)
+
+    def number(self, column: str) -> float:
+        value = self.text(column)
+        # 1,234 could be a thousand or a fraction, and so could 1.234 where semicolons hint at a decimal comma.
+        marks = ",." if self.separator == ";" else ","
+        ambiguous = re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}", value)
+        try:
+            number = math.nan if ambiguous else float(value.replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise self.error(f"{column} is '{value}'; write a plain number, without thousands separators")
+        return number
+
+
+def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+    """The rows below the first line that names all these columns, in any case, order and separator."""
+    lines = io.StringIO(read_text(path, MAX_TABLE_BYTES)).readlines()
+    best: list[str] = []
+    for start, line in enumerate(lines[:MAX_LINES_ABOVE_HEADER]):
+        for separator in SEPARATORS:
+            header = [_column_name(cell) for cell in line.split(separator)]
+            if set(columns) <= set(header):
+                return list(_rows(path, lines, start, separator))
+            best = max(best, [name for name in columns if name in header], key=len)
+    missing = ", ".join(name for name in columns if name not in best)
+    raise BadInputError(f"{path}: no column {missing}; the header must name {', '.join(columns)}")
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.strip().strip('"').strip().lower())
+
+
+def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Row]:
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    try:
+        header = [_column_name(cell) for cell in next(reader)]
+        if twice := [name for name in header if name and header.count(name) > 1]:
+            raise BadInputError(f"{path}: two columns are named {twice[0]}; rename or delete one")
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            row = Row(path, start + reader.line_num, dict(zip(header, cells, strict=False)), separator)
+            if any(cells[len(header) :]):
+                raise row.error(f"has more cells than the header; put quotes around text with '{separator}'")
+            if any(cells) and list(map(_column_name, cells)) != header:
+                yield row
+    except csv.Error as error:
+        raise BadInputError(f"{path}, row {start + reader.line_num}: not CSV: {error}") from None
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    import pandas as pd
+
+    # As objects, or one empty cell would turn a column of ids into floats.
+    table = pd.DataFrame([list(map(_cell, row)) for row in rows], columns=list(header), dtype=object)
+    write(path, table.to_csv(index=False, lineterminator="\r\n"))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else round(value, 6)
+    if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value) and not re.fullmatch(r"-\d+", value):
+        return "'" + value
+    return value

@@ -1,0 +1,154 @@
+"""A study's folders. No other code knows where things lie."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from connectomebench.core.errors import BenchError
+from connectomebench.core.files import digest, sha256, write_json
+from connectomebench.core.records import FORMAT, NON_CLASSES, SEGMENT_CLASSES, Dataset, Scene
+from connectomebench.core.study import DatasetSpec, Study
+from connectomebench.core.workspace.meshes import MeshStore
+from connectomebench.core.workspace.pictures import PictureStore
+from connectomebench.core.workspace.stores import Cache, ReplyStore, read_record
+
+PEOPLE = "people.json"
+EXPORT_SUFFIX = ".json.gz"
+
+
+@dataclass
+class People:
+    """Who has rated, and the labels given to unlabelled segments. Ratings themselves are replies."""
+
+    raters: list[str] = field(default_factory=list)
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    format: int = FORMAT
+
+
+class Workspace:
+    def __init__(self, study: Study, out: Path) -> None:
+        self.study, self.out = study, out
+        self.work = out / "work" / study.name
+        self.results = out / "results" / study.name
+        self.telemetry = out / "telemetry" / study.name
+        self.export = self.results / f"replies{EXPORT_SUFFIX}"
+        self.neurd = self.work / "neurd"
+        self.detections = self.neurd / "detections.json"
+        self.ledger = self.work / "budget.json"
+        self.stage_notes = self.work / "stages"
+        self.edition = self.work / "edition.json"
+        self.meshes = MeshStore(self.work / "meshes")
+        self.pictures = PictureStore(self.work / "pictures")
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.work / "cache.sqlite")
+
+    @cached_property
+    def replies(self) -> ReplyStore:
+        return ReplyStore(self.work / "replies.sqlite")
+
+    def earlier(self, edition: str) -> Path:
+        return self.work / "earlier" / f"{edition}.json"
+
+    def items(self, dataset: str) -> Path:
+        return self.work / "items" / f"{dataset}.json"
+
+    def solver_folder(self, name: str) -> Path:
+        return self.work / "solvers" / name
+
+    def scratch(self, *names: str) -> Path:
+        """A folder for what a stage can make again."""
+        return self.work.joinpath("scratch", *names)
+
+    def inputs(self, name: str) -> Path:
+        """A folder for files that are downloaded or generated."""
+        return self.work / "inputs" / name
+
+    def file_hash(self, path: Path) -> str:
+        """Remembered until the file changes, since volumes are large."""
+        state = path.stat()
+        key = digest("sha256", str(path), state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+        return self.cache.remember(key, lambda: sha256(path))
+
+    def can_show(self, scene: Scene) -> bool:
+        """Whether what prep stored for the scene is all still there."""
+        return all(map(self.meshes.has, scene.meshes)) if scene.meshes else bool(self.pictures.find(scene))
+
+    def save_dataset(self, dataset: Dataset) -> None:
+        write_json(self.items(dataset.name), dataset)
+
+    def load_dataset(self, spec: DatasetSpec) -> Dataset | None:
+        """None unless the dataset was prepared with the study's present settings."""
+        dataset = read_record(self.items(spec.name), Dataset)
+        return dataset if dataset and dataset.settings == self.study.settings_of(spec) else None
+
+    def load_labelled(self, spec: DatasetSpec) -> Dataset | None:
+        dataset = self.load_dataset(spec)
+        return self._labelled(dataset) if dataset else None
+
+    def stored_datasets(self) -> dict[str, Dataset]:
+        """All that were prepared here, whatever the study says now."""
+        found = (read_record(path, Dataset) for path in sorted(self.work.glob("items/[!.]*.json")))
+        return {dataset.name: self._labelled(dataset) for dataset in found if dataset}
+
+    def _labelled(self, dataset: Dataset) -> Dataset:
+        """With the labels that its unlabelled segments were given on the rating page."""
+        labels = self.labels(dataset.name)
+        given = {item.id: labels.get(item.segments[0], "") for item in dataset.items if not item.answer}
+        usable = {name: letter for name, letter in given.items() if letter in SEGMENT_CLASSES}
+        items = (replace(item, answer=usable[item.id]) if item.id in usable else item for item in dataset.items)
+        return replace(dataset, items=tuple(items), notes=(*dataset.notes, *_label_notes(list(given.values()))))
+
+    def labels(self, dataset: str) -> dict[str, str]:
+        """A letter for each segment id."""
+        return self._people().labels.get(dataset, {})
+
+    def labelled_elsewhere(self) -> list[str]:
+        """The names of datasets that have labels and are no longer in the study."""
+        names = {spec.name for spec in self.study.datasets}
+        return [name for name, labels in self._people().labels.items() if labels and name not in names]
+
+    def set_label(self, dataset: str, segment: str, letter: str | None) -> None:
+        people = self._people()
+        labels = people.labels.setdefault(dataset, {})
+        labels.pop(segment, None)
+        labels |= {segment: letter} if letter else {}
+        write_json(self.work / PEOPLE, people, indent=1)
+
+    def raters(self) -> list[str]:
+        return self._people().raters
+
+    def add_rater(self, name: str) -> None:
+        if name not in (people := self._people()).raters:
+            people.raters.append(name)
+            write_json(self.work / PEOPLE, people, indent=1)
+
+    def _people(self) -> People:
+        people = read_record(self.work / PEOPLE, People)
+        if people is None and (self.work / PEOPLE).exists():
+            raise BenchError(f"{self.work / PEOPLE} is damaged. It holds people's labels, so mend or restore it")
+        return people or People()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps a second run out. The system lifts the lock when the process ends, however it ends."""
+        self.work.mkdir(parents=True, exist_ok=True)
+        with (self.work / "lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BenchError(
+                    f"another run is using {self.work}; wait for it, or choose another folder with OUT or --out"
+                ) from None
+            yield
+
+
+def _label_notes(letters: list[str]) -> Iterator[str]:
+    if count := letters.count(""):
+        yield f"Segments with no label yet, which the rating page or a label table can give: {count}."
+    if count := sum(letter in NON_CLASSES for letter in letters):
+        yield f"Segments left out since they were labelled 'none of these' or 'unsure' on the rating page: {count}."

@@ -1,0 +1,1 @@
+"""The stage that asks: from items to each solver's replies."""

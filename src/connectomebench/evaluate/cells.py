@@ -1,0 +1,74 @@
+"""The cells of a study's tables: one solver, with one prompt, on one task of one dataset."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from connectomebench.core.errors import BadInputError, first_unknown
+from connectomebench.core.protocol import Protocol
+from connectomebench.core.records import NO_PROMPT, Task
+from connectomebench.core.study import DatasetSpec, SolverSpec, Study
+from connectomebench.solvers.base import Solver
+from connectomebench.solvers.human import ITEMS_PER_CONDITION
+from connectomebench.solvers.registry import make_solver
+from connectomebench.tasks.prompts import NULL, Prompt, Templates
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    dataset: DatasetSpec
+    task: Task
+    spec: SolverSpec
+    solver: Solver
+    prompt_name: str
+    prompt: Prompt
+
+    @property
+    def votes(self) -> int:
+        return self.spec.votes if self.solver.is_random else 1
+
+    def both_orders(self, protocol: Protocol) -> bool:
+        return self.solver.sees_both_orders and self.task in protocol.both_orders
+
+    def __str__(self) -> str:
+        prompt = "" if self.prompt_name == NO_PROMPT else f" + {self.prompt_name}"
+        return f"{self.spec.label}{prompt} on {self.dataset.name}, {self.task}"
+
+
+def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
+    """Every cell. Making them checks all that a study says about solvers and prompts."""
+    templates = Templates(study)
+    cells: dict[str, Cell] = {}
+    for spec in _with_raters(study.solvers, raters):
+        found = list(_solver_cells(study, spec, templates))
+        if not found:
+            raise BadInputError(
+                f"{study.path}: solver '{spec.label}' has nothing to answer; check its tasks, datasets and prompts"
+            )
+        for cell in found:
+            if cells.setdefault(str(cell), cell) is not cell:
+                raise BadInputError(f"{study.path}: two solvers are both '{cell}'; give one a name of its own")
+    return list(cells.values())
+
+
+def _with_raters(specs: Sequence[SolverSpec], raters: Sequence[str]) -> list[SolverSpec]:
+    """Each person who has rated is a solver, whether or not the study has a `human` entry."""
+    if not raters:
+        return list(specs)
+    people = [spec for spec in specs if spec.kind == "human"] or [
+        SolverSpec(kind="human", max_items=ITEMS_PER_CONDITION)
+    ]
+    named = [spec.model_copy(update={"name": f"{spec.label} {r}", "rater": r}) for spec in people for r in raters]
+    return [*(spec for spec in specs if spec.kind != "human"), *named]
+
+
+def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Iterator[Cell]:
+    solver = make_solver(study, spec)
+    if unknown := first_unknown(spec.prompts, templates.names):
+        raise BadInputError(f"{study.path}: solver '{spec.label}' has the unknown prompt {unknown}")
+    names = {name: name for name in spec.prompts} if solver.reads_prompts else {NO_PROMPT: NULL}
+    for dataset in study.datasets:
+        for task in study.tasks_of(dataset):
+            if task in (spec.tasks or Task) and (spec.datasets is None or dataset.name in spec.datasets):
+                for name, template in names.items():
+                    if prompt := templates.prompt(task, template):
+                        yield Cell(dataset, task, spec, solver, name, prompt)

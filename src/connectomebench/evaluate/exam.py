@@ -1,0 +1,126 @@
+"""The questions that a cell asks, and for a learner, what it is taught first."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from connectomebench.core.files import digest, digest_bytes
+from connectomebench.core.records import Dataset, Item
+from connectomebench.core.study import Study
+from connectomebench.evaluate.cells import Cell
+from connectomebench.solvers.base import Example, Learner, Request, Training
+from connectomebench.tasks.questions import Question, Questions, swap
+from connectomebench.tasks.subsets import subset
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One vote on one item, in one order."""
+
+    item: Item
+    swapped: bool
+    vote: int
+    request: Request
+
+
+@dataclass(frozen=True)
+class Round:
+    """Trials that are answered together: all of an answerer's, or one fold of a learner's."""
+
+    trials: list[Trial]
+    training: Training | None = None
+
+
+def request_key(asker: str, question: Question, vote: int) -> str:
+    return digest_bytes(f"{asker} {question.key} {vote}".encode())
+
+
+@dataclass(eq=False)
+class Exam:
+    cell: Cell
+    study: Study
+    datasets: Mapping[str, Dataset]
+    """Those that have been prepared."""
+    questions: Questions
+    identity: str
+    """Of the solver, as its replies are stored."""
+    _questions: dict[int, dict[bool, Question]] = field(default_factory=dict)
+
+    @cached_property
+    def items(self) -> list[Item]:
+        spec = self.cell.spec
+        return subset(self._pool(self.cell.dataset.name), self.study.seed, spec.max_edits, spec.max_items)
+
+    @cached_property
+    def rounds(self) -> list[Round]:
+        """Empty until every picture that the cell needs has been drawn."""
+        solver, study = self.cell.solver, self.study
+        if self.missing_input:
+            return []
+        if not isinstance(solver, Learner):
+            return [Round(self._trials(self.items, self.identity, range(self.cell.votes)))]
+        if solver.train_on and solver.train_on != self.cell.dataset.name:
+            training = self._training(self._pool(solver.train_on), ())
+            return [Round(self._trials(self.items, training.key, [0]), training)]
+        wanted, rounds = {item.id for item in self.items}, []
+        for split in solver.splits(self._pool(self.cell.dataset.name), study.rules, study.seed):
+            training = self._training(split.train, split.validation)
+            tested = [item for item in split.test if item.id in wanted]
+            rounds.append(Round(self._trials(tested, training.key, [split.vote]), training))
+        return rounds
+
+    @cached_property
+    def missing_input(self) -> str:
+        """Why the cell's questions cannot be posed yet, if so."""
+        solver, tested = self.cell.solver, self.cell.dataset.name
+        teacher = (solver.train_on or tested) if isinstance(solver, Learner) else None
+        for name in filter(None, (tested, teacher)):
+            if name not in self.datasets:
+                return f"{name} has not been prepared"
+            if cause := self.datasets[name].why_not(self.cell.task):
+                return cause
+            if not self._pool(name):
+                return f"{name} has no labelled item for this task"
+        needed = [*self.items, *(self._pool(teacher) if teacher else ())]
+        drawn = all(self.questions.option(scene) for item in needed for scene in item.scenes)
+        return "" if drawn else "its pictures have not been drawn"
+
+    @property
+    def trials(self) -> Iterator[Trial]:
+        return (trial for round_ in self.rounds for trial in round_.trials)
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether the workload rests on a guess at how many items prep will find."""
+        dataset = self.datasets.get(self.cell.dataset.name)
+        return dataset is None or bool(dataset.unavailable) or self.cell.task.subject in dataset.pending
+
+    def _pool(self, dataset: str) -> list[Item]:
+        return self.datasets[dataset].labelled(self.cell.task) if dataset in self.datasets else []
+
+    def _posed(self, item: Item) -> dict[bool, Question]:
+        """The item's questions, by whether its options are swapped. Folds share them."""
+        if id(item) not in self._questions:
+            text = self.cell.prompt.text(self.cell.dataset.species, item.scenes[0])
+            both = self.cell.both_orders(self.study.rules) and len(item.scenes) == 2
+            orders = (False, True) if both else (False,)
+            self._questions[id(item)] = {swapped: self.questions.pose(item, text, swapped) for swapped in orders}
+        return self._questions[id(item)]
+
+    def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
+        return [
+            Trial(item, swapped, vote, Request(request_key(asker, question, vote), question))
+            for item in items
+            for swapped, question in self._posed(item).items()
+            for vote in votes
+        ]
+
+    def _training(self, train: Iterable[Item], validation: Iterable[Item]) -> Training:
+        examples = [[example for item in items for example in self._examples(item)] for items in (train, validation)]
+        content = [[(example.question.key, example.answer) for example in part] for part in examples]
+        study = self.study
+        return Training(digest(self.identity, study.seed, study.protocol, content), *examples)
+
+    def _examples(self, item: Item) -> Iterator[Example]:
+        for swapped, question in self._posed(item).items():
+            yield Example(question, swap(item.answer) if swapped else item.answer)

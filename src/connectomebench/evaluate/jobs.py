@@ -1,0 +1,64 @@
+"""A cell's exam, with the replies that it has so far and what the rest would take."""
+
+from dataclasses import dataclass
+
+from pydantic_core import to_json
+
+from connectomebench.core.errors import Cause
+from connectomebench.core.files import digest
+from connectomebench.core.geometry import Box
+from connectomebench.core.records import Scene
+from connectomebench.core.workspace import Workspace
+from connectomebench.core.workspace.stores import parse_record
+from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.replies import Replies
+from connectomebench.solvers.base import FOLDS, Estimate, Request, Workload
+
+TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048))
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why an attempt ended early. Without a text, it did not."""
+
+    text: str = ""
+    kind: Cause = Cause.OTHER
+
+
+class Job:
+    def __init__(self, exam: Exam, workspace: Workspace) -> None:
+        self.exam, self.cell, self.workspace = exam, exam.cell, workspace
+        self.folder = workspace.solver_folder(f"{self.cell.spec.kind}-{exam.identity[:8]}")
+        self._stop_key = digest("last stop", str(self.cell), self.cell.solver.identity)
+        self.read_store()
+
+    def read_store(self) -> None:
+        self.replies = Replies.stored(self.exam, self.workspace.replies)
+        self.workload = _workload(self.exam, self.replies)
+        self.estimate = self.cell.solver.estimate(self.workload) if self.workload.requests else Estimate()
+
+    @property
+    def todo(self) -> list[Request]:
+        return self.replies.unanswered(self.exam.trials)
+
+    @property
+    def stop(self) -> Stop:
+        return parse_record(self.workspace.cache.get(self._stop_key) or "{}", Stop)
+
+    def note_stop(self, stop: Stop) -> None:
+        self.workspace.cache.put([(self._stop_key, to_json(stop).decode())])
+
+
+def _workload(exam: Exam, replies: Replies) -> Workload:
+    cell, study = exam.cell, exam.study
+    characters = len(cell.prompt.text(cell.dataset.species, TYPICAL_SCENE))
+    if exam.rounds:
+        todo = replies.unanswered(exam.trials)
+        examples = sum(len(r.training.examples) for r in exam.rounds if r.training and replies.unanswered(r.trials))
+        return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters, examples)
+    items = len(exam.items)
+    if exam.is_guessed:
+        edits = study.guessed_edits(cell.dataset, cell.task.subject, cell.spec.max_edits)
+        items = min(2 * edits if cell.task.is_binary else edits, cell.spec.max_items or 2 * edits)
+    questions = 2 * items if cell.both_orders(study.rules) else items
+    return Workload(cell.task, questions, questions * cell.votes, characters, questions * (FOLDS - 1))

@@ -1,0 +1,36 @@
+"""A job's votes, as the report takes them."""
+
+from connectomebench.core.errors import Cause
+from connectomebench.core.records import Sheet, Vote
+from connectomebench.evaluate.jobs import Job
+
+
+def sheet_of(job: Job, obstacle: str = "") -> Sheet:
+    """`obstacle` is what keeps the solver from running now, if anything does."""
+    exam, cell, solver, replies, stop = job.exam, job.cell, job.cell.solver, job.replies, job.stop
+    open_trials = [trial for trial in exam.trials if not replies.answers(trial.request.key)]
+    open_items = {trial.item.id for trial in open_trials}
+    finished = (trial for trial in exam.trials if trial.item.id not in open_items)
+    if not open_items and not exam.missing_input:
+        why = ""
+    elif solver.has_ended():
+        why = solver.obstacle()
+    elif stop.kind is Cause.RETIRED:
+        why = stop.text
+    else:
+        why = exam.missing_input or obstacle or stop.text or "it has not been run"
+    return Sheet(
+        dataset=cell.dataset.name,
+        task=cell.task,
+        solver=cell.spec.label,
+        prompt=cell.prompt_name,
+        votes=tuple(Vote(trial.item.id, trial.swapped, trial.vote, replies[trial.request.key]) for trial in finished),
+        wanted=len({trial.item.id for trial in exam.trials}) or len(exam.items),
+        failed=len({trial.item.id for trial in open_trials if trial.request.key in replies}),
+        obstacle=why,
+        stand_in=solver.stand_in(),
+        shortcut=solver.is_shortcut,
+        settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),
+        dollars=job.estimate.dollars + job.estimate.headroom,
+        is_retired=bool(why) and (solver.has_ended() or stop.kind is Cause.RETIRED),
+    )

@@ -1,0 +1,104 @@
+"""A goal's steps as lines of tab-separated words, which scripts/stage carries out. It lists what each line means."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from connectomebench.core.workspace import Workspace
+from connectomebench.evaluate.schedule import obstacles, skipped
+from connectomebench.neurd.cohort import local_paths
+from connectomebench.neurd.settings import Neurd
+from connectomebench.pipeline.heuristics import heuristics_cells
+from connectomebench.pipeline.order import PICTURES, REFERENCE, SOLVER_STAGES, steps_to
+from connectomebench.pipeline.stages import Pipeline
+from connectomebench.pipeline.steps import STEPS
+from connectomebench.prep import current_dataset
+from connectomebench.render import undrawn
+from connectomebench.solvers.api.solvers import OpenAI, Vllm
+from connectomebench.solvers.base import Solver
+from connectomebench.solvers.registry import make_solver
+from connectomebench.sources import recipe_for
+
+MOST_FILES = 100
+LOCKS = {"api": ("api",), "vllm": ("api",), "open": ("torch",), "resnet": ("torch",)}
+"""What .venv needs for the solvers of each service."""
+
+Line = tuple[str, ...]
+
+
+def mounts(workspace: Workspace, goal: str) -> list[str]:
+    """Single files where they are few, since their folder may hold secrets."""
+    study = workspace.study
+    names = [study.templates, *(name for spec in study.solvers for name in make_solver(study, spec).paths())]
+    paths = [study.folder / Path(name).expanduser() for name in names if name]
+    if goal == "baseline-neurd" and (table := Neurd.of(study).table(study)):
+        paths += local_paths(table)
+    for spec in study.datasets:
+        files = [] if spec.files_from else recipe_for(workspace, spec).paths()
+        # A mounted folder shows links as they are, so their targets are needed too.
+        paths += files if len(files) <= MOST_FILES else [end.parent for path in files for end in (path, path.resolve())]
+    return sorted(set(map(os.path.normpath, paths)))
+
+
+def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
+    """A stage with nothing to do is spared its start, and so its packages, its image and its keys."""
+    steps = steps_to(goal)
+    todo = steps[steps.index(after) + 1 :] if after else steps
+    is_drawing = False
+    for step in todo:
+        if step in PICTURES:
+            is_drawing = is_drawing or (not after and _has_work(pipeline, step))
+            yield from _running(pipeline, step) if is_drawing or step == goal else ()
+        elif is_drawing:  # Who has something to answer is known only once the pictures are there.
+            yield ("resume", PICTURES[-1])
+            return
+        elif step in SOLVER_STAGES:
+            yield from _asking(pipeline, step)
+        elif step == "heuristics":
+            solver = heuristics_cells(pipeline)[0].solver
+            yield from _with_solvers(solver.service, [solver], ("run", solver.service, step))
+        elif step == "neurd-image":
+            yield ("build", "neurd")
+        else:
+            yield from _running(pipeline, step)
+
+
+def _has_work(pipeline: Pipeline, step: str) -> bool:
+    if step == "prep":
+        return not all(current_dataset(pipeline.workspace, *need) for need in pipeline.needs)
+    missing, _ = undrawn(pipeline.workspace, pipeline.items(pipeline.datasets()))
+    return bool(missing)
+
+
+def _asking(pipeline: Pipeline, step: str) -> Iterator[Line]:
+    service = SOLVER_STAGES[step]
+    blocked = obstacles(pipeline.jobs(pipeline.datasets(), pipeline.selected_cells(service)), pipeline.permission)
+    due = [job.cell for job, obstacle in blocked.items() if job.todo and not obstacle]
+    servers = {cell.spec.label: cell.solver for cell in due if isinstance(cell.solver, Vllm)}
+    if servers or not due:
+        yield from (("say", line) for line in skipped(blocked))
+    else:
+        yield from _with_solvers(service, [cell.solver for cell in due], ("run", service, step))
+    for label, solver in servers.items():
+        yield from _with_solvers(service, [], ("serve", label, step, solver.image, *solver.server_arguments()))
+
+
+def _with_solvers(service: str, solvers: Sequence[Solver], line: Line) -> Iterator[Line]:
+    remote = [solver for solver in solvers if isinstance(solver, OpenAI)]
+    yield ("install", "core", *LOCKS.get(service, ()))
+    yield from (("key", name) for name in {solver.key_name for solver in remote} if name)
+    if any(solver.is_on_loopback for solver in remote):
+        yield ("loopback",)
+    yield line
+
+
+def _running(pipeline: Pipeline, step: str) -> Iterator[Line]:
+    locks = {*STEPS[step].locks}
+    if step == "prep":
+        locks |= {extra for spec in pipeline.specs for extra in recipe_for(pipeline.workspace, spec).extras()}
+    if step in PICTURES and pipeline.workers.cluster:
+        locks.add("cluster")
+    if step in ("verify", "update-reference"):
+        yield ("mount", str(REFERENCE.absolute()), "ro" if step == "verify" else "rw")
+    yield ("install", "core", *sorted(locks))
+    yield ("run", STEPS[step].service, step)

@@ -1,0 +1,153 @@
+"""What each stage is handed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from connectomebench.core.errors import BenchError
+from connectomebench.core.parallel import Workers
+from connectomebench.core.records import Dataset, Detections, Item
+from connectomebench.core.study import DatasetSpec, Study
+from connectomebench.core.terminal import Tally, say
+from connectomebench.core.workspace import Workspace
+from connectomebench.core.workspace.stores import read_record
+from connectomebench.evaluate.cells import Cell, study_cells
+from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.run import run_jobs
+from connectomebench.evaluate.schedule import Permission, obstacles
+from connectomebench.evaluate.sheets import sheet_of
+from connectomebench.pipeline.manifest import note_stage, write_manifest
+from connectomebench.pipeline.order import PORT, REFERENCE, SOLVER_STAGES
+from connectomebench.pipeline.selection import Selection
+from connectomebench.pipeline.upgrade import Upgrade
+from connectomebench.prep import Needs, is_outdated, prepare
+from connectomebench.render import render
+from connectomebench.scoring.results import Results
+from connectomebench.solvers.budget import Budget
+from connectomebench.tasks.questions import Questions
+from connectomebench.telemetry.watch import watching
+
+
+@dataclass
+class Pipeline:
+    workspace: Workspace
+    selection: Selection = field(default_factory=Selection)
+    permission: Permission = field(default_factory=Permission)
+    workers: Workers = field(default_factory=Workers)
+    require_all: bool = False
+    port: int = PORT
+    reference: Path = REFERENCE
+
+    def __post_init__(self) -> None:
+        self.selection.check(self.study, self.cells)
+
+    @property
+    def study(self) -> Study:
+        return self.workspace.study
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return study_cells(self.study, self.workspace.raters())
+
+    @property
+    def specs(self) -> list[DatasetSpec]:
+        return self.selection.needed_datasets(self.study, self.cells)
+
+    @property
+    def needs(self) -> Needs:
+        tasks_of, is_selected = self.study.tasks_of, self.selection.has_task
+        return [(spec, {task.subject for task in tasks_of(spec) if is_selected(task)}) for spec in self.specs]
+
+    @property
+    def upgrade(self) -> Upgrade:
+        return Upgrade(self.workspace, self.cells)
+
+    def datasets(self) -> dict[str, Dataset]:
+        """Those that have been prepared, from their present settings and files."""
+        loaded = ((spec, self.workspace.load_labelled(spec)) for spec in self.study.datasets)
+        return {spec.name: found for spec, found in loaded if found and not is_outdated(self.workspace, spec, found)}
+
+    def items(self, datasets: dict[str, Dataset]) -> list[Item]:
+        chosen = (datasets[spec.name] for spec in self.specs if spec.name in datasets)
+        return [item for dataset in chosen for item in dataset.items if self.selection.has_task(item.task)]
+
+    def jobs(self, datasets: dict[str, Dataset], cells: Sequence[Cell] | None = None) -> list[Job]:
+        """One for each of these cells, by default the selected ones."""
+        questions = Questions(self.workspace)
+        chosen = self.selected_cells() if cells is None else cells
+        return [
+            Job(Exam(cell, self.study, datasets, questions, cell.solver.identity), self.workspace) for cell in chosen
+        ]
+
+    def selected_cells(self, service: str = "") -> list[Cell]:
+        return [cell for cell in self.cells if self.selection.has_cell(cell) and service in ("", cell.solver.service)]
+
+    def prep(self) -> None:
+        with self.stage("prep") as tally, self.workers:
+            prepare(self.workspace, self.needs, self.workers, tally)
+
+    def render(self) -> None:
+        with self.stage("render") as tally, self.workers:
+            render(self.workspace, self.items(self.prepared()), self.workers, tally)
+
+    def run(self, stage: str) -> None:
+        """Asks the solvers of one of SOLVER_STAGES."""
+        if cells := self.selected_cells(SOLVER_STAGES[stage]):
+            with self.stage(stage) as tally, self.budget() as budget:
+                self.ask(self.jobs(self.prepared(), cells), budget, tally)
+
+    def ask(self, jobs: list[Job], budget: Budget, tally: Tally) -> None:
+        run_jobs(self.upgrade.without_surprises(jobs, self.permission, budget), self.permission, budget, tally)
+
+    def budget(self) -> Budget:
+        return Budget(self.permission.budget_usd or 0, self.workspace.ledger)
+
+    def results(self) -> Results:
+        """Of the whole study, so that running one cell never blanks the others."""
+        datasets = self.datasets()
+        blocked = obstacles(self.jobs(datasets, self.cells), self.permission)
+        sheets = []
+        while blocked:  # Each job is let go once its sheet is made, since its questions take much memory.
+            job, obstacle = blocked.popitem()
+            sheets.append(sheet_of(job, obstacle))
+        detections = read_record(self.workspace.detections, Detections)
+        return Results(self.study, tuple(datasets.values()), tuple(reversed(sheets)), detections)
+
+    def report(self) -> None:
+        from connectomebench.report import write_report
+
+        with self.stage("report") as tally:
+            for name in self.workspace.labelled_elsewhere():
+                say(f"  people.json has labels for '{name}': if you renamed that dataset, rename it there too")
+            for line in self.upgrade.lost_ratings(self.datasets):
+                say(f"  {line}")
+            results = self.results()
+            selected = [self.selection.has_cell(cell) for cell in self.cells]
+            sheets = [sheet for sheet, chosen in zip(results.sheets, selected, strict=True) if chosen]
+            write_report(self.workspace, results, write_manifest(self.workspace, results.datasets), tally)
+        say(f"Report: {self.workspace.results / 'report.html'}", "bold")
+        if self.require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
+            raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[Tally]:
+        with self.workspace.locked(), watching(self.workspace.telemetry, name) as tally:
+            say(f"{self.study.name}: {name}", "bold")
+            self.upgrade.set_aside()
+            yield tally
+            if tally.done:
+                note_stage(self.workspace, name)
+            if name != "report":
+                say(f"  {tally}")
+
+    def prepared(self) -> dict[str, Dataset]:
+        datasets = self.datasets()
+        if missing := [spec.name for spec in self.specs if spec.name not in datasets]:
+            raise BenchError(
+                f"the dataset {missing[0]} has not been prepared from its present settings and files; "
+                "run prep, or leave it out with DATASETS"
+            )
+        return datasets

@@ -1,0 +1,52 @@
+"""What each step does, and where."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from connectomebench.core.errors import BenchError
+from connectomebench.core.terminal import say
+from connectomebench.pipeline import neurd
+from connectomebench.pipeline.heuristics import learn_heuristics
+from connectomebench.pipeline.order import SOLVER_STAGES
+from connectomebench.pipeline.plan import show_plan
+from connectomebench.pipeline.rate import serve_ratings
+from connectomebench.pipeline.stages import Pipeline
+from connectomebench.pipeline.verify import update_reference, verify
+
+
+@dataclass(frozen=True)
+class Step:
+    perform: Callable[[Pipeline], None]
+    service: str = "core"
+    """Of compose.yaml. No container gets the Docker socket, so what starts NEURD's runs on the `host`."""
+    locks: tuple[str, ...] = ()
+    """What it needs in .venv, where it runs without its container."""
+
+
+def _export(pipeline: Pipeline) -> None:
+    pipeline.prepared()  # Or a whole export could silently give way to a part of it.
+    results = pipeline.results()
+    if not (count := sum(len(sheet.votes) for sheet in results.sheets)):
+        raise BenchError(f"{pipeline.workspace.work} holds no replies to the present items; run the study first")
+    results.export(pipeline.workspace.export)
+    say(f"Exported {count} replies to {pipeline.workspace.export}")
+
+
+STEPS = {
+    "plan": Step(show_plan),
+    "prep": Step(Pipeline.prep, "prep", ("prep",)),
+    "render": Step(Pipeline.render, "render", ("render",)),
+    **{name: Step(partial(Pipeline.run, stage=name)) for name in SOLVER_STAGES},
+    "report": Step(Pipeline.report),
+    "heuristics": Step(learn_heuristics),
+    "rate": Step(serve_ratings, "rate"),
+    "export": Step(_export),
+    "verify": Step(verify),
+    "update-reference": Step(update_reference),
+    "neurd-token": Step(neurd.require_token, "host"),
+    "neurd-check": Step(neurd.check_image, "host"),
+    "neurd-prep": Step(neurd.prep, "neurd-prep", ("prep", "cave", "decimation")),
+    "neurd-run": Step(neurd.run, "host"),
+    "neurd-control": Step(neurd.control, "host"),
+}
