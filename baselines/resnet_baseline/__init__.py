@@ -62,6 +62,9 @@ class ResNet(Learner):
         return Estimate(seconds=workload.examples * self.epochs * area * CORE_SECONDS_PER_STEP / cores)
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
+        if self.recipe == "quick" and protocol.folds_by_neuron:  # Its models are cheap, so every item can be tested.
+            return super().splits(items, protocol, seed)
+
         def parts(of: Sequence[Item]) -> list[tuple[list[Item], list[Item]]]:
             dealt = folds(of, appendix_g.FOLDS, protocol.folds_by_neuron, appendix_g.SEED)
             return [([item for part in dealt if part is not held for item in part], held) for held in dealt]

@@ -34,7 +34,8 @@ class Quick:
     def _features(self, questions: Sequence[Question], context: Context) -> NDArray[np.float64]:
         """The mean over each option's views."""
         pictures = {picture.key: picture for question in questions for picture in question.pictures}
-        found = context.cache.remember_all(f"resnet {self._weights}", pictures, lambda new: self._embed(new, context))
+        # The folder's name changes with the content of the weights.
+        found = context.cache.remember_all(context.folder.name, pictures, lambda new: self._embed(new, context))
         vectors = {key: np.frombuffer(base64.b64decode(text), np.float16) for key, text in found.items()}
         views = np.array([[vectors[p.key] if p else np.zeros(FEATURES) for p in ordered(q)] for q in questions], float)
         return np.asarray(views.reshape(len(questions), -1, 3, FEATURES).mean(axis=2).reshape(len(questions), -1))

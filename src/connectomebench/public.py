@@ -19,8 +19,8 @@ from connectomebench.solvers.base import (
     Training,
     Workload,
 )
+from connectomebench.tasks.folds import folds
 from connectomebench.tasks.questions import Option, Picture, Question
-from connectomebench.tasks.subsets import folds
 
 __all__ = [
     "Answerer",

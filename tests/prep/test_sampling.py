@@ -8,8 +8,8 @@ from trimesh.creation import box
 from connectomebench.core.geometry import Mesh, find_interface
 from connectomebench.core.workspace import Workspace
 from connectomebench.prep.merge_errors import margin_nm
-from connectomebench.prep.split_errors import search_slab
 from connectomebench.sources import load_study
+from connectomebench.sources.slab import search_slab
 
 
 @pytest.mark.parametrize(("gap_nm", "depth_nm"), [(0, 120), (212, 320), (1000, 880)])

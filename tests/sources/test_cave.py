@@ -88,7 +88,7 @@ def test_undo_redo_and_cuts_into_one_or_three(tmp_path, sharded):
     assert [(edit.id, len(edit.pieces)) for edit in cuts.candidates] == [("cut-2", 2), ("cut-7", 3)]
     assert sum(cuts.left_out.counts.values()) == 2 and "it undoes or repeats another edit" in cuts.left_out.counts
     assert [edit.id for edit in joins.candidates] == ["join-1"] and sum(joins.left_out.counts.values()) == 2
-    assert len(alone.pieces) == 3 and alone.click_nm == (160.5 * 32, 135.5 * 32, 36.5 * 40)
+    assert len(alone.pieces) == 3 and alone.near_nm == (160.5 * 32, 135.5 * 32, 36.5 * 40)
     assert not any(b"Person" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
@@ -103,7 +103,7 @@ def test_later_failed_reversed_and_garbled_edits(tmp_path):
         "it is later than the pinned time",
         "the server has no finished record of it",
     } < set(cuts.left_out.counts)
-    assert join.click_nm is None and not cut_away.candidates
+    assert join.near_nm is None and not cut_away.candidates
 
 
 def test_neighbours_are_as_they_were_just_before_the_edit(tmp_path):

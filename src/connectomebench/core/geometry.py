@@ -84,7 +84,7 @@ class Mesh:
 
     @cached_property
     def bounds(self) -> Box:
-        return Box(as_point(self.vertices_nm.min(axis=0)), as_point(self.vertices_nm.max(axis=0)))
+        return Box(as_point(self.columns_nm.min(axis=1)), as_point(self.columns_nm.max(axis=1)))
 
     @cached_property
     def face_normals_nm2(self) -> NDArray[np.float32]:
@@ -97,9 +97,35 @@ class Mesh:
         areas: NDArray[np.float64] = np.linalg.norm(self.face_normals_nm2.astype(float), axis=1)
         return areas
 
+    @cached_property
+    def vertex_areas_nm2(self) -> NDArray[np.float64]:
+        """A third of each face that the vertex is in."""
+        areas = np.bincount(self.faces.ravel(), np.repeat(self.face_areas_nm2 / 3, 3), len(self.vertices_nm))
+        return areas.astype(float)
+
     @property
     def area_nm2(self) -> float:
         return float(self.face_areas_nm2.sum())
+
+    @cached_property
+    def columns_nm(self) -> NDArray[np.float32]:
+        """x, y and z each in one piece of memory, which makes a pass over all vertices several times faster."""
+        return np.ascontiguousarray(self.vertices_nm.T)
+
+    def distances_nm(self, place_nm: Point) -> NDArray[np.float32]:
+        x, y, z = (column - np.float32(at) for column, at in zip(self.columns_nm, place_nm, strict=True))
+        return np.asarray(np.sqrt(x * x + y * y + z * z))
+
+    def reaches_nm(self, place_nm: Point) -> NDArray[np.float32]:
+        """Half the side of the cube around the place that each vertex lies on."""
+        x, y, z = (np.abs(column - np.float32(at)) for column, at in zip(self.columns_nm, place_nm, strict=True))
+        return np.asarray(np.maximum(np.maximum(x, y), z))
+
+    def nearest_nm(self, place_nm: Point) -> Point:
+        return as_point(self.vertices_nm[self.distances_nm(place_nm).argmin()])
+
+    def area_within(self, box: Box) -> float:
+        return float(self.vertex_areas_nm2.sum(where=box.holds(self.columns_nm.T)))
 
     def crop(self, box: Box) -> "Mesh":
         """Drops every triangle with a vertex outside the box, so cut ends stay open."""
@@ -129,10 +155,10 @@ def interface_near(one: Mesh, other: Mesh, place_nm: Point, max_gap_nm: float) -
     """Of the places where two meshes meet, the one nearest to `place_nm`, even if they come closer at another."""
     if one.is_empty or other.is_empty:
         return None
-    distances = [np.linalg.norm(mesh.vertices_nm - place_nm, axis=1) for mesh in (one, other)]
+    distances = [mesh.distances_nm(place_nm) for mesh in (one, other)]
     reach_nm = max(away.min() for away in distances) + NEAR_NM
     near_one, near_other = (
-        mesh.vertices_nm[away <= reach_nm] for mesh, away in zip((one, other), distances, strict=True)
+        mesh.vertices_nm[np.flatnonzero(away <= reach_nm)] for mesh, away in zip((one, other), distances, strict=True)
     )
     return _closest(near_one, near_other, max_gap_nm)
 
@@ -155,12 +181,12 @@ def _closest(one_nm: NDArray[np.float32], other_nm: NDArray[np.float32], max_gap
     tree = KDTree(smaller, balanced_tree=False, compact_nodes=False)
     # A sample bounds the gap, which lets the full search give up early on nearly every vertex.
     bound = min(max_gap_nm, tree.query(near[::64])[0].min())
-    distances, nearest = tree.query(near, distance_upper_bound=bound + 2 * TIE_NM)
+    distances, partners = tree.query(near, distance_upper_bound=bound + 2 * TIE_NM)
     gap = float(distances.min())
     if gap > max_gap_nm:
         return None
     tied = distances <= gap + TIE_NM
-    midpoints = (near[tied] + smaller[nearest[tied]]) / 2
+    midpoints = (near[tied] + smaller[partners[tied]]) / 2
     mean = midpoints.mean(axis=0)
     contact = midpoints[np.linalg.norm(midpoints - mean, axis=1).argmin()]
     return Interface(gap, as_point(mean), as_point(contact))

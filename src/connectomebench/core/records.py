@@ -10,7 +10,7 @@ from connectomebench.core.geometry import Box
 FORMAT = 1
 """The version of every stored record."""
 
-DRAWING = 1
+DRAWING = 2
 """Raise this, and study.SAMPLING, when the same scene would be drawn differently."""
 
 VIEWS = ("front", "side", "top")
@@ -87,9 +87,12 @@ class Item:
     """For a choice, the right scene's number in this order, from 1. Empty for an unlabelled segment."""
     edit: str
     neuron: str
+    """That of its edit."""
     segments: tuple[str, ...] = ()
     """The ids of what is drawn, scene after scene."""
     link: str = ""
+    neurons: tuple[str, ...] = ()
+    """All that are drawn, in either colour, as far as they are known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +196,8 @@ class Sheet:
     """About what the outstanding votes would cost."""
     is_retired: bool = False
     """Whether it can never be completed, since the model is gone."""
+    note: str = ""
+    """How its folds depart from the protocol's, if they do."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ SHIPPED = Path(__file__).parents[1] / "studies"
 MAX_VOTES = 1000
 GUESSED_EDITS = 100
 
-SAMPLING = 2
+SAMPLING = 3
 """Raise this when the same inputs would give other items or questions, or a paid solver's version rises."""
 
 
@@ -81,6 +81,7 @@ class Study(Settings):
     tasks: Tasks = tuple(Task)
     max_edits: Count | None = None
     templates: str | None = None
+    audit: bool = True
     datasets: tuple[DatasetSpec, ...] = ()
     solvers: tuple[SolverSpec, ...] = ()
     neurd: dict[str, Any] = Field(default={})

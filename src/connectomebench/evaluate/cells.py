@@ -1,7 +1,7 @@
 """The cells of a study's tables: one solver, with one prompt, on one task of one dataset."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.protocol import Protocol
@@ -9,7 +9,7 @@ from connectomebench.core.records import NO_PROMPT, Task
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.solvers.base import Solver
 from connectomebench.solvers.human import ITEMS_PER_CONDITION
-from connectomebench.solvers.registry import make_solver
+from connectomebench.solvers.registry import PROBES, make_solver
 from connectomebench.tasks.prompts import NULL, Prompt, Templates
 
 
@@ -21,6 +21,8 @@ class Cell:
     solver: Solver
     prompt_name: str
     prompt: Prompt
+    is_audit: bool = False
+    """Whether it is a probe that the study has without naming it."""
 
     @property
     def votes(self) -> int:
@@ -47,6 +49,9 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
         for cell in found:
             if cells.setdefault(str(cell), cell) is not cell:
                 raise BadInputError(f"{study.path}: two solvers are both '{cell}'; give one a name of its own")
+    for kind in PROBES if study.audit else ():
+        for cell in _solver_cells(study, SolverSpec(kind=kind), templates):
+            cells.setdefault(str(cell), replace(cell, is_audit=True))
     return list(cells.values())
 
 

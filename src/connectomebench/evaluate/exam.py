@@ -1,14 +1,15 @@
 """The questions that a cell asks, and for a learner, what it is taught first."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from connectomebench.core.files import digest, digest_bytes
+from connectomebench.core.files import digest, digest_bytes, seeded
 from connectomebench.core.records import Dataset, Item
 from connectomebench.core.study import Study
 from connectomebench.evaluate.cells import Cell
 from connectomebench.solvers.base import Example, Learner, Request, Training
+from connectomebench.tasks.folds import Separation, dominant_neurons
 from connectomebench.tasks.questions import Question, Questions, swap
 from connectomebench.tasks.subsets import subset
 
@@ -62,9 +63,13 @@ class Exam:
         if solver.train_on and solver.train_on != self.cell.dataset.name:
             training = self._training(self._pool(solver.train_on), ())
             return [Round(self._trials(self.items, training.key, [0]), training)]
-        wanted, rounds = {item.id for item in self.items}, []
-        for split in solver.splits(self._pool(self.cell.dataset.name), study.rules, study.seed):
-            training = self._training(split.train, split.validation)
+        pool, wanted, rounds = self._pool(self.cell.dataset.name), {item.id for item in self.items}, []
+        separation = Separation(pool) if study.rules.folds_by_neuron else None
+        for split in solver.splits(pool, study.rules, study.seed):
+            taught = [split.train, split.validation]
+            training = self._training(
+                *(separation.apart_from(split.test, part) if separation else part for part in taught)
+            )
             tested = [item for item in split.test if item.id in wanted]
             rounds.append(Round(self._trials(tested, training.key, [split.vote]), training))
         return rounds
@@ -95,6 +100,18 @@ class Exam:
         dataset = self.datasets.get(self.cell.dataset.name)
         return dataset is None or bool(dataset.unavailable) or self.cell.task.subject in dataset.pending
 
+    @property
+    def note(self) -> str:
+        solver, name = self.cell.solver, self.cell.dataset.name
+        has_folds = isinstance(solver, Learner) and solver.train_on in (None, name) and self.study.rules.folds_by_neuron
+        if has_folds and (neurons := dominant_neurons(self._pool(name))):
+            return f"the folds split {', '.join(sorted(neurons))} by place, for being in over a third of the edits"
+        return ""
+
+    def _shuffled(self, items: Iterable[Item]) -> list[Item]:
+        """Items are stored and chosen with their answers taking turns, which would give them away."""
+        return sorted(items, key=lambda item: seeded(self.study.seed, "turn", item.id))
+
     def _pool(self, dataset: str) -> list[Item]:
         return self.datasets[dataset].labelled(self.cell.task) if dataset in self.datasets else []
 
@@ -110,17 +127,20 @@ class Exam:
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [
             Trial(item, swapped, vote, Request(request_key(asker, question, vote), question))
-            for item in items
+            for item in self._shuffled(items)
             for swapped, question in self._posed(item).items()
             for vote in votes
         ]
 
-    def _training(self, train: Iterable[Item], validation: Iterable[Item]) -> Training:
-        examples = [[example for item in items for example in self._examples(item)] for items in (train, validation)]
-        content = [[(example.question.key, example.answer) for example in part] for part in examples]
-        study = self.study
-        return Training(digest(self.identity, study.seed, study.protocol, content), *examples)
+    def _training(self, train: Sequence[Item], validation: Sequence[Item]) -> Training:
+        parts = (train, validation)
+        content = [[(example.question.key, example.answer) for example in self._examples(part)] for part in parts]
+        key = digest(self.identity, self.study.seed, self.study.protocol, content)
+        return Training(key, *(self._examples(self._shuffled(part)) for part in parts))
 
-    def _examples(self, item: Item) -> Iterator[Example]:
-        for swapped, question in self._posed(item).items():
-            yield Example(question, swap(item.answer) if swapped else item.answer)
+    def _examples(self, items: Iterable[Item]) -> list[Example]:
+        return [
+            Example(question, swap(item.answer) if swapped else item.answer)
+            for item in items
+            for swapped, question in self._posed(item).items()
+        ]

@@ -32,5 +32,6 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         shortcut=solver.is_shortcut,
         settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),
         dollars=job.estimate.dollars + job.estimate.headroom,
+        note=exam.note,
         is_retired=bool(why) and (solver.has_ended() or stop.kind is Cause.RETIRED),
     )

@@ -124,7 +124,7 @@ class _Lesson:
             raise BenchError(f"{cells[0].spec.label} made no mistake with reasoning on the development neurons")
         text = Template(REQUEST.read_text(encoding="utf-8")).substitute(mistakes="\n\n".join(mistakes))
         job = self.jobs(cells, development=True)[0]
-        request = Request(digest(job.cell.solver.identity, text), Question(job.cell.task, text, ()))
+        request = Request(digest(job.exam.identity, text), Question(job.cell.task, text, ()))
         assert isinstance(job.cell.solver, Answerer)
         replies = dict(job.cell.solver.answer_all([request], context_of(job, self.budget)))
         job.workspace.replies.put(replies.items())

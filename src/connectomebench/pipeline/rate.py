@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from connectomebench.core.files import seeded
 from connectomebench.core.records import Reply, Task
 from connectomebench.core.terminal import say
 from connectomebench.evaluate.cells import study_cells
@@ -27,7 +26,7 @@ def serve_ratings(pipeline: Pipeline) -> None:
 
 
 def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
-    workspace, seed = pipeline.workspace, pipeline.study.seed
+    workspace = pipeline.workspace
 
     def save(key: str, answer: str | None) -> None:
         if answer is None:
@@ -40,9 +39,7 @@ def _ratings(pipeline: Pipeline, rater: str) -> Iterator[Page]:
         c for c in study_cells(pipeline.study, [rater]) if c.spec.kind == "human" and pipeline.selection.has_cell(c)
     ]
     for job in pipeline.jobs(pipeline.prepared(), cells):
-        # A subset's answers take turns, so its own order would give them away.
-        trials = sorted(job.exam.trials, key=lambda trial: seeded(seed, "rate", trial.item.id))
-        for key, request in {trial.request.key: trial.request for trial in trials}.items():
+        for key, request in {trial.request.key: trial.request for trial in job.exam.trials}.items():
             yield Page(request.question, key in job.replies, partial(save, key))
 
 

@@ -1,6 +1,6 @@
 """Which part of a study one command works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.records import Task
@@ -29,7 +29,7 @@ class Selection:
             if unknown := first_unknown(chosen, names):
                 hint = ", or name another STUDY" if study.name == "demo" else ""
                 raise BadInputError(f"{study.path}: has no {what} {unknown}{hint}")
-        if (self.solvers or self.prompts) and not any(map(self.has_cell, cells)):
+        if (self.solvers or self.prompts) and not any(self.has_cell(replace(c, is_audit=False)) for c in cells):
             raise BadInputError(f"{study.path}: no solver has all that was selected; select less")
 
     def has_task(self, task: Task) -> bool:
@@ -39,11 +39,13 @@ class Selection:
         return not self.datasets or spec.name.lower() in self.datasets
 
     def has_cell(self, cell: Cell) -> bool:
+        """No table goes without its audit, whichever solvers and prompts are selected."""
+        has_prompt = not self.prompts or cell.prompt_name in self.prompts
+        has_solver = not self.solvers or bool(set(self.solvers) & set(_solver_names(cell)))
         return (
             self.has_task(cell.task)
             and self.has_dataset(cell.dataset)
-            and (not self.prompts or cell.prompt_name in self.prompts)
-            and (not self.solvers or bool(set(self.solvers) & set(_solver_names(cell))))
+            and (cell.is_audit or (has_prompt and has_solver))
         )
 
     def needed_datasets(self, study: Study, cells: list[Cell]) -> list[DatasetSpec]:

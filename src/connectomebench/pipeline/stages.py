@@ -15,6 +15,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell, study_cells
 from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.jobs import Job
 from connectomebench.evaluate.run import run_jobs
 from connectomebench.evaluate.schedule import Permission, obstacles
@@ -78,9 +79,10 @@ class Pipeline:
         """One for each of these cells, by default the selected ones."""
         questions = Questions(self.workspace)
         chosen = self.selected_cells() if cells is None else cells
-        return [
-            Job(Exam(cell, self.study, datasets, questions, cell.solver.identity), self.workspace) for cell in chosen
-        ]
+        exams = (
+            Exam(cell, self.study, datasets, questions, identity_of(cell.solver, self.workspace)) for cell in chosen
+        )
+        return [Job(exam, self.workspace) for exam in exams]
 
     def selected_cells(self, service: str = "") -> list[Cell]:
         return [cell for cell in self.cells if self.selection.has_cell(cell) and service in ("", cell.solver.service)]
@@ -125,7 +127,7 @@ class Pipeline:
             for line in self.upgrade.lost_ratings(self.datasets):
                 say(f"  {line}")
             results = self.results()
-            selected = [self.selection.has_cell(cell) for cell in self.cells]
+            selected = [self.selection.has_cell(cell) and not cell.is_audit for cell in self.cells]
             sheets = [sheet for sheet, chosen in zip(results.sheets, selected, strict=True) if chosen]
             write_report(self.workspace, results, write_manifest(self.workspace, results.datasets), tally)
         say(f"Report: {self.workspace.results / 'report.html'}", "bold")

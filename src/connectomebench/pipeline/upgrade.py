@@ -12,6 +12,7 @@ from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.jobs import Job, Stop
 from connectomebench.evaluate.run import collect_batches
 from connectomebench.evaluate.schedule import Permission, obstacles
@@ -115,7 +116,7 @@ class Upgrade:
         questions = Questions(self.workspace)
         for cell in cells:
             solver = cell.solver
-            names = [solver.identity_at(solver.version), solver.identity]
+            names = [solver.identity_at(solver.version), solver.identity, identity_of(solver, self.workspace)]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
             exams = (
                 Exam(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)

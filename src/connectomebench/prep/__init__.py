@@ -10,15 +10,15 @@ from typing import Any
 from connectomebench.core.errors import BadInputError, UnavailableError
 from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import Census, Dataset, Item, Scene
+from connectomebench.core.records import DRAWING, Census, Dataset, Item, Scene
 from connectomebench.core.study import SAMPLING, DatasetSpec
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
-from connectomebench.prep.merge_errors import merge_shots
-from connectomebench.prep.sampling import Sampling
+from connectomebench.prep.merge_errors import merge_lineup, paper_merge
+from connectomebench.prep.sampling import Matched, Sampling
 from connectomebench.prep.scenes import Sampler
 from connectomebench.prep.segment_types import segment_items
-from connectomebench.prep.split_errors import split_shots
+from connectomebench.prep.split_errors import paper_split, split_lineup
 from connectomebench.sources import recipe_for
 from connectomebench.sources.recipe import LackingError, Recipe
 from connectomebench.sources.segmentation import Edit
@@ -102,7 +102,7 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
             pending[subject] = NOT_SELECTED
             continue
         try:
-            found, census[subject] = _sampling(recipe, subject).run(recipe.workspace, workers, tally)
+            found, census[subject] = _sample(recipe, subject, workers, tally)
         except LackingError as cause:
             lacking[subject] = str(cause)
             say(f"  {spec.name}: {cause}")
@@ -129,20 +129,26 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
     )
 
 
-def _sampling(recipe: Recipe[Any], subject: str) -> Sampling[Any]:
-    offer, study, meshes = recipe.offer(subject), recipe.workspace.study, recipe.workspace.meshes
-    if offer.segmentation:
-        make_items: Any = partial(_edit_items, Sampler(offer.segmentation, meshes, study.rules, study.seed), subject)
-    else:
-        make_items = offer.importer or partial(segment_items, meshes, study.rules)
-    key = digest(SAMPLING, recipe.content, subject, study.protocol, study.seed)
+def _sample(recipe: Recipe[Any], subject: str, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
+    offer, workspace, study = recipe.offer(subject), recipe.workspace, recipe.workspace.study
+    key = digest(SAMPLING, DRAWING, recipe.content, subject, study.protocol, study.seed)
+    sampling = Sampling(workspace, workers, tally, f"{recipe.spec.name}, {_plural(subject)}", key, offer)
     quota = None if subject == "segment" else study.max_edits
-    return Sampling(f"{recipe.spec.name}, {_plural(subject)}", key, offer, make_items, quota)
+    if not offer.segmentation:
+        return sampling.run(offer.importer or partial(segment_items, workspace.meshes, study.rules), quota)
+    sampler = Sampler(offer.segmentation, workspace.meshes, study.rules, study.seed)
+    if not study.rules.matched_negatives:
+        return sampling.run(partial(_paper_items, sampler, subject), quota)
+    line_up = partial(split_lineup if subject == "split" else merge_lineup, sampler)
+    return sampling.run(partial(_matched_items, sampler, subject), quota, line_up)
 
 
-def _edit_items(sampler: Sampler, subject: str, edit: Edit) -> tuple[Item, ...]:
-    shots = split_shots if subject == "split" else merge_shots
-    return sampler.items(subject, edit, shots(sampler, edit))
+def _paper_items(sampler: Sampler, subject: str, edit: Edit) -> tuple[Item, ...]:
+    return sampler.items(subject, edit, (paper_split if subject == "split" else paper_merge)(sampler, edit))
+
+
+def _matched_items(sampler: Sampler, subject: str, matched: Matched) -> tuple[Item, ...]:
+    return sampler.items(subject, matched.edit, matched.options)
 
 
 def _plural(subject: str) -> str:

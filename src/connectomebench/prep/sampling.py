@@ -1,10 +1,10 @@
 """Works through edits or segments in a seeded order, in parallel, and remembers how each ended."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import to_json
 
@@ -15,10 +15,12 @@ from connectomebench.core.records import Census, Item
 from connectomebench.core.terminal import Tally, progress
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import parse_record
+from connectomebench.prep.matching import Matcher
+from connectomebench.prep.scenes import Lineup, Staged
 from connectomebench.sources.recipe import Offer
-from connectomebench.sources.segmentation import Omissions, RejectedError
+from connectomebench.sources.segmentation import Edit, Omissions, RejectedError
 
-SHARD_SIZE = 16
+SHARD_SIZE, MOST_AT_ONCE = 16, 4096
 BEYOND_QUOTA = "not needed for max_edits"
 HOPELESS = 16
 """If the server rejects this many candidates before it gives any, the fault is not theirs."""
@@ -31,88 +33,131 @@ class Candidate(Protocol):
     def neuron(self) -> object: ...
 
 
-C = TypeVar("C", bound=Candidate)
+T = TypeVar("T")
+Items = tuple[Item, ...]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(Generic[T]):
     id: str
-    items: tuple[Item, ...]
+    made: T | None
     omissions: Omissions
 
 
 @dataclass(frozen=True)
-class Sampling(Generic[C]):
+class Matched:
+    """An edit with the two options that it will show."""
+
+    edit: Edit
+    options: tuple[Staged, Staged]
+
+    @property
+    def id(self) -> str:
+        return self.edit.id
+
+    @property
+    def neuron(self) -> int:
+        return self.edit.neuron
+
+
+@dataclass
+class Sampling:
+    workspace: Workspace
+    workers: Workers
+    tally: Tally
     label: str
     key: str
-    """Of everything, apart from a candidate's id, that decides its items."""
+    """Of everything, apart from a candidate, that decides its items."""
     offer: Offer
-    make_items: Callable[[C], tuple[Item, ...]]
-    quota: int | None = None
+    omissions: Omissions = field(default_factory=Omissions)
+    _soundly_tried: int = 0
 
-    def run(self, workspace: Workspace, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
-        """The items of the first `quota` candidates that give any, whichever worker finishes first."""
-        order = sorted(self.offer.candidates, key=lambda candidate: seeded(workspace.study.seed, candidate.id))
-        quota = min(self.quota or len(order), len(order))
-        outcomes: dict[str, Outcome] = {}
-        omissions, kept, tried = Omissions(), 0, 0
-        omissions.add(self.offer.left_out)
-        self._require_soundness(omissions, 0)
+    def run(
+        self, make_items: Callable[[Any], Items], quota: int | None, line_up: Callable[[Edit], Lineup] | None = None
+    ) -> tuple[list[Item], Census]:
+        """The items of the first `quota` candidates that give any, whichever worker finishes first.
+
+        With `line_up`, a wrong option is picked for each edit, and `make_items` gets the two as `Matched`.
+        """
+        order = sorted(self.offer.candidates, key=lambda candidate: seeded(self.workspace.study.seed, candidate.id))
+        quota = min(quota or len(order), len(order))
+        made: dict[str, Items] = {}
+        matcher, tried = Matcher(), 0
+        self.omissions.add(self.offer.left_out)
+        self._require_soundness()
         with progress(self.label, quota) as advance:
-            while kept < quota and tried < len(order):
-                batch = order[tried : tried + quota - kept]
+            while len(made) < quota and tried < len(order):
+                batch = order[tried : tried + min(quota - len(made), MOST_AT_ONCE)]
                 tried += len(batch)
-                for outcome in self._outcomes(batch, workspace, workers, tally):
-                    outcomes[outcome.id] = outcome
-                    omissions.add(outcome.omissions)
-                    self._require_soundness(omissions, len(outcomes))
-                    kept += bool(outcome.items)
-                    advance(bool(outcome.items))
-        omissions.counts[BEYOND_QUOTA] += len(order) - tried
-        tally.failed += len(omissions.faults)
-        items = [item for candidate in order[:tried] for item in outcomes[candidate.id].items]
-        counts = dict(sorted((+omissions.counts).items()))
-        return items, Census(kept + omissions.counts.total(), kept, counts, tuple(sorted(omissions.faults)))
+                if line_up:
+                    batch = self._matched(batch, line_up, matcher)
+                for name, items in self._each(batch, make_items, Items):
+                    made[name] = items
+                    advance(1)
+        self.omissions.counts[BEYOND_QUOTA] += len(order) - tried
+        counts, faults = self.omissions.counts, tuple(sorted(self.omissions.faults))
+        self.tally.failed += len(faults)
+        census = Census(len(made) + counts.total(), len(made), dict(sorted((+counts).items())), faults)
+        return [item for candidate in order for item in made.get(candidate.id, ())], census
 
-    def _require_soundness(self, omissions: Omissions, tried: int) -> None:
-        faults, entries = omissions.faults, len(self.offer.candidates) + self.offer.left_out.counts.total()
-        rejected = omissions.counts[RejectedError.reason] - self.offer.left_out.counts[RejectedError.reason]
-        if rejected == tried >= HOPELESS:
-            raise UnavailableError(f"{self.label}: none of the first {tried} can be had, such as {faults[-1]}")
-        if len(faults) > max(1, self.offer.most_faulty * entries):
+    def _matched(self, edits: list[Edit], line_up: Callable[[Edit], Lineup], matcher: Matcher) -> list[Matched]:
+        lineups, matched = dict(self._each(edits, line_up, Lineup)), []
+        for edit in edits:
+            if lineup := lineups.get(edit.id):
+                with self.omissions.excusing():
+                    matched.append(Matched(edit, (lineup.true, matcher.choose(lineup))))
+        return matched
+
+    def _each(self, batch: Sequence[Candidate], make: Callable[[Any], T], kind: Any) -> Iterator[tuple[str, T]]:
+        """What is made of each candidate that is not left out, by its id."""
+        for outcome in self._outcomes(batch, make, Outcome[kind]):
+            self.omissions.add(outcome.omissions)
+            self._soundly_tried += not outcome.omissions.counts[RejectedError.reason]
+            self._require_soundness()
+            if outcome.made:
+                yield outcome.id, outcome.made
+
+    def _require_soundness(self) -> None:
+        offer, faults = self.offer, self.omissions.faults
+        entries = len(offer.candidates) + offer.left_out.counts.total()
+        rejected = self.omissions.counts[RejectedError.reason] - offer.left_out.counts[RejectedError.reason]
+        if rejected >= HOPELESS and not self._soundly_tried:
+            raise UnavailableError(f"{self.label}: none of the first {rejected} can be had, such as {faults[-1]}")
+        if len(faults) > max(1, offer.most_faulty * entries):
             raise BadInputError(
                 f"{self.label}: at least {len(faults)} of {entries} entries are faulty, which is over "
-                f"{self.offer.most_faulty:.0%}; check the copy, or pin another revision. The first is {faults[0]}"
+                f"{offer.most_faulty:.0%}; check the copy, or pin another revision. The first is {faults[0]}"
             )
 
-    def _outcomes(self, batch: list[C], workspace: Workspace, workers: Workers, tally: Tally) -> Iterator[Outcome]:
-        todo = []
+    def _outcomes(self, batch: Sequence[Candidate], make: Callable[[Any], T], kind: Any) -> Iterator[Outcome[T]]:
+        cache, threads, todo = self.workspace.cache, self.offer.threads, []
+        keys = {one.id: digest(self.key, one if isinstance(one, Matched) else one.id) for one in batch}
         for candidate in batch:
-            text = workspace.cache.get(digest(self.key, candidate.id))
-            outcome = parse_record(text, Outcome) if text else None
-            if outcome and all(workspace.can_show(scene) for item in outcome.items for scene in item.scenes):
-                tally.reused += 1
+            text = cache.get(keys[candidate.id])
+            if text and self._is_whole(outcome := parse_record(text, kind)):
+                self.tally.reused += 1
                 yield outcome
             else:
                 todo.append(candidate)
-        size = max(self.offer.threads, min(SHARD_SIZE, len(todo) // (2 * workers.size)))
+        size = max(threads, min(SHARD_SIZE, len(todo) // (2 * self.workers.size)))
         jobs = shards(todo, by=lambda candidate: str(candidate.neuron), size=size)
-        for finished in workers.map(
-            partial(_sample_shard, self.make_items, self.offer.threads), jobs, self.offer.most_workers
-        ):
+        for finished in self.workers.map(partial(_sample_shard, make, threads), jobs, self.offer.most_workers):
             sound = [done for done in finished if not done.omissions.faults]  # A fault may pass, so it is not kept.
-            workspace.cache.put((digest(self.key, done.id), to_json(done).decode()) for done in sound)
-            tally.done += len(sound)
+            cache.put((keys[done.id], to_json(done).decode()) for done in sound)
+            self.tally.done += len(sound)
             yield from finished
 
+    def _is_whole(self, outcome: Outcome[Any]) -> bool:
+        items = outcome.made if isinstance(outcome.made, tuple) else ()
+        return all(self.workspace.can_show(scene) for item in items for scene in item.scenes)
 
-def _sample_shard(make_items: Callable[[C], tuple[Item, ...]], threads: int, shard: list[C]) -> list[Outcome]:
-    def sample(candidate: C) -> Outcome:
-        items: tuple[Item, ...] = ()
-        omissions = Omissions()
+
+def _sample_shard(make: Callable[[Any], T], threads: int, shard: list[Candidate]) -> list[Outcome[T]]:
+    def sample(candidate: Candidate) -> Outcome[T]:
+        made, omissions = None, Omissions()
         with omissions.excusing(candidate.id):
-            items = make_items(candidate)
-        return Outcome(candidate.id, items, omissions)
+            made = make(candidate)
+        return Outcome(candidate.id, made, omissions)
 
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(sample, shard))

@@ -1,83 +1,66 @@
-"""Split-error items (paper 4.2): a segment with its true partner, and with a neighbour that is not."""
+"""Split-error sites (paper 4.2): a segment with its true partner, and with a neighbour that is not."""
 
-import math
+from dataclasses import replace
 
-from connectomebench.core.geometry import Box, Interface, Mesh, Point
-from connectomebench.prep.scenes import TOO_FAR_APART, Sampler, Shot
+from connectomebench.core.geometry import Box, Mesh, Point, find_interface
+from connectomebench.prep.scenes import TOO_FAR_APART, Lineup, Sampler, Staged
+from connectomebench.sites import MAX_GAP_NM, PAIR_HALF_NM, Shot, Site, cube
 from connectomebench.sources.segmentation import Edit, LeftOutError
-from connectomebench.tasks.items import CROP_HALF_NM
-
-LATERAL_NM = 128
-SLICE_NM = 40
-MIN_SLICES, MAX_SLICES = 3, 22
+from connectomebench.sources.slab import search_slab
 
 MAX_SIZE_RATIO = 3
-# Two gaps count as alike within this much plus this share of the true one.
-GAP_SLACK_NM, GAP_SLACK_SHARE = 20, 0.25
 
 
-def search_slab(center_nm: Point, gap_nm: float) -> Box:
-    """Where distractors come from: 120 nm deep, and deeper by the slices that the gap spans, up to 880 nm."""
-    slices = min(MIN_SLICES + int(gap_nm // SLICE_NM), MAX_SLICES)
-    return Box.around(center_nm, (LATERAL_NM, LATERAL_NM, slices * SLICE_NM / 2))
-
-
-def split_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
-    """The true join, then the false one if there is any."""
-    return (_matched_shots if sampler.protocol.matched_negatives else _paper_shots)(sampler, edit)
-
-
-def _paper_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
-    meshes = {piece: sampler.source.mesh(piece) for piece in edit.pieces}
-    blue, partner, interface = _true_join(sampler, edit, meshes)
-    neighbours = sampler.source.neighbours(search_slab(interface.mean_nm, interface.gap_nm), edit)
-    pool = sorted(set(neighbours) - set(edit.pieces))
-    candidates = [partner, pool[sampler.random(edit).integers(len(pool))]] if pool else [partner]
-    return [Shot((blue, orange), interface.mean_nm, CROP_HALF_NM, edit.neuron) for orange in candidates]
-
-
-def _matched_shots(sampler: Sampler, edit: Edit) -> list[Shot]:
+def paper_split(sampler: Sampler, edit: Edit) -> list[Staged]:
+    """The true join, then a false one if there is any, both around the true interface."""
     source = sampler.source
-    if not (site_nm := edit.click_nm):
-        site_nm = _true_join(sampler, edit, {piece: source.mesh(piece) for piece in edit.pieces})[2].contact_nm
-    box = Box.around(site_nm, CROP_HALF_NM)
-    meshes = {piece: sampler.in_box(piece, box) for piece in edit.pieces}
-    blue, partner, true = _true_join(sampler, edit, meshes)
+    meshes = {piece: source.mesh(piece) for piece in edit.pieces}
+    blue, partner = _largest_two(sampler, meshes)
+    if not (interface := find_interface(meshes[blue], meshes[partner], MAX_GAP_NM)):
+        raise LeftOutError(TOO_FAR_APART)
+    neighbours = source.neighbours(search_slab(interface.mean_nm, interface.gap_nm), edit)
+    pool = sorted(set(neighbours) - set(edit.pieces))
+    oranges = [partner, pool[sampler.random(edit).integers(len(pool))]] if pool else [partner]
+    box = cube(interface.mean_nm, PAIR_HALF_NM)
+    return [Staged(Shot((blue, orange), box), (edit.neuron,)) for orange in oranges]
 
-    neighbours = source.neighbours(search_slab(true.contact_nm, true.gap_nm), edit)
-    strangers = [
-        segment
-        for segment, neuron in sorted(neighbours.items())
-        if neuron not in (None, edit.neuron) and segment not in edit.pieces
-    ]
-    if not strangers:
+
+def split_lineup(sampler: Sampler, edit: Edit) -> Lineup:
+    source = sampler.source
+    near_nm = edit.near_nm or _contact_of_whole_pieces(sampler, edit)
+    meshes = {piece: source.mesh(piece, Box.around(near_nm, PAIR_HALF_NM)) for piece in edit.pieces}
+    pair = _largest_two(sampler, meshes)
+    if not (true := sampler.staged(Site(pair, near_nm), [meshes[piece] for piece in pair], edit.neuron)):
+        raise LeftOutError(TOO_FAR_APART)
+    blue, partner = true.shot.segments
+    if not (strangers := source.strangers(replace(edit, near_nm=near_nm), true.shot)):
         raise LeftOutError("no neighbour ends up in another neuron")
-
-    meshes |= {segment: sampler.in_box(segment, box) for segment in strangers}
-    mismatch = {
-        segment: abs(math.log(meshes[segment].area_nm2 / meshes[partner].area_nm2))
-        for segment in strangers
-        if not meshes[segment].is_empty and source.is_big_enough(segment, meshes[segment])
-    }
-    alike = sorted((s for s in mismatch if mismatch[s] <= math.log(MAX_SIZE_RATIO)), key=mismatch.__getitem__)
-    if not alike:
-        raise LeftOutError(f"no neighbour is within {MAX_SIZE_RATIO}x of the partner's size")
-
-    for segment in alike:
-        false = sampler.interface(meshes[blue], meshes[segment], edit)
-        if false and abs(false.gap_nm - true.gap_nm) <= GAP_SLACK_NM + GAP_SLACK_SHARE * true.gap_nm:
-            return [
-                Shot((blue, partner), true.contact_nm, CROP_HALF_NM, edit.neuron),
-                Shot((blue, segment), false.contact_nm, CROP_HALF_NM, edit.neuron),
-            ]
-    raise LeftOutError("no neighbour of that size is as near as the partner")
+    false, wanted_nm2 = [], meshes[partner].area_within(true.shot.box)
+    for stranger in strangers:
+        site = Site((blue, stranger.segment), stranger.near_nm)
+        orange = source.mesh(stranger.segment, site.region)
+        is_alike = wanted_nm2 / MAX_SIZE_RATIO <= orange.area_within(site.region) <= wanted_nm2 * MAX_SIZE_RATIO
+        if is_alike and source.is_big_enough(stranger.segment, orange):
+            both = [meshes[blue] if stranger.near_nm == near_nm else source.mesh(blue, site.region), orange]
+            staged = sampler.staged(site, both, edit.neuron, stranger.neuron)
+            if staged and staged.shot.segments[0] == blue:
+                false.append(staged)
+    if not false:
+        raise LeftOutError(f"no neighbour is within {MAX_SIZE_RATIO}x of the partner's size, and smaller than blue")
+    return Lineup(true, tuple(false))
 
 
-def _true_join(sampler: Sampler, edit: Edit, meshes: dict[int, Mesh]) -> tuple[int, int, Interface]:
-    """The piece with most vertices, the one with second most, and where they meet."""
+def _contact_of_whole_pieces(sampler: Sampler, edit: Edit) -> Point:
+    """For an edit whose place was not recorded."""
+    meshes = {piece: sampler.source.mesh(piece) for piece in edit.pieces}
+    one, other = _largest_two(sampler, meshes)
+    if interface := find_interface(meshes[one], meshes[other], MAX_GAP_NM):
+        return interface.contact_nm
+    raise LeftOutError(TOO_FAR_APART)
+
+
+def _largest_two(sampler: Sampler, meshes: dict[int, Mesh]) -> tuple[int, int]:
     if not all(sampler.source.is_big_enough(piece, mesh) for piece, mesh in meshes.items()):
         raise LeftOutError("a piece is too small")
-    blue, partner, *_ = sorted(meshes, key=lambda piece: -len(meshes[piece].vertices_nm))
-    if interface := sampler.interface(meshes[blue], meshes[partner], edit):
-        return blue, partner, interface
-    raise LeftOutError(TOO_FAR_APART)
+    one, other, *_ = sorted(meshes, key=lambda piece: -len(meshes[piece].vertices_nm))
+    return one, other

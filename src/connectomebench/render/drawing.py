@@ -5,8 +5,12 @@ from functools import cache
 from threading import get_ident
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
 from connectomebench.core.geometry import Mesh
-from connectomebench.core.records import VIEWS, Scene
+from connectomebench.core.records import PICTURE_PX, VIEWS, Scene
 from connectomebench.core.workspace.meshes import MeshStore
 from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.render.backend import choose_backend
@@ -30,15 +34,28 @@ def _window(thread: int) -> "Window":
 def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool) -> list[bytes]:
     """The three PNG files of cropped meshes that lie around the origin."""
     window, bounds = _window(get_ident()), joint_bounds(meshes)
-    window.show(meshes, white=scale_bar)
+    window.show(meshes, frame_nm or bounds.diagonal_nm)
     pngs = []
     for view in map(CAMERAS.__getitem__, VIEWS):
         width_nm = frame_nm or zoomed_frame_nm(bounds, view)
-        pixels = window.capture(view, width_nm)
+        pixels = _picture(*window.capture(view, width_nm), is_white=scale_bar)
         if scale_bar:
             draw_scale_bar(pixels, width_nm)
         pngs.append(encode_png(pixels))
     return pngs
+
+
+def _picture(part: Image.Image, corner: tuple[int, int], is_white: bool) -> NDArray[np.uint8]:
+    pixels = np.full((PICTURE_PX, PICTURE_PX, 4), 255 if is_white else 0, np.uint8)
+    left, top = corner
+    content = pixels[top : top + part.height, left : left + part.width]
+    if is_white:
+        content[:] = np.asarray(part)
+        words = content.view(np.uint32)
+        words += (255 - (words >> 24)) * 0x01010101  # What each pixel lacks in cover, it gets in white.
+    else:
+        content[:] = np.asarray(part.convert("RGBA"))
+    return pixels
 
 
 def draw_shard(meshes: MeshStore, pictures: PictureStore, scenes: list[Scene]) -> tuple[int, str]:

@@ -103,7 +103,7 @@ def _overview(scored: Scored, groups: Groups) -> Plot:
         axes.axvline(scored.chance(task, dataset), color=GREY, linestyle=":")
         axes.set(xlim=(0, 1), ylim=(len(group) - 0.5, -0.5))
     return Plot(
-        "scores", "Accuracy (balanced for segment types) with 95% intervals. Dotted: chance. Grey: shortcuts.", figure
+        "scores", "Accuracy (balanced for segment types) with 95% intervals. Dotted: chance. Grey: probes.", figure
     )
 
 

@@ -44,6 +44,9 @@ def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
             for score in group
             if name == dataset and score.n
         ]
+        for task in (task for task, name in scored.groups if name == dataset):
+            if warning := scored.shortcut_warning(task, dataset):
+                say(f"Warning: {scored.title(dataset)}, {task}: {warning}", "bold")
         if rows:
             show_table(scored.title(dataset), ("Task", "Solver", "n", "Accuracy* (95% interval)", "Chance"), rows)
     if any(score.n for score in scored.scores):

@@ -7,8 +7,9 @@ from functools import cached_property
 from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Dataset, Sheet, Status, Task
 from connectomebench.core.study import Study
 from connectomebench.core.terminal import marked, with_note
+from connectomebench.scoring.intervals import FEW_NEURONS
 from connectomebench.scoring.results import Results
-from connectomebench.scoring.scores import Score, score_sheet
+from connectomebench.scoring.scores import Score, headline, score_sheet
 
 COUNTED_APART = (Status.UNPARSED, Status.REFUSED, Status.TRUNCATED)
 FEW_ITEMS = 20
@@ -61,9 +62,24 @@ class Scored:
         remarks = [f"stand-in: {sheet.stand_in}"] if sheet.stand_in and score.n else []
         if 0 < score.n < FEW_ITEMS:
             remarks.append("too few items to judge by")
+        if 0 < score.neurons < FEW_NEURONS:
+            remarks.append(f"too few neurons ({score.neurons}), so the interval counts each as one item")
+        if sheet.note and score.n:
+            remarks.append(sheet.note)
         if sheet.obstacle:
             remarks.append(f"{score.n} of {sheet.wanted} items: {sheet.obstacle}" if score.n else sheet.obstacle)
         return remarks + [f"{score.statuses[status]} {status}" for status in COUNTED_APART if score.statuses[status]]
+
+    def shortcut_warning(self, task: Task, dataset: str) -> str:
+        """For a table in which a probe is clearly over chance."""
+        chance, probes = self.chance(task, dataset), [s for s in self.groups[task, dataset] if s.sheet.shortcut and s.n]
+        figures = {probe.sheet.solver: probe.metrics[headline(task)] for probe in probes}
+        if over := [f"{name} scores {f.value:.2f}" for name, f in figures.items() if f.is_clearly_over(chance)]:
+            return (
+                f"{' and '.join(over)}, where chance is {chance:.2f}. This task has a shortcut: "
+                "a solver shows an understanding of shape only as far as it scores higher."
+            )
+        return ""
 
     def chance(self, task: Task, dataset: str) -> float:
         """What guessing among the answers that can be right would score."""

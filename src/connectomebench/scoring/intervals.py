@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 RESAMPLES = 1000
 AT_ONCE = 50
 Z = 1.959964
+Z_OF_MANY = 3.090232
+"""For 99.8%, where many cells are looked at and a few would stand out by chance."""
+FEW_NEURONS = 10
 
 Floats = NDArray[np.float64]
 
@@ -26,6 +29,12 @@ class Interval:
 
     def __str__(self) -> str:
         return f"{self.value:.3f}" + ("" if math.isnan(self.low) else f" ({self.low:.3f}, {self.high:.3f})")
+
+    def widened(self, low: float, high: float) -> "Interval":
+        return Interval(self.value, float(np.fmin(self.low, low)), float(np.fmax(self.high, high)))
+
+    def is_clearly_over(self, chance: float) -> bool:
+        return self.value - (self.value - self.low) * Z_OF_MANY / Z > chance
 
 
 def bootstrap(
@@ -49,12 +58,19 @@ def bootstrap(
         }
 
 
-def wilson(hits: int, total: int) -> Interval:
+def as_share(interval: Interval, items: float, neurons: int) -> Interval:
+    """No narrower than Wilson's interval, since resampling finds no doubt in 10 of 10. Few neurons count one each."""
+    total = min(items, neurons) if neurons < FEW_NEURONS else items
+    floor = wilson(min(1, max(0, interval.value)) * total, total)
+    return interval if math.isnan(interval.value) else interval.widened(floor.low, floor.high)
+
+
+def wilson(hits: float, total: float) -> Interval:
     """Wilson (1927), which stays honest at 0 hits."""
     if not total:
         return Interval(math.nan)
     middle = (hits + Z**2 / 2) / (total + Z**2)
-    half = Z * math.sqrt(hits * (total - hits) / total + Z**2 / 4) / (total + Z**2)
+    half = Z * math.sqrt(max(0, hits * (total - hits)) / total + Z**2 / 4) / (total + Z**2)
     return Interval(hits / total, max(0, middle - half), min(1, middle + half))
 
 

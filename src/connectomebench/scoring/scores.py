@@ -11,9 +11,11 @@ import numpy as np
 
 from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import SEGMENT_CLASSES, Item, Sheet, Status, Task
-from connectomebench.scoring.intervals import Floats, Interval, bootstrap
+from connectomebench.scoring.intervals import Floats, Interval, as_share, bootstrap
 from connectomebench.scoring.votes import NO_ANSWER, Ballot, Verdict, decide, read_vote
 from connectomebench.tasks.answers import allowed_answers
+
+FIRST_PLACE = "first_place_share"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Score:
     @property
     def n(self) -> int:
         return len(self.verdicts)
+
+    @property
+    def neurons(self) -> int:
+        return len({verdict.item.neuron for verdict in self.verdicts.values()})
 
 
 def outcomes(task: Task) -> tuple[str, ...]:
@@ -61,7 +67,15 @@ def score_sheet(
     measure = partial(_metrics, sheet.task, unscored)
     rows = _rows(sheet.task, list(verdicts.values()))
     neurons = [verdict.item.neuron for verdict in verdicts.values()]
-    metrics = bootstrap(rows, neurons, measure, seed)
+    counts = _counts(sheet.task, unscored, rows.sum(axis=0))
+
+    def intervals(rows: Floats) -> dict[str, Interval]:
+        found = bootstrap(rows, neurons, measure, seed).items()
+        return {name: as_share(interval, counts[name], len(set(neurons))) for name, interval in found}
+
+    metrics = intervals(rows)
+    if first := metrics.pop(FIRST_PLACE, None):
+        metrics["position_bias"] = Interval(first.value - 0.5, first.low - 0.5, first.high - 0.5)
     if len(numbers := {vote.number for vote in sheet.votes}) > 1:
         singles, pooled = [], np.zeros_like(rows)
         for number in numbers:
@@ -71,7 +85,7 @@ def score_sheet(
             pooled += alone
             with np.errstate(invalid="ignore"):
                 singles.append(measure(alone.sum(axis=0, keepdims=True))[headline(sheet.task)][0])
-        metrics["single_vote_mean"] = bootstrap(pooled, neurons, measure, seed)[headline(sheet.task)]
+        metrics["single_vote_mean"] = intervals(pooled)[headline(sheet.task)]
         metrics["single_vote_spread"] = Interval(float(np.std(singles)))
     statuses = Counter(ballot.status for cast in ballots.values() for ballot in cast)
     return Score(sheet, verdicts, metrics, _confusion(sheet.task, rows.sum(axis=0)), statuses)
@@ -81,7 +95,11 @@ def difference(one: Sequence[Verdict], other: Sequence[Verdict], seed: int) -> I
     """The first's accuracy less the second's, from their verdicts on the same items."""
     rows = np.array([(mine.credit - theirs.credit, 1) for mine, theirs in zip(one, other, strict=True)])
     neurons = [verdict.item.neuron for verdict in one]
-    return bootstrap(rows, neurons, lambda sums: {"change": sums[:, 0] / sums[:, 1]}, seed)["change"]
+    change = bootstrap(rows, neurons, lambda sums: {"change": sums[:, 0] / sums[:, 1]}, seed)["change"]
+    unseen = as_share(
+        Interval(0), len(one), len(set(neurons))
+    ).high  # They may differ on so many, yet on none of these.
+    return change.widened(max(-1, change.value - unseen), min(1, change.value + unseen))
 
 
 def agreement(one: Sequence[Verdict], other: Sequence[Verdict]) -> tuple[float, float]:
@@ -117,13 +135,13 @@ def _metrics(task: Task, unscored: Sequence[str], sums: Floats) -> dict[str, Flo
     confusion = _confusion(task, sums)
     hits, present = np.diagonal(confusion, axis1=1, axis2=2), confusion.sum(axis=2)
     total, recall = present.sum(axis=1), hits / present
-    counted = [not (task is Task.SEGMENT_TYPE and SEGMENT_CLASSES[a] in unscored) for a in right_answers(task)]
+    counted = _counted(task, unscored)
     metrics = {"accuracy": hits.sum(axis=1) / total, "balanced_accuracy": np.nanmean(recall[:, counted], axis=1)}
     if task.is_binary:
         metrics["true_positive_rate"] = recall[:, 0]
         metrics["false_positive_rate"] = confusion[:, 1, 0] / present[:, 1]
     elif task.is_choice:
-        metrics["position_bias"] = sums[:, -2] / sums[:, -2:].sum(axis=1) - 0.5
+        metrics[FIRST_PLACE] = sums[:, -2] / sums[:, -2:].sum(axis=1)
     else:
         called = confusion.sum(axis=1)
         for n, letter in enumerate(SEGMENT_CLASSES):
@@ -131,3 +149,19 @@ def _metrics(task: Task, unscored: Sequence[str], sums: Floats) -> dict[str, Flo
             metrics[class_metric("precision", letter)] = hits[:, n] / called[:, n]
             metrics[class_metric("recall", letter)] = recall[:, n]
     return metrics
+
+
+def _counted(task: Task, unscored: Sequence[str]) -> list[bool]:
+    return [not (task is Task.SEGMENT_TYPE and SEGMENT_CLASSES[answer] in unscored) for answer in right_answers(task)]
+
+
+def _counts(task: Task, unscored: Sequence[str], sums: Floats) -> dict[str, float]:
+    """How many items each metric rests on. For most, that is all of them."""
+    confusion = _confusion(task, sums)
+    present, called = confusion.sum(axis=1), confusion.sum(axis=0)
+    classes = present[(present > 0) & _counted(task, unscored)]
+    counts: dict[str, float] = defaultdict(present.sum, true_positive_rate=present[0], false_positive_rate=present[1])
+    counts["balanced_accuracy"] = len(classes) ** 2 / (1 / classes).sum() if len(classes) else 0
+    for n, letter in enumerate(SEGMENT_CLASSES if task is Task.SEGMENT_TYPE else ()):
+        counts[class_metric("precision", letter)], counts[class_metric("recall", letter)] = called[n], present[n]
+    return counts

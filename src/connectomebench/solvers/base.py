@@ -12,8 +12,8 @@ from connectomebench.core.records import Item, Reply, Task
 from connectomebench.core.settings import Settings
 from connectomebench.core.workspace.stores import Cache
 from connectomebench.solvers.budget import Budget
+from connectomebench.tasks.folds import Separation, folds
 from connectomebench.tasks.questions import Question
-from connectomebench.tasks.subsets import folds
 
 FOLDS = 5
 
@@ -136,7 +136,7 @@ class Solver(Settings, ABC):
         return ""
 
     def paths(self) -> list[str]:
-        """The user's files and folders that it reads, for a container to mount."""
+        """The user's files and folders that it reads, for a container to mount. Replies are keyed by their content."""
         return []
 
     def download_gb(self) -> float:
@@ -177,7 +177,10 @@ class Learner(Solver):
     """Another dataset of the study to train on, instead of folds of the one being scored."""
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
-        parts = folds(items, FOLDS, protocol.folds_by_neuron, seed)
+        """Under `strict`, whatever shares a neuron, segment or edit with a test item is then taken out of training."""
+        if protocol.folds_by_neuron:
+            return [Split(train, test) for train, test in Separation(items).splits(seed)]
+        parts = folds(items, FOLDS, False, seed)
         return [Split([item for part in parts if part is not test for item in part], test) for test in parts]
 
     @abstractmethod

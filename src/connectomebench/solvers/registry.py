@@ -14,10 +14,14 @@ BUILT_IN = {
     "constant": "constant:Constant",
     "human": "human:Human",
     "openai": "api.solvers:OpenAI",
-    "size-only": "size_only:SizeOnly",
+    "size-only": "probes:SizeOnly",
+    "staging-only": "probes:StagingOnly",
+    "position-only": "probes:PositionOnly",
+    "text-only": "probes:TextOnly",
     "transformers": "open_model:OpenModel",
     "vllm": "api.solvers:Vllm",
 }
+PROBES = tuple(kind for kind, place in BUILT_IN.items() if place.startswith("probes:"))
 
 
 @cache

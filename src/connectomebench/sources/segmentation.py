@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol
 
 from connectomebench.core.errors import BadInputError, UnavailableError
 from connectomebench.core.geometry import Box, Mesh, Point
+from connectomebench.sites import Shot
 
 
 class LeftOutError(Exception):
@@ -60,13 +61,27 @@ class Edit:
     pieces: tuple[int, ...]
     whole: int = 0
     time_ms: int = 0
-    click_nm: Point | None = None
+    near_nm: Point | None = None
+    """Roughly where it is, if that is known: a click, or a voxel of the contact."""
     anchor: int = 0
     """A supervoxel at a join, where the source has such."""
+    other_neurons: tuple[int, ...] = ()
+    """Those that the rest of a cut's pieces end up in, as far as they are known."""
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbour:
+    segment: int
+    neuron: int
+    near_nm: Point
+    """Roughly where it touches."""
 
 
 class Segmentation(Protocol):
     """Segments are known by numbers that only this source need understand. It is sent to worker processes."""
+
+    @property
+    def extent(self) -> Box: ...
 
     def name(self, segment: int) -> str:
         """The id that the user knows the segment by."""
@@ -79,7 +94,10 @@ class Segmentation(Protocol):
     def neighbours(self, box: Box, edit: Edit) -> dict[int, int | None]:
         """The segments in the box just before the edit, each with its final neuron if that is clear."""
 
-    def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:
+    def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
+        """Segments that touch a join's blue piece just before the edit, and end up in another neuron."""
+
+    def error_free(self, edit: Edit) -> list[tuple[int, int]]:
         """Segments that could stand beside the edit's merge error as its negative, each with its neuron."""
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:

@@ -6,31 +6,34 @@ from dataclasses import dataclass
 from connectomebench.core.files import seeded
 from connectomebench.core.records import NO, YES, Item, Scene, Task
 
-CROP_HALF_NM = 2048
-MIN_MARGIN_NM = 4096
-
 
 @dataclass(frozen=True)
 class Shown:
     scene: Scene
     segments: tuple[str, ...]
-    neuron: str
+    neurons: tuple[str, ...]
     link: str = ""
 
 
 def edit_items(subject: str, edit: str, seed: int, shown: Sequence[Shown], link: str = "") -> tuple[Item, ...]:
     """An edit's binary items, and its choice item in a seeded order. The first one shown is the yes."""
-    binary = [
-        Item(
-            f"{edit}/{name}", Task(f"{subject}-binary"), (one.scene,), answer, edit, one.neuron, one.segments, one.link
+
+    def item(name: str, form: str, options: Sequence[Shown], answer: str, link: str) -> Item:
+        return Item(
+            id=f"{edit}/{name}",
+            task=Task(f"{subject}-{form}"),
+            scenes=tuple(option.scene for option in options),
+            answer=answer,
+            edit=edit,
+            neuron=shown[0].neurons[0],
+            segments=tuple(segment for option in options for segment in option.segments),
+            link=link,
+            neurons=tuple(sorted({neuron for option in options for neuron in option.neurons})),
         )
-        for one, name, answer in zip(shown, ("yes", "no"), (YES, NO), strict=False)
-    ]
+
+    labels = zip(shown, ("yes", "no"), (YES, NO), strict=False)
     order = sorted(range(len(shown)), key=lambda index: seeded(seed, edit, "order", index))
-    scenes = tuple(shown[index].scene for index in order)
-    segments = tuple(segment for index in order for segment in shown[index].segments)
-    answer = str(order.index(0) + 1)
     return (
-        *binary,
-        Item(f"{edit}/choice", Task(f"{subject}-choice"), scenes, answer, edit, shown[0].neuron, segments, link),
+        *(item(name, "binary", [option], answer, option.link) for option, name, answer in labels),
+        item("choice", "choice", [shown[index] for index in order], str(order.index(0) + 1), link),
     )

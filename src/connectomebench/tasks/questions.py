@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest_bytes
-from connectomebench.core.geometry import Mesh
+from connectomebench.core.geometry import Mesh, Point
 from connectomebench.core.records import VIEWS, Item, Scene, Task
 from connectomebench.core.workspace import Workspace
 from connectomebench.tasks.answers import allowed_answers
@@ -41,6 +41,8 @@ class Option:
     """Front, side and top."""
     meshes: Callable[[], tuple[Mesh, ...]] = field(repr=False, compare=False)
     """Loads what the pictures show, blue first. A dataset of finished pictures has none."""
+    center_nm: Point = field(default=(0, 0, 0), repr=False, compare=False)
+    """Where in the dataset it lies."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Questions:
             views = zip(VIEWS, store.find(scene), strict=False)
             pictures = tuple(Picture(view, key, partial(store.read, scene, view, key)) for view, key in views)
             meshes = partial(self._workspace.meshes.in_view, scene)
-            self._options[scene] = Option(pictures, meshes) if pictures else None
+            self._options[scene] = Option(pictures, meshes, scene.box.center_nm) if pictures else None
         return self._options[scene]
 
 

@@ -1,4 +1,4 @@
-"""Seeded subsets and folds of a task's items."""
+"""Seeded subsets of a task's items."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,14 +19,3 @@ def subset(items: Sequence[Item], seed: int, max_edits: int | None, max_items: i
         by_answer[item.answer].append(item)
     turns = zip_longest(*(by_answer[answer] for answer in sorted(by_answer)))
     return [item for turn in turns for item in turn if item][:max_items]
-
-
-def folds(items: Sequence[Item], count: int, by_neuron: bool, seed: int) -> list[list[Item]]:
-    """Up to `count` folds of similar size and mix of answers. With `by_neuron`, no neuron is in two."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[item.neuron if by_neuron else item.id].append(item)
-    dealt: list[list[Item]] = [[] for _ in range(count)]
-    for name in sorted(groups, key=lambda n: (-len(groups[n]), groups[n][0].answer, seeded(seed, "fold", n))):
-        min(dealt, key=len).extend(groups[name])
-    return [fold for fold in dealt if fold]

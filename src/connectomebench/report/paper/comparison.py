@@ -21,6 +21,8 @@ from connectomebench.scoring.scores import Score, headline
 NEURD_EVENTS = 14
 HARMLESS_SETTINGS = {"rater", "revision"}
 BUDGET_MARGIN = 1.5
+WIDE = 0.2
+"""An interval that is wider tells nothing, even of a figure that is itself at chance."""
 
 
 class Verdict(StrEnum):
@@ -28,6 +30,7 @@ class Verdict(StrEnum):
 
     DIFFERS = "differs"
     REPRODUCED = "reproduced"
+    INCONCLUSIVE = "inconclusive"
     ADDED = "added"
     PARTIAL = "partial"
     STAND_IN = "stand-in"
@@ -57,6 +60,13 @@ def agrees(ours: Interval, paper: Interval, spread: float = math.nan) -> bool:
     if math.isnan(theirs):  # A spread over folds leaves out the sampling of test items, which ours estimates.
         theirs = mine if math.isnan(spread) else max(mine, Z * spread)
     return ours.value == paper.value or abs(ours.value - paper.value) <= math.hypot(mine, theirs)
+
+
+def is_too_wide(ours: Interval, paper: Printed, chance: float) -> bool:
+    """Whether a solver that only guessed could have agreed as well."""
+    figure = paper.figure
+    lowest = figure.value - Z * paper.spread if math.isnan(figure.low) else figure.low
+    return ours.low <= chance and (lowest > chance or ours.high - ours.low > WIDE)
 
 
 def compare(scored: Scored, workspace: Workspace) -> list[Compared]:
@@ -117,7 +127,7 @@ class _Comparison:
         """Several solvers may stand for one row, as raters or ResNet's recipes do. The choice never looks at scores."""
         group = self.scored.groups.get((TASKS[paper.table], self.names.get(paper.dataset, "")), ())
         cells = [self._score(blank, score) for score in group if _belongs(score.sheet, paper.row)]
-        rank = {status: max(place, 1) for place, status in enumerate(Verdict)}
+        rank = {status: max(place, 2) for place, status in enumerate(Verdict)}
         return min(cells, key=lambda cell: (rank[cell.status], -(cell.n or 0)), default=self._absent(blank))
 
     def _score(self, blank: Compared, score: Score) -> Compared:
@@ -139,7 +149,10 @@ class _Comparison:
             return replace(cell, status=Verdict.ADDED, reason="the paper has no such row")
         if score.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
             return replace(cell, status=Verdict.PARTIAL, reason=f"{score.n} items are done, far fewer than the paper's")
-        return _judged(cell, agrees(ours, paper.figure, paper.spread), "allowing for the sampling error of both")
+        same, chance = agrees(ours, paper.figure, paper.spread), self.scored.chance(sheet.task, sheet.dataset)
+        if same and is_too_wide(ours, paper, chance):
+            return replace(cell, status=Verdict.INCONCLUSIVE, reason="our interval fits both the paper and chance")
+        return _judged(cell, same, "allowing for the sampling error of both")
 
     def _departures(self, sheet: Sheet, paper: Printed | None) -> Iterator[str]:
         study = self.scored.study

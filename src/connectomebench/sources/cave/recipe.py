@@ -65,11 +65,13 @@ class FromCave(Recipe[CaveSpec]):
         if not self.spec.version or Task.MERGE_BINARY not in self.workspace.study.tasks:
             raise BadInputError(f"{self.where} needs a version, and the study the task merge-binary")
         edits, dataset = {edit.id: edit for edit in self.edits("merge")[0]}, self.workspace.load_dataset(self.spec)
-        return self.stack, [
-            MergeEvent(item.edit, edits[item.edit].whole, item.scenes[0].box.center_nm, edits[item.edit].time_ms - 1)
-            for item in (dataset.items if dataset else ())
-            if item.task is Task.MERGE_BINARY and item.answer == YES
-        ]
+        is_strict, events = self.workspace.study.rules.matched_negatives, []
+        for item in dataset.labelled(Task.MERGE_BINARY) if dataset else ():
+            edit = edits[item.edit]
+            if item.answer == YES:  # A strict scene is not centred on its error.
+                point_nm = edit.near_nm if is_strict and edit.near_nm else item.scenes[0].box.center_nm
+                events.append(MergeEvent(edit.id, edit.whole, point_nm, edit.time_ms - 1))
+        return self.stack, events
 
     def edits(self, subject: str) -> tuple[list[Edit], Omissions]:
         operations = self._published(subject) if self.spec.published_edits else logged_operations(self._logs, subject)

@@ -6,10 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from connectomebench.core.geometry import Box, Mesh, Point
+import numpy as np
+
+from connectomebench.core.geometry import Box, Mesh, Point, as_point
+from connectomebench.sites import Shot
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.meshes import fetch_mesh
-from connectomebench.sources.segmentation import Edit
+from connectomebench.sources.segmentation import Edit, Neighbour
+from connectomebench.sources.slab import search_slab
 
 VIEWER = "https://spelunker.cave-explorer.org/"
 MIN_AREA_NM2 = 50_000
@@ -21,6 +25,11 @@ class Cave:
     stack: Datastack
     min_vertices: int | None
     """For whole meshes, as the authors had it. None judges by area, which a thin axon's crop can pass."""
+
+    @property
+    def extent(self) -> Box:
+        info = self.stack.info
+        return Box(*(as_point(np.multiply(info[corner], info["voxel_nm"])) for corner in ("low", "high")))
 
     def name(self, segment: int) -> str:
         return str(segment)
@@ -44,7 +53,19 @@ class Cave:
             ends[segment].add(edit.neuron if final and final == anchor else final)
         return {segment: found.pop() if len(found) == 1 else None for segment, found in ends.items() if segment}
 
-    def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:
+    def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
+        """Only from around the join, since each is a download."""
+        assert edit.near_nm
+        center_nm = true.box.center_nm
+        gap_nm = 2 * float(self.mesh(true.segments[0], true.box).distances_nm(center_nm).min())
+        neighbours = self.neighbours(search_slab(center_nm, gap_nm), edit)
+        return [
+            Neighbour(segment, neuron, edit.near_nm)
+            for segment, neuron in sorted(neighbours.items())
+            if neuron and neuron != edit.neuron and segment not in edit.pieces
+        ]
+
+    def error_free(self, edit: Edit) -> list[tuple[int, int]]:
         return [(edit.neuron, edit.neuron)]
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:

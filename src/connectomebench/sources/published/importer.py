@@ -11,12 +11,13 @@ from connectomebench.core.geometry import Box
 from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import Item, Scene, Task
 from connectomebench.core.workspace.pictures import PictureStore
+from connectomebench.sites import PAIR_HALF_NM, SINGLE_HALF_NM
 from connectomebench.sources.published.entries import Drawn, MergeError, Segment
 from connectomebench.sources.published.files import AbsentError, Files
 from connectomebench.sources.published.splits import SplitError
 from connectomebench.sources.segmentation import DamagedError, LeftOutError
 from connectomebench.tasks.colours import colour_counts, flattened_png
-from connectomebench.tasks.items import CROP_HALF_NM, MIN_MARGIN_NM, Shown, edit_items
+from connectomebench.tasks.items import Shown, edit_items
 
 MAX_PICTURE_PX = 4096
 STRAY_PIXELS = 20
@@ -39,14 +40,14 @@ class Importer:
         )
 
     def merge_error(self, entry: MergeError) -> tuple[Item, ...]:
-        box = Box.around(entry.center_nm, MIN_MARGIN_NM)
+        box = Box.around(entry.center_nm, SINGLE_HALF_NM)
         return edit_items("merge", entry.id, self.seed, self._shown(entry.drawn, box, entry.neuron, entry.where, True))
 
     def split_error(self, entry: SplitError) -> tuple[Item, ...]:
         drawn = entry.drawn(self.files)
         if len(drawn) < 2 and self.protocol.matched_negatives:
             raise LeftOutError("it has no distractor")
-        box, where = Box.around(entry.center_nm, CROP_HALF_NM), self.files.where(entry.folder)
+        box, where = Box.around(entry.center_nm, PAIR_HALF_NM), self.files.where(entry.folder)
         return edit_items("split", entry.id, self.seed, self._shown(drawn, box, entry.neuron, where))
 
     def _shown(
@@ -61,7 +62,7 @@ class Importer:
                 self.pictures.add(scene, pngs)
                 for path in one.paths:
                     self.files.discard(path)
-            shown.append(Shown(scene, one.segments, neuron))
+            shown.append(Shown(scene, one.segments, (neuron,)))
         return shown
 
     def _png(self, path: str, where: str, segments: int) -> bytes:

@@ -29,7 +29,7 @@ LANDMARKS = {"fly": b"720575940620919646", "mouse": b"864691134965949727"}
 STRICT_NOTE = (
     "Of the strict rules, these apply to finished pictures: edits without a distractor are dropped, backgrounds are "
     "white, choices are asked in both orders, every vote counts, and folds are grouped by neuron. These need meshes "
-    "and do not: matched distractors and negatives, each candidate's own centre, and one scale with a scale bar."
+    "and do not: matched wrong options, one rule for every centre, and one scale with a scale bar."
 )
 
 

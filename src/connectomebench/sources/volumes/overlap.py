@@ -8,6 +8,7 @@ CLEAN_SHARE = 0.8
 MERGE_SHARE = 0.1
 ERROR_FREE_SHARE = 0.05
 SLICES_AT_ONCE = 16
+SPANS = ["span_x", "span_y", "span_z"]
 
 Numbers = NDArray[np.int32]
 
@@ -53,20 +54,26 @@ def segment_table(shared: pd.DataFrame, min_voxels: float) -> pd.DataFrame:
 
 
 def contacts(automatic: Numbers, segments: pd.DataFrame, grow_voxels: int) -> pd.DataFrame:
-    """Each pair of clean segments that touch. It is a split error if both belong to one body."""
+    """Each pair of clean segments that touch, with a voxel of their contact. In one body, it is a split error."""
     # Blank slices are missing data, so what lies on either side of them counts as touching.
-    labels = automatic[automatic.any(axis=(1, 2))]
+    slices = np.flatnonzero(automatic.any(axis=(1, 2)))
+    labels, is_clean = automatic[slices], segments.clean.to_numpy()
     for _ in range(grow_voxels):
         labels = _grown(labels)
     found = []
-    for axis in range(3):
-        here, there = np.moveaxis(labels, axis, 0)[:-1], np.moveaxis(labels, axis, 0)[1:]
-        differs = here != there
-        sides = here[differs], there[differs]
-        found.append(pd.DataFrame({"one": np.minimum(*sides), "other": np.maximum(*sides)}).drop_duplicates())
-    bodies = segments.body[segments.clean]
-    pairs = pd.concat(found).drop_duplicates().sort_values(["one", "other"])
-    return pairs.join(bodies, on="one", how="inner").join(bodies.rename("other_body"), on="other", how="inner")
+    for step in np.eye(3, dtype=int):
+        here, there = labels[tuple(slice(-n or None) for n in step)], labels[tuple(slice(n, None) for n in step)]
+        z, y, x = at = np.nonzero((here != there) & is_clean[here] & is_clean[there])
+        one, other = np.minimum(here[at], there[at]), np.maximum(here[at], there[at])
+        found.append(_one_voxel_each(pd.DataFrame({"one": one, "other": other, "x": x, "y": y, "z": slices[z]})))
+    pairs, bodies = _one_voxel_each(pd.concat(found, ignore_index=True)), segments.body
+    return pairs.join(bodies, on="one").join(bodies.rename("other_body"), on="other")
+
+
+def _one_voxel_each(touching: pd.DataFrame) -> pd.DataFrame:
+    """The one with the least hash: as good as drawn at random, and the same in whatever order they are found."""
+    hashes = pd.util.hash_pandas_object(touching[["x", "y", "z"]], index=False)
+    return touching.loc[hashes.groupby([touching.one, touching.other]).idxmin()]
 
 
 def _grown(labels: Numbers) -> Numbers:
@@ -77,3 +84,11 @@ def _grown(labels: Numbers) -> Numbers:
         np.copyto(target[1:], source[:-1], where=target[1:] == 0)
         np.copyto(target[:-1], source[1:], where=target[:-1] == 0)
     return grown
+
+
+def spans(automatic: Numbers) -> pd.DataFrame:
+    """How many voxels each segment spans along x, y and z."""
+    from scipy.ndimage import find_objects
+
+    boxes = ([part.stop - part.start for part in reversed(box)] for box in find_objects(automatic))
+    return pd.DataFrame([[0, 0, 0], *boxes], columns=SPANS)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from connectomebench.core.geometry import Box
 from connectomebench.core.records import Item
+from connectomebench.core.study import SAMPLING
 from connectomebench.sources.recipe import Offer, Recipe
 from connectomebench.sources.volumes.files import VolumeFile
 from connectomebench.sources.volumes.spec import VolumesSpec
@@ -29,7 +30,9 @@ class FromVolumes(Recipe[VolumesSpec]):
     def source(self) -> "Volumes":
         from connectomebench.sources.volumes.segmentation import Volumes  # It loads pandas, which only prep needs.
 
-        return Volumes.analyse(self.spec, self.files, self.workspace.scratch("volumes", "tables", self.content))
+        return Volumes.analyse(
+            self.spec, self.files, self.workspace.scratch("volumes", f"sampling-{SAMPLING}", self.content)
+        )
 
     def inputs(self) -> dict[str, str]:
         return {name: self._hash(file) for name, file in zip(("automatic", "proofread"), self.files, strict=True)}

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import write_json
 from connectomebench.core.geometry import Box, Mesh, Point, as_point
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.sources.segmentation import Edit
+from connectomebench.sites import Shot
+from connectomebench.sources.segmentation import Edit, Neighbour
 from connectomebench.sources.volumes.files import VolumeFile
-from connectomebench.sources.volumes.overlap import Numbers, contacts, overlaps, renumber, segment_table
+from connectomebench.sources.volumes.overlap import SPANS, Numbers, contacts, overlaps, renumber, segment_table, spans
 from connectomebench.sources.volumes.spec import VolumesSpec
 from connectomebench.sources.volumes.surfaces import Surfaces
 
@@ -76,7 +78,7 @@ class Volumes:
         for layer, labels in zip(LAYERS, (automatic, proofread, _pieces(automatic, proofread, segments)), strict=True):
             Surfaces.of(labels, volumes.voxel_nm).save(folder / layer)
         np.save(folder / "labels.npy", automatic)
-        segments.assign(id=segment_ids).to_parquet(folder / "segments.parquet")
+        segments.join(spans(automatic)).assign(id=segment_ids).to_parquet(folder / "segments.parquet")
         pd.DataFrame({"id": body_ids}).to_parquet(folder / "bodies.parquet")
         touching.to_parquet(folder / "contacts.parquet")
         write_json(folder / "sizes.json", volumes._file_sizes())
@@ -89,14 +91,25 @@ class Volumes:
     def edits(self, subject: str) -> list[Edit]:
         """The joins for "split", the cuts for "merge"."""
         if subject == "split":
-            joins = self._table("contacts").query("body == other_body")[["one", "other", "body"]]
+            joins = self._table("contacts").query("body == other_body")
             return [
-                Edit(f"join-{self.name(one)}-{self.name(other)}", BODY + body, (one, other))
-                for one, other, body in joins.itertuples(index=False)
+                Edit(
+                    f"join-{self.name(j.one)}-{self.name(j.other)}",
+                    BODY + j.body,
+                    (j.one, j.other),
+                    near_nm=self._at(j),
+                )
+                for j in joins.itertuples()
             ]
         return [
-            Edit(f"cut-{self.name(whole)}", BODY + body, (PIECE + 2 * n + 1, PIECE + 2 * n + 2), whole)
-            for n, (whole, body) in enumerate(self._table("segments").query("merged").body.items())
+            Edit(
+                id=f"cut-{self.name(row.Index)}",
+                neuron=BODY + row.body,
+                pieces=(PIECE + 2 * n + 1, PIECE + 2 * n + 2),
+                whole=row.Index,
+                other_neurons=(BODY + row.second_body,),
+            )
+            for n, row in enumerate(self._table("segments").query("merged").itertuples())
         ]
 
     def name(self, segment: int) -> str:
@@ -117,7 +130,18 @@ class Volumes:
         bodies = self._table("segments").final_body[found[found > 0]]
         return {segment: BODY + body if body else None for segment, body in bodies.items()}
 
-    def error_free(self, edit: Edit) -> Iterable[tuple[int, int]]:
+    def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
+        """From all over the blue segment, those most like its partner in size and place."""
+        blue, partner = true.segments
+        touching, sizes = _both_ways(self.folder).loc[blue:blue], _log_sizes(self.folder)
+        others, bodies = touching.other.to_numpy(), BODY + touching.other_body.to_numpy()
+        places_nm = (touching[["x", "y", "z"]].to_numpy() + 0.5) * self.voxel_nm
+        mismatch = np.abs(sizes[others] - sizes[partner]).mean(axis=1)
+        mismatch += np.linalg.norm(places_nm - true.box.center_nm, axis=1) / true.box.diagonal_nm
+        ranked = [n for n in np.argsort(mismatch, kind="stable") if bodies[n] != edit.neuron]
+        return [Neighbour(int(others[n]), int(bodies[n]), as_point(places_nm[n])) for n in ranked[:NEGATIVES_OFFERED]]
+
+    def error_free(self, edit: Edit) -> list[tuple[int, int]]:
         """Automatic segments, not proofread bodies, whose other texture would give the answer away."""
         segments = self._table("segments")
         mismatch = np.log(segments.voxels[segments.error_free] / segments.voxels[edit.whole]).abs()
@@ -126,6 +150,9 @@ class Volumes:
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:
         return ""
+
+    def _at(self, contact: Any) -> Point:
+        return as_point(np.add([contact.x, contact.y, contact.z], 0.5) * self.voxel_nm)
 
     @property
     def _labels(self) -> NDArray[np.int32]:
@@ -144,7 +171,20 @@ def _table(path: Path) -> pd.DataFrame:
     return pd.read_parquet(path)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=2)
+def _both_ways(folder: Path) -> pd.DataFrame:
+    """Each segment's contacts, by its number."""
+    pairs = _table(folder / "contacts.parquet")
+    mirrored = pairs.assign(one=pairs.other, other=pairs.one, other_body=pairs.body)
+    return pd.concat([pairs, mirrored]).sort_values(["one", "other"]).set_index("one")
+
+
+@lru_cache(maxsize=2)
+def _log_sizes(folder: Path) -> NDArray[np.float64]:
+    return np.asarray(np.log1p(_table(folder / "segments.parquet")[["voxels", *SPANS]].to_numpy()))
+
+
+@lru_cache(maxsize=64)
 def _mesh(folder: Path, label: int) -> Mesh:
     return Surfaces.open(folder).mesh(label)
 
