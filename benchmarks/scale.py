@@ -57,7 +57,7 @@ def report(folder):
     from playwright.sync_api import sync_playwright
 
     out, noise = folder / "report", random.Random(0)
-    study = write_study(out, 'name = "large"\n' + TISSUE + solver("constant") + solver("size-only"))
+    study = write_study(out, 'name = "large"\naudit = false\n' + TISSUE + solver("constant") + solver("size-only"))
     workspace, made = Workspace(load_study(study), out), []
     for edit in range(33_334):
         scenes = [Scene((), Box.around((edit, option, 0), 2048), origin="synthetic") for option in (0, 1)]

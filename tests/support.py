@@ -38,8 +38,10 @@ species = "mouse"
 synthetic = true
 labels = "labels.csv"
 """
-TINY = 'name = "tiny"\nmax_edits = 8\n' + TISSUE + OBJECTS
-SMALL = 'name = "tiny"\nmax_edits = 3\n' + TISSUE + OBJECTS
+HEAD = 'name = "tiny"\naudit = false\n'
+"""The probes take seconds, so only their own tests have them."""
+TINY = HEAD + "max_edits = 8\n" + TISSUE + OBJECTS
+SMALL = HEAD + "max_edits = 3\n" + TISSUE + OBJECTS
 COPY = '[[datasets]]\nname = "copy"\nsource = "published"\nspecies = "mouse"\nfolder = "copy"\n'
 PRICE = {"input": 2.0, "cached": 0.5, "output": 8.0}
 IMPATIENT = """
@@ -84,7 +86,7 @@ def small_study(scrap, folder, *solvers):
 
 
 def api_study(folder, *solvers, protocol="strict"):
-    return write_study(folder, f'name = "tiny"\nprotocol = "{protocol}"\n{COPY}{"".join(solvers)}')
+    return write_study(folder, f'{HEAD}protocol = "{protocol}"\n{COPY}{"".join(solvers)}')
 
 
 def model(kind, server, **keys):

@@ -1,5 +1,6 @@
 """Work folders that the first release made, with that release's own code."""
 
+import gzip
 import json
 import os
 import shutil
@@ -9,15 +10,17 @@ import tomllib
 
 import pytest
 from standins.models import VLLM_FIELDS, Models
-from support import PRICE, ROOT, TISSUE, cli, model, need, rows, scores, solver, write_study
+from standins.published import write_copy
+from support import COPY, PRICE, ROOT, TISSUE, cli, model, need, rows, scores, solver, write_study
 
-from connectomebench.prep import split_errors
-from connectomebench.solvers.registry import GROUP
+from connectomebench.scoring.results import Results
+from connectomebench.solvers.registry import GROUP, PROBES
 
 pytestmark = pytest.mark.slow
 
 FIRST_RELEASE = "7e3a13f"
-HEAD = 'name = "tiny"\nmax_edits = 2\ntasks = ["split-binary", "merge-binary"]\n' + TISSUE
+HEAD = 'name = "tiny"\nmax_edits = 2\ntasks = ["split-binary", "merge-binary"]\n' + TISSUE + COPY
+"""Since that release the tissue's questions have changed, and those of the published copy have not."""
 MAKE_FOLDER = """
 import contextlib, sys
 from connectomebench.cli import Common, app
@@ -51,6 +54,7 @@ def made(scrap, server, tmp_path_factory):
     lines = [f"[{GROUP}]", *(f"{kind} = {place}" for kind, place in solvers.items())]
     write_study(code / "src/connectomebench-0.1.0.dist-info", "\n".join(lines), "entry_points.txt")
     write_study(code / "src/connectomebench-0.1.0.dist-info", "Name: connectomebench\nVersion: 0.1.0", "METADATA")
+    write_copy(folder / "copy")
     entries = [
         model("openai", server, price=PRICE, votes=2, base_url=server.url.replace("127.0.0.1", "localhost") + "/v1"),
         model("openai", server, price=PRICE, model="gpt-6-luna", batch=True, tasks=["split-binary"]),
@@ -70,28 +74,25 @@ def old(made, tmp_path):
 
 def reproduce(folder, *more):
     cli("reproduce", folder / "study.toml", "--out", folder, *more)
-    return {(task, name): row for (_, task, name, _), row in scores(folder).items()}
+    return {(dataset, task, name): row for (dataset, task, name, _), row in scores(folder).items()}
 
 
 def rebuilt(export, out):
     cli("report", export, "--out", out)
-    table = rows(out / "results/tiny-export/scores.csv")
-    return {(row["task"], row["solver"], row["metric"]): (row["value"], row["n"]) for row in table if row["value"]}
+    table = (row for row in rows(out / "results/tiny-export/scores.csv") if row["value"])
+    return {(row["dataset"], row["task"], row["solver"], row["metric"]): (row["value"], row["n"]) for row in table}
 
 
 def test_what_still_fits_is_reused_and_the_export_rebuilds_the_old_tables(old, server, tmp_path):
     before = server.answered.total()
-    found = reproduce(old, "--budget-usd", 5)
+    found = reproduce(old, "--budget-usd", 5, "--datasets", "copy")
     assert server.answered.total() == before
-    assert {key for key, row in found.items() if row["n"] != "4"} == {("merge-binary", "open")}, "vLLM is asked anew"
+    undone = {key for key, row in found.items() if key[0] == "copy" and row["n"] != "4" and key[2] not in PROBES}
+    assert undone == {("copy", "merge-binary", "open")}, "vLLM is asked anew"
     theirs = rebuilt(old / "results/tiny/replies.json.gz", tmp_path / "theirs")
     ours = rebuilt(old / "results/tiny/replies-of-edition-1.1.json.gz", tmp_path / "ours")
-    assert theirs.items() <= ours.items() and {name for _, name, _ in theirs} == {
-        "seer",
-        "open",
-        "constant",
-        "human ada",
-    }
+    assert theirs.items() <= ours.items()
+    assert {name for _, _, name, _ in theirs} == {"seer", "open", "constant", "human ada"}
 
 
 def test_before_prep_has_run_the_old_items_still_give_their_report(old):
@@ -99,33 +100,41 @@ def test_before_prep_has_run_the_old_items_still_give_their_report(old):
     assert {row["n"] for row in scores(old).values() if row["solver"] in ("seer", "human ada")} == {"4"}
 
 
-def test_changed_questions_are_not_bought_by_surprise(old, server, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(split_errors, "CROP_HALF_NM", 600)  # As a release would that drew split errors otherwise.
+def test_changed_questions_are_not_bought_by_surprise(old, server, tmp_path, capsys):
     before, export = server.answered.total(), old / "results/tiny/replies-of-edition-1.1.json.gz"
     reproduce(old)
-    assert (
-        f"4 ratings are of questions that this release has changed; they are kept in {export}"
-        in capsys.readouterr().out
-    )
+    said = capsys.readouterr().out
+    assert f"8 ratings are of questions that this release has changed; they are kept in {export}" in said
 
     found = reproduce(old, "--budget-usd", 5)
     assert server.answered.total() == before
-    assert [found[key]["n"] for key in [("split-binary", "constant"), ("merge-binary", "seer")]] == ["4", "4"]
-    assert all(words in found["split-binary", "seer"]["note"] for words in (str(export), "Asking anew costs about $0."))
+    assert found["tissue", "split-binary", "constant"]["n"] == found["copy", "merge-binary", "seer"]["n"] == "4"
+    note = found["tissue", "split-binary", "seer"]["note"]
+    assert str(export) in note and "Asking anew costs about $0." in note
     kept = rebuilt(export, tmp_path / "report")
-    assert all(kept["split-binary", name, "accuracy"][1] == "4" for name in ("seer", "gpt-6-luna", "human ada"))
+    assert {kept["tissue", "split-binary", name, "accuracy"][1] for name in ("seer", "gpt-6-luna", "human ada")} == {
+        "4"
+    }
 
     found = reproduce(old, "--budget-usd", 5)
-    assert server.answered.total() == before + 2 * 4 + 4 and found["split-binary", "seer"]["n"] == "4"
+    assert server.answered.total() == before + 2 * 8 + 4 and found["tissue", "split-binary", "seer"]["n"] == "4"
     assert json.loads((old / "work/tiny/edition.json").read_text())["earlier"] == ["1.1"]
 
 
-def test_nor_are_they_after_the_study_was_edited_or_left_the_solver_out(old, server, tmp_path, monkeypatch):
-    monkeypatch.setattr(split_errors, "CROP_HALF_NM", 600)
+def test_nor_are_they_after_the_study_was_edited_or_left_the_solver_out(old, server, tmp_path):
     before, text = server.answered.total(), (old / "study.toml").read_text().replace("max_edits = 2", "max_edits = 3")
     write_study(old, HEAD.replace("max_edits = 2", "max_edits = 3") + solver("constant"))
     reproduce(old)
     write_study(old, text)
     reproduce(old, "--budget-usd", 5)
     kept = rebuilt(old / "results/tiny/replies-of-edition-1.1.json.gz", tmp_path / "report")
-    assert server.answered.total() == before and kept["split-binary", "seer", "accuracy"][1] == "4"
+    assert server.answered.total() == before and kept["tissue", "split-binary", "seer", "accuracy"][1] == "4"
+
+
+def test_an_export_of_format_1_still_tells_a_retired_model(made, tmp_path):
+    with gzip.open(made / "results/tiny/replies.json.gz") as file:
+        export = json.load(file)
+    export["sheets"][0]["obstacle"] = "retired on 2026-01-01"
+    (tmp_path / "old.json.gz").write_bytes(gzip.compress(json.dumps(export).encode()))
+    first, *others = Results.read(tmp_path / "old.json.gz").sheets
+    assert export["format"] == 1 and first.is_retired and not any(sheet.is_retired for sheet in others)

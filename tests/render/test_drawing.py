@@ -3,8 +3,9 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import label
 from support import command
-from trimesh.creation import icosphere
+from trimesh.creation import cylinder, icosphere
 
 from connectomebench.core.geometry import Mesh
 from connectomebench.render.drawing import draw
@@ -58,3 +59,16 @@ def test_a_missing_graphics_library_names_the_package(lab):
         (lab / f"lib{library}").write_text("")
     said = command("render", lab / "study.toml", "--out", lab, code=1, LD_LIBRARY_PATH=lab)
     assert "apt-get install libosmesa6" in said
+
+
+def test_edges_are_smoothed():
+    cover = np.asarray(pictures([ball(300)], 1024)[0])[..., 3]
+    assert np.count_nonzero((cover > 0) & (cover < 255)) > 1000, "of about 1,900 pixels of outline"
+
+
+@pytest.mark.parametrize("sections", [3, 8], ids=["decimated", "round"])
+def test_a_process_far_thinner_than_a_pixel_is_drawn_in_one_piece(sections):
+    axon = cylinder(20, segment=[(-90_000, -70_000, -40_000), (90_000, 70_000, 40_000)], sections=sections)
+    for picture in pictures([Mesh.of(axon.vertices, axon.faces)], 300_000, scale_bar=True):
+        blue = tints(picture)[0]
+        assert label(blue, np.ones((3, 3)))[1] == 1 and 450 < blue.sum() < 3000

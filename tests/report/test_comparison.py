@@ -130,3 +130,9 @@ def test_the_figures_are_the_papers():
             ]
     assert "14 events across 14 segments with a hit rate of zero" in text
     assert [figure.figure.value for figure in figures if figure.table == "H.8"] == [14, 14, 0, 0]
+
+
+def test_an_interval_that_also_holds_chance_is_inconclusive(tmp_path):
+    few_neurons = replace(MICRONS, items=tuple(replace(item, neuron=str(n % 6)) for n, item in enumerate(ITEMS)))
+    cell = cells(tmp_path, sheet(), dataset=few_neurons)["6", "GPT-4o+Null"]
+    assert cell.status == "inconclusive" and cell.ours.low < 0.5 < cell.ours.high

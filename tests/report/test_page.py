@@ -35,7 +35,8 @@ def test_the_filters_work_and_a_reply_is_only_text(browser, report):
     cards.first.locator("summary").click()
     assert HTML in cards.first.locator("pre").inner_text() and page.title() == "ConnectomeBench: tiny"
     assert set(asked) <= {"file:", "data:"}
-    assert "synthetic data" in page.locator(".warning").inner_text()
+    assert "synthetic data" in page.locator("header .warning").inner_text()
+    assert "size-only scores 1.00, where chance is 0.20" in page.locator("#scores .warning").inner_text()
 
 
 def test_any_two_solvers_can_be_compared_either_way_round(browser, report):

@@ -11,7 +11,7 @@ from connectomebench.core.records import Detection, Item, Reply, Sheet, Task, Vo
 from connectomebench.scoring.curves import Curve
 from connectomebench.scoring.detections import chance_rate, hit_rate
 from connectomebench.scoring.intervals import wilson
-from connectomebench.scoring.scores import agreement, difference, score_sheet
+from connectomebench.scoring.scores import agreement, difference, right_answers, score_sheet
 
 
 def scored(task, truths, said, protocol=STRICT, neurons=None, **options):
@@ -93,7 +93,25 @@ def test_intervals_resample_neurons_not_items():
     apart, clustered = interval(range(200)), interval([n // 25 for n in range(200)])
     assert apart.high - apart.low == pytest.approx(2 * 1.96 * math.sqrt(0.25 / 200), rel=0.15)
     assert clustered.high - clustered.low > 0.5 and apart == interval(range(200))
-    assert math.isnan(interval([0] * 200).low)
+    assert interval([0] * 200).low < 0.1, "one neuron tells next to nothing"
+
+
+def test_ten_of_ten_is_not_certainty():
+    accuracy = scored(Task.SPLIT_BINARY, ["1", "-1"] * 5, ["1", "-1"] * 5).metrics["accuracy"]
+    assert (accuracy.value, accuracy.low, accuracy.high) == pytest.approx((1, 0.7225, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize("task", [Task.SPLIT_BINARY, Task.MERGE_CHOICE, Task.SEGMENT_TYPE])
+@given(data=st.data())
+def test_no_interval_has_zero_width(task, data):
+    answers = st.sampled_from(right_answers(task))
+    drawn = data.draw(st.lists(st.tuples(answers, answers, st.integers(0, 12)), min_size=1))
+    truths, said, neurons = zip(*drawn, strict=True)
+    score, constant = (scored(task, truths, votes, neurons=neurons) for votes in (said, truths))
+    verdicts = list(score.verdicts.values())
+    for figure in (*score.metrics.values(), *constant.metrics.values(), difference(verdicts, verdicts, 1)):
+        assert math.isnan(figure.low) or figure.low - 1e-9 <= figure.value <= figure.high + 1e-9
+        assert figure.low != figure.high
 
 
 def test_a_hit_lies_within_3000_nm_and_a_crash_is_no_miss():

@@ -192,7 +192,7 @@ def test_all_five_tasks_come_from_the_phantom_and_nothing_is_left_in_the_home_fo
         labelled = [root.id for root in cave.graph.roots.values()][:2]
         (tmp_path / "labels.csv").write_text(f"segment_id,label\n{labelled[0]},nucleus\n{labelled[1]},Single Soma\n")
         entry = dataset(cave, labels="labels.csv", max_segments=1)
-        study = write_study(tmp_path, f'name = "tiny"\nmax_edits = 1\n{entry}{solver("constant")}')
+        study = write_study(tmp_path, f'name = "tiny"\naudit = false\nmax_edits = 1\n{entry}{solver("constant")}')
         command("reproduce", study, "--out", tmp_path, "--workers", 1)
     assert [row["n"] for row in scores(tmp_path).values()] == ["2", "2", "1", "2", "1"]
     assert all("stand-in" in row["note"] for row in scores(tmp_path).values())

@@ -49,7 +49,7 @@ def test_the_seven_real_segments_are_drawn_and_scored(tmp_path):
     entry = OBJECTS.replace("labels.csv", str(shared("data/meshes/labels.csv")))
     cli(
         "reproduce",
-        write_study(tmp_path, f'name = "tiny"\n{entry}{solver("constant")}{solver("geometry")}'),
+        write_study(tmp_path, f'name = "tiny"\naudit = false\n{entry}{solver("constant")}{solver("geometry")}'),
         "--out",
         tmp_path,
     )

@@ -71,7 +71,7 @@ def test_irregularities_are_counted_and_the_stored_order_is_shuffled(tmp_path):
 def test_strict_drops_lone_options_whitens_pictures_and_says_what_it_cannot_do(copy):
     dataset = prepared(copy, protocol="strict")
     assert dataset.census["split"].left_out["it has no distractor"] == 1
-    assert "do not: matched distractors" in dataset.notes[0]
+    assert "do not: matched wrong options" in dataset.notes[0]
     png = next((copy.parent / "work/paper/pictures").rglob("*.png"))
     assert Image.open(png).convert("RGBA").getpixel((127, 90)) == (255, 255, 255, 255)
 

@@ -96,9 +96,8 @@ def difference(one: Sequence[Verdict], other: Sequence[Verdict], seed: int) -> I
     rows = np.array([(mine.credit - theirs.credit, 1) for mine, theirs in zip(one, other, strict=True)])
     neurons = [verdict.item.neuron for verdict in one]
     change = bootstrap(rows, neurons, lambda sums: {"change": sums[:, 0] / sums[:, 1]}, seed)["change"]
-    unseen = as_share(
-        Interval(0), len(one), len(set(neurons))
-    ).high  # They may differ on so many, yet on none of these.
+    # They may differ on so large a share of all items, yet on none of these.
+    unseen = as_share(Interval(0), len(one), len(set(neurons))).high
     return change.widened(max(-1, change.value - unseen), min(1, change.value + unseen))
 
 

@@ -1,0 +1,98 @@
+"""Staging knows no label, and the choice of wrong options leaves no cue."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_score
+from trimesh.creation import icosphere
+
+from connectomebench.core.geometry import Box, Mesh
+from connectomebench.core.workspace import Workspace
+from connectomebench.prep.matching import Matcher
+from connectomebench.prep.merge_errors import merge_lineup
+from connectomebench.prep.scenes import Lineup, Sampler, Staged
+from connectomebench.prep.split_errors import split_lineup
+from connectomebench.render.drawing import draw_shard
+from connectomebench.sites import CELL_NM, Shot, Site, stage
+from connectomebench.sources import load_study, recipe_for
+from connectomebench.sources.segmentation import LeftOutError, Omissions
+from connectomebench.tasks.prompts import Templates
+from connectomebench.tasks.questions import Questions
+
+places = st.tuples(*[st.floats(-3000, 3000)] * 3)
+
+
+def ball(radius, center=(0, 0, 0)):
+    sphere = icosphere(3, radius)
+    return Mesh.of(sphere.vertices + center, sphere.faces)
+
+
+@pytest.mark.parametrize(("subject", "line_up"), [("split", split_lineup), ("merge", merge_lineup)])
+def test_flipping_a_sites_label_changes_no_byte_of_its_question(lab, subject, line_up):
+    workspace = Workspace(study := load_study(lab / "study.toml"), lab)
+    offer = recipe_for(workspace, study.datasets[0]).offer(subject)
+    sampler = Sampler(offer.segmentation, workspace.meshes, study.rules, study.seed)
+    shown = next(item.edit for item in workspace.load_dataset(study.datasets[0]).items if item.task.subject == subject)
+    edit = next(edit for edit in offer.candidates if edit.id == shown)
+    lineup = line_up(sampler, edit)
+
+    def question(item):
+        draw_shard(workspace.meshes, workspace.pictures, list(item.scenes))
+        text = Templates(study).prompt(item.task, "description").text("mouse", item.scenes[0])
+        posed = Questions(workspace).pose(item, text)
+        meshes = [mesh.vertices_nm.tobytes() for mesh in posed.options[0].meshes()]
+        return [part if isinstance(part, str) else part.png() for part in posed.parts()], meshes
+
+    yes, no, _ = sampler.items(subject, edit, [lineup.true, lineup.false[0]])
+    no_as_yes, yes_as_no, _ = sampler.items(subject, replace(edit, id="another"), [lineup.false[0], lineup.true])
+    assert (yes.answer, yes_as_no.answer, no.answer, no_as_yes.answer) == ("1", "-1", "-1", "1")
+    assert question(yes) == question(yes_as_no) != question(no) == question(no_as_yes)
+
+
+@given(places)
+def test_a_pair_is_staged_alike_in_either_order_with_the_larger_piece_blue(offset):
+    large, small = ball(500, offset), ball(200, np.add(offset, (700, 0, 0)))
+    near_nm = tuple(np.add(offset, (480, 30, 0)))
+    shot = stage(Site((1, 2), near_nm), [small, large])
+    assert shot == stage(Site((2, 1), near_nm), [large, small]) and shot.segments == (2, 1)
+    assert shot.box.center_nm == pytest.approx(np.add(offset, (500, 0, 0)), abs=2)
+
+
+@given(places)
+def test_one_segment_is_centred_on_its_surface_wherever_the_rough_place_lay(near_nm):
+    mesh = ball(1500)
+    shot = stage(Site((1,), near_nm), [mesh])
+    assert mesh.distances_nm(shot.box.center_nm).min() < 1
+    assert shot == stage(Site((1,), mesh.nearest_nm(near_nm)), [mesh])
+    assert np.abs(np.subtract(shot.box.center_nm, mesh.nearest_nm(near_nm))).max() < CELL_NM
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_matching_takes_out_a_lean_that_the_nearest_wrong_option_leaves(seed):
+    random, matcher, nearest, matched = np.random.default_rng(seed), Matcher(), [], []
+    for edit in range(400):
+        shots = (Shot((edit, option), Box.around((0, 0, 0), 1)) for option in range(13))
+        cues = random.normal(size=(13, 8))
+        cues[0] += 0.4
+        true, *false = (Staged(shot, (), tuple(row)) for shot, row in zip(shots, cues, strict=True))
+        nearest.append((cues[0], min(cues[1:], key=lambda row: np.linalg.norm(row - cues[0]))))
+        with Omissions().excusing():
+            matched.append((cues[0], matcher.choose(Lineup(true, tuple(false))).cues))
+
+    def probed(pairs):
+        answers, edits = np.tile([1, 0], len(pairs)), np.repeat(range(len(pairs)), 2)
+        return cross_val_score(LogisticRegression(), np.vstack(pairs), answers, groups=edits, cv=GroupKFold()).mean()
+
+    assert probed(nearest) > 0.58 and 0.44 < probed(matched) < 0.56 and len(matched) > 300
+
+
+def test_a_pair_of_segments_is_a_wrong_option_once():
+    true, false = (Staged(Shot((1, other), Box.around((0, 0, 0), 1)), (), (0.0,)) for other in (2, 3))
+    matcher = Matcher()
+    assert matcher.choose(Lineup(true, (false,))) == false
+    with pytest.raises(LeftOutError):
+        matcher.choose(Lineup(true, (false,)))
