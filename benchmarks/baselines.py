@@ -1,7 +1,6 @@
 import time
 
 from geometry_baseline.features import features
-from prep.test_sampling import contact_distance_accuracy
 from support import cli, command, scores, shared, snemi_study, solver
 
 from benchmarks.common import seconds, snemi_pairs
@@ -54,24 +53,29 @@ def _figure(row):
     return f"{value} ({', '.join(interval) or 'no interval'}), n = {row['n']}"
 
 
-def shortcuts(folder):
-    """SNEMI3D's split-binary items: all that strict keeps, and those of 400 seeded edits under paper."""
-    for protocol, limit in (("strict", ""), ("paper", "max_edits = 400")):
-        study = snemi_study(folder, protocol, f'tasks = ["split-binary"]\n{limit}', solver("size-only"))
-        command("reproduce", study, "--out", folder)
-        yield f"{protocol}, size-only", _figure(*scores(folder, "snemi3d").values())
-        yield f"{protocol}, contact distance", f"{contact_distance_accuracy(study, folder):.2f}"
+def _datasets(study):
+    """A shipped study's entries for volumes."""
+    entries = (SHIPPED / f"{study}.toml").read_text().partition("[[solvers]]")[0].split("[[datasets]]")
+    return "".join(f"[[datasets]]{entry}" for entry in entries if '"volumes"' in entry)
 
 
-def baselines(folder):
-    """All edits of SNEMI3D and of both FIB-25 segmentations, under strict."""
-    fib25 = (SHIPPED / "fib25.toml").read_text().partition("[[solvers]]")[0].partition("max_edits = 300")[2]
-    solvers = [
-        *map(solver, ("constant", "size-only", "geometry")),
-        solver("geometry", name="geometry-from-mouse", train_on="snemi3d", datasets=["watershed", "flood-filling"]),
-        solver("resnet", name="resnet-quick", recipe="quick", weights=WEIGHTS),
-    ]
-    study = snemi_study(folder, solvers=fib25 + "".join(solvers))
+def _scored(folder, protocol, more, entries):
+    study = snemi_study(folder, protocol, more, _datasets("fib25") + entries)
     command("reproduce", study, "--out", folder, CONNECTOMEBENCH_MIRROR=shared("data/fib25"))
     for (dataset, task, name, _), row in scores(folder, "snemi3d").items():
         yield f"{dataset}, {task}, {name}", _figure(row)
+
+
+def shortcuts(folder):
+    """The probes under paper, on up to 120 edits of each kind from SNEMI3D, FIB-25 and the demo's phantom."""
+    yield from _scored(folder, "paper", "max_edits = 120", _datasets("demo"))
+
+
+def baselines(folder):
+    """The probes and baselines under strict, on all edits of SNEMI3D and of both FIB-25 segmentations."""
+    solvers = [
+        solver("geometry"),
+        solver("geometry", name="geometry-from-mouse", train_on="snemi3d", datasets=["watershed", "flood-filling"]),
+        solver("resnet", name="resnet-quick", recipe="quick", weights=WEIGHTS),
+    ]
+    yield from _scored(folder, "strict", "", "".join(solvers))

@@ -17,7 +17,7 @@ from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
 def scenes(folder):
     """CPU time from stored meshes to three PNG files, each side on one thread and after one scene of warming up.
 
-    PyVista gets our loading and cropping for free, and is timed with its default anti-aliasing and, like us, without.
+    PyVista gets our loading and cropping for free, and takes four samples a pixel, as we do.
     """
     os.environ.update(ONE_THREAD)
     choose_backend()
@@ -27,22 +27,19 @@ def scenes(folder):
         draw_shard(store, pictures, chosen[:1])
         ours = seconds(lambda: draw_shard(store, pictures, chosen), time.process_time) / len(chosen)  # noqa: B023
         yield f"{protocol} framing, ours", f"{ours:.3f} CPU-s a scene"
-        for smooth in (True, False):
-            times = [_pyvista(meshes, scene, folder, smooth) for meshes, scene in zip(cropped, chosen, strict=True)]
-            theirs = np.mean([_pyvista(cropped[0], chosen[0], folder, smooth), *times[1:]])
-            yield (
-                f"{protocol} framing, PyVista{'' if smooth else ' without anti-aliasing'}",
-                f"{theirs:.3f} CPU-s, {theirs / ours:.1f}x ours",
-            )
+        _pyvista(cropped[0], chosen[0], folder)
+        theirs = np.mean([_pyvista(meshes, scene, folder) for meshes, scene in zip(cropped, chosen, strict=True)])
+        yield f"{protocol} framing, PyVista", f"{theirs:.3f} CPU-s, {theirs / ours:.1f}x ours"
 
 
-def _pyvista(meshes, scene, folder, smooth):
+def _pyvista(meshes, scene, folder):
     import pyvista
+
+    from connectomebench.render.window import SAMPLES
 
     started = time.process_time()
     plotter = pyvista.Plotter(off_screen=True, window_size=(1024, 1024))
-    if not smooth:
-        plotter.disable_anti_aliasing()
+    plotter.enable_anti_aliasing("msaa", multi_samples=SAMPLES**2)
     for mesh, colour in zip(meshes, ("#1f77b4", "#ff7f0e"), strict=True):
         plotter.add_mesh(
             pyvista.PolyData.from_regular_faces(mesh.vertices_nm, mesh.faces), color=colour, smooth_shading=True

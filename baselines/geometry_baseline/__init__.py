@@ -20,12 +20,14 @@ from connectomebench.public import (
 
 SECONDS_PER_SCENE, SECONDS_TO_FIT = 0.02, 6
 CALIBRATION_FOLDS = 3
+LEAST_TO_CALIBRATE = 50
+"""Examples of each class. With fewer, chance can give the calibration a negative slope, which inverts every answer."""
 
 
 class Geometry(Learner):
     """A choice is made by scoring each option alone, so the order of the options cannot matter."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     def estimate(self, workload: Workload) -> Estimate:
         return Estimate(seconds=SECONDS_TO_FIT + workload.questions * SECONDS_PER_SCENE)
@@ -72,7 +74,7 @@ def fitted(features: NDArray[np.float64], labels: Sequence[str], seed: int) -> A
     trees = ExtraTreesClassifier(100, min_samples_leaf=2, max_features=0.3, class_weight="balanced", random_state=seed)
     line = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000))
     model = VotingClassifier([("trees", trees), ("line", line)], voting="soft")
-    if np.unique(labels, return_counts=True)[1].min() >= 3 * CALIBRATION_FOLDS:
+    if np.unique(labels, return_counts=True)[1].min() >= LEAST_TO_CALIBRATE:
         model = CalibratedClassifierCV(model, cv=CALIBRATION_FOLDS, ensemble=False)
     return model.fit(features, list(labels))
 

@@ -48,7 +48,7 @@ class ResNet(Learner):
     def stand_in(self) -> str:
         return "the quick recipe: a frozen backbone on small pictures" if self.recipe == "quick" else ""
 
-    def paths(self) -> list[str]:
+    def model_paths(self) -> list[str]:
         return [self.weights] if self.weights.endswith(".safetensors") else []
 
     def estimate(self, workload: Workload) -> Estimate:
@@ -62,14 +62,18 @@ class ResNet(Learner):
         return Estimate(seconds=workload.examples * self.epochs * area * CORE_SECONDS_PER_STEP / cores)
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
-        if self.recipe == "quick" and protocol.folds_by_neuron:  # Its models are cheap, so every item can be tested.
+        if self.recipe == "quick" and protocol.clean_folds:  # Its models are cheap, so every item can be tested.
             return super().splits(items, protocol, seed)
 
         def parts(of: Sequence[Item]) -> list[tuple[list[Item], list[Item]]]:
             dealt = folds(of, appendix_g.FOLDS, protocol.folds_by_neuron, appendix_g.SEED)
             return [([item for part in dealt if part is not held for item in part], held) for held in dealt]
 
-        rest, test = parts(items)[0]
+        if protocol.clean_folds:
+            fullest = max(super().splits(items, protocol, seed), key=lambda split: len(split.train) * len(split.test))
+            rest, test = fullest.train, fullest.test
+        else:
+            rest, test = parts(items)[0]
         is_segments = items[0].task is Task.SEGMENT_TYPE
         if not rest or (is_segments and not protocol.folds_by_neuron):
             return [Split(rest, test, validation=test)]  # The paper's one held-out set serves both ends.

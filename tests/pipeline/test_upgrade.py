@@ -60,6 +60,7 @@ def made(scrap, server, tmp_path_factory):
         model("openai", server, price=PRICE, model="gpt-6-luna", batch=True, tasks=["split-binary"]),
         solver("vllm", model="open", tasks=["merge-binary"]),
         solver("constant"),
+        solver("size-only", datasets=["copy"], name="learner"),
     ]
     write_study(folder, HEAD + "".join(entries))
     environment = os.environ | {"PYTHONPATH": str(code / "src"), "CONNECTOMEBENCH_VLLM_URL": f"{server.url}/v1"}
@@ -92,7 +93,7 @@ def test_what_still_fits_is_reused_and_the_export_rebuilds_the_old_tables(old, s
     theirs = rebuilt(old / "results/tiny/replies.json.gz", tmp_path / "theirs")
     ours = rebuilt(old / "results/tiny/replies-of-edition-1.1.json.gz", tmp_path / "ours")
     assert theirs.items() <= ours.items()
-    assert {name for _, _, name, _ in theirs} == {"seer", "open", "constant", "human ada"}
+    assert {name for _, _, name, _ in theirs} == {"seer", "open", "constant", "learner", "human ada"}
 
 
 def test_before_prep_has_run_the_old_items_still_give_their_report(old):
@@ -129,6 +130,14 @@ def test_nor_are_they_after_the_study_was_edited_or_left_the_solver_out(old, ser
     reproduce(old, "--budget-usd", 5)
     kept = rebuilt(old / "results/tiny/replies-of-edition-1.1.json.gz", tmp_path / "report")
     assert server.answered.total() == before and kept["tissue", "split-binary", "seer", "accuracy"][1] == "4"
+
+
+def test_nor_after_a_run_that_still_had_the_old_items(old, server):
+    write_study(old, (old / "study.toml").read_text().replace("votes = 2", "votes = 3"))
+    cli("run", old / "study.toml", "--out", old, "--budget-usd", 5, "--alone", "--solvers", "seer")
+    before = server.answered.total()
+    found = reproduce(old, "--budget-usd", 5, "--solvers", "seer")
+    assert server.answered.total() == before and "Asking anew" in found["tissue", "split-binary", "seer"]["note"]
 
 
 def test_an_export_of_format_1_still_tells_a_retired_model(made, tmp_path):

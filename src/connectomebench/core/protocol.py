@@ -21,6 +21,8 @@ class Protocol:
     shares_ties: bool
     """Tied answers share the item equally. Otherwise the one given first wins."""
     folds_by_neuron: bool
+    clean_folds: bool = False
+    """Training has no neuron, segment or edit that a test item shows, in either colour."""
 
 
 PAPER = Protocol(
@@ -44,5 +46,6 @@ STRICT = Protocol(
     silence_is_no=False,
     shares_ties=True,
     folds_by_neuron=True,
+    clean_folds=True,
 )
 PROTOCOLS = {protocol.name: protocol for protocol in (PAPER, STRICT)}

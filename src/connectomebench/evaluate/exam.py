@@ -1,10 +1,11 @@
 """The questions that a cell asks, and for a learner, what it is taught first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from connectomebench.core.files import digest, digest_bytes, seeded
+from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import Dataset, Item
 from connectomebench.core.study import Study
 from connectomebench.evaluate.cells import Cell
@@ -12,6 +13,10 @@ from connectomebench.solvers.base import Example, Learner, Request, Training
 from connectomebench.tasks.folds import Separation, dominant_neurons
 from connectomebench.tasks.questions import Question, Questions, swap
 from connectomebench.tasks.subsets import subset
+
+CLEAN_FOLDS_SINCE = 3
+"""Items of an earlier sampling keep their folds, so that their stored replies are found."""
+LITTLE_TRAINING = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +69,8 @@ class Exam:
             training = self._training(self._pool(solver.train_on), ())
             return [Round(self._trials(self.items, training.key, [0]), training)]
         pool, wanted, rounds = self._pool(self.cell.dataset.name), {item.id for item in self.items}, []
-        separation = Separation(pool) if study.rules.folds_by_neuron else None
-        for split in solver.splits(pool, study.rules, study.seed):
+        separation = Separation(pool) if self._rules.clean_folds else None
+        for split in solver.splits(pool, self._rules, study.seed):
             taught = [split.train, split.validation]
             training = self._training(
                 *(separation.apart_from(split.test, part) if separation else part for part in taught)
@@ -102,11 +107,27 @@ class Exam:
 
     @property
     def note(self) -> str:
+        """What a reader should know of a learner's training."""
         solver, name = self.cell.solver, self.cell.dataset.name
-        has_folds = isinstance(solver, Learner) and solver.train_on in (None, name) and self.study.rules.folds_by_neuron
-        if has_folds and (neurons := dominant_neurons(self._pool(name))):
-            return f"the folds split {', '.join(sorted(neurons))} by place, for being in over a third of the edits"
-        return ""
+        if not isinstance(solver, Learner) or not self.rounds or not self._rules.clean_folds:
+            return ""
+        if solver.train_on and solver.train_on != name:
+            shared = set(self.datasets[name].inputs.values()) & set(self.datasets[solver.train_on].inputs.values())
+            return f"{solver.train_on} shares a file with {name}, so it may have seen these neurons" if shared else ""
+        notes = []
+        if neurons := dominant_neurons(self._pool(name)):
+            notes.append(
+                f"the folds split {', '.join(sorted(neurons))} by place, for being in over a third of the edits"
+            )
+        taught = min(len(round_.training.examples) for round_ in self.rounds if round_.training)
+        if (share := taught / len(self._examples(self._pool(name)))) < LITTLE_TRAINING:
+            notes.append(f"one fold leaves only {share:.0%} of the items to train on")
+        return "; ".join(notes)
+
+    @property
+    def _rules(self) -> Protocol:
+        is_earlier = self.datasets[self.cell.dataset.name].sampling < CLEAN_FOLDS_SINCE
+        return replace(self.study.rules, clean_folds=False) if is_earlier else self.study.rules
 
     def _shuffled(self, items: Iterable[Item]) -> list[Item]:
         """Items are stored and chosen with their answers taking turns, which would give them away."""

@@ -9,7 +9,8 @@ from connectomebench.solvers.base import Solver
 
 def identity_of(solver: Solver, workspace: Workspace) -> str:
     """A local model or weights file counts by its content: it may move, and may be trained further in place."""
-    keys = {name: _content(workspace.study.folder / Path(name).expanduser(), workspace) for name in solver.paths()}
+    folder = workspace.study.folder
+    keys = {name: _content(folder / Path(name).expanduser(), workspace) for name in solver.model_paths()}
     if not keys:
         return solver.identity
     pathless = {field: keys[value] for field, value in solver if isinstance(value, str) and value in keys}

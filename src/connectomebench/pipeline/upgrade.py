@@ -69,9 +69,11 @@ class Upgrade:
         blocked = obstacles(jobs, permission)
         paid = [job for job in jobs if job.estimate.dollars]
         due = [job for job in paid if job.todo and not blocked[job]]
+        # Until prep has run, a job asks the earlier edition's questions, and nothing is known of this one's.
+        current = [job for job in due if job.exam.datasets[job.cell.dataset.name].sampling == SAMPLING]
         replaced: dict[Job, Path] = {}
         for name, earlier in self._earlier():
-            unchecked = [job for job in due if str(job.cell) not in earlier.cleared]
+            unchecked = [job for job in current if str(job.cell) not in earlier.cleared]
             old_jobs = list(self._jobs(earlier, [job.cell for job in unchecked]))
             collected = [collect_batches(old, budget) for old in old_jobs]
             for job, old in zip(unchecked, old_jobs, strict=True):
@@ -132,7 +134,8 @@ class Upgrade:
         study, path = self.workspace.study, self._path(name)
         names = [spec.name for spec in study.datasets if spec.name in earlier.datasets]
         kept = [sheet for sheet in Results.read(path).sheets if sheet.dataset in names] if path.exists() else []
-        every = [*kept, *(sheet_of(job) for job in self._jobs(earlier, self.cells))]
+        jobs = (job for job in self._jobs(earlier, self.cells) if _has_work(job) or not job.cell.is_audit)
+        every = [*kept, *map(sheet_of, jobs)]
         fullest = {(s.dataset, s.task, s.solver, s.prompt): s for s in sorted(every, key=lambda s: len(s.votes))}
         detections = read_record(self.workspace.detections, Detections)
         Results(study, tuple(earlier.datasets[n] for n in names), tuple(fullest.values()), detections).export(path)

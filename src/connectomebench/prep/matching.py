@@ -4,6 +4,8 @@ The nearest match alone is not enough: small differences that all point one way 
 balance, under which what a probe learns on one fold is wrong on the next. So the lean is held to what chance gives.
 """
 
+import math
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -31,6 +33,7 @@ class Matcher:
     def __init__(self) -> None:
         self._straight, self._curved = _Differences(), _Differences()
         self._shown: set[object] = set()
+        self._uses: Counter[int] = Counter()
 
     def choose(self, lineup: Lineup) -> Staged:
         true = lineup.true
@@ -39,7 +42,7 @@ class Matcher:
         ]
         if not false:
             raise LeftOutError("no unused wrong option has its scale")
-        right, wrong = np.array([true.cues]), np.array([one.cues for one in false])
+        right, wrong = np.array([self._cues(true)]), np.array([self._cues(one) for one in false])
         gaps = wrong - right
         signs = np.tanh(SIGN_SHARPNESS * gaps)
         straight = np.hstack([gaps, 0.3 * signs])
@@ -55,7 +58,12 @@ class Matcher:
         self._straight.add(straight[best])
         self._curved.add(curved[best])
         self._shown.add(_name(false[best]))
+        self._uses.update(option.shot.segments[-1] for option in (true, false[best]))
         return false[best]
+
+    def _cues(self, option: Staged) -> list[float]:
+        """A segment that keeps coming back would be a cue as well, to a solver that sees many questions."""
+        return [*option.cues, math.log1p(self._uses[option.shot.segments[-1]])]
 
 
 class _Differences:

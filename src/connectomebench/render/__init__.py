@@ -10,7 +10,7 @@ from connectomebench.core.terminal import Tally, progress, say
 from connectomebench.core.workspace import Workspace
 
 SHARD_SIZE = 16
-SECONDS_PER_SCENE = 0.1
+SECONDS_PER_SCENE = 0.18
 
 
 def undrawn(workspace: Workspace, items: Iterable[Item]) -> tuple[list[Scene], int]:

@@ -64,6 +64,9 @@ class Scored:
             remarks.append("too few items to judge by")
         if 0 < score.neurons < FEW_NEURONS:
             remarks.append(f"too few neurons ({score.neurons}), so the interval counts each as one item")
+        chance = self.chance(sheet.task, sheet.dataset) if sheet.shortcut and score.n else 0
+        if chance and score.metrics[headline(sheet.task)].is_clearly_under(chance):
+            remarks.append("clearly under chance: what it learns on some neurons is reversed on others")
         if sheet.note and score.n:
             remarks.append(sheet.note)
         if sheet.obstacle:

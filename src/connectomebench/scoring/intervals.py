@@ -36,6 +36,9 @@ class Interval:
     def is_clearly_over(self, chance: float) -> bool:
         return self.value - (self.value - self.low) * Z_OF_MANY / Z > chance
 
+    def is_clearly_under(self, chance: float) -> bool:
+        return self.value + (self.high - self.value) * Z_OF_MANY / Z < chance
+
 
 def bootstrap(
     rows: Floats, neurons: Sequence[str], metrics: Callable[[Floats], Mapping[str, Floats]], seed: int

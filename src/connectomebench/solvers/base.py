@@ -136,7 +136,11 @@ class Solver(Settings, ABC):
         return ""
 
     def paths(self) -> list[str]:
-        """The user's files and folders that it reads, for a container to mount. Replies are keyed by their content."""
+        """The user's files and folders that it reads, for a container to mount."""
+        return self.model_paths()
+
+    def model_paths(self) -> list[str]:
+        """Those of them that hold its weights. Replies are keyed by their content, and not by where they lie."""
         return []
 
     def download_gb(self) -> float:
@@ -178,9 +182,9 @@ class Learner(Solver):
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
         """Under `strict`, whatever shares a neuron, segment or edit with a test item is then taken out of training."""
-        if protocol.folds_by_neuron:
+        if protocol.clean_folds:
             return [Split(train, test) for train, test in Separation(items).splits(seed)]
-        parts = folds(items, FOLDS, False, seed)
+        parts = folds(items, FOLDS, protocol.folds_by_neuron, seed)
         return [Split([item for part in parts if part is not test for item in part], test) for test in parts]
 
     @abstractmethod

@@ -51,7 +51,7 @@ class OpenModel(Sized):
             return f"the CPU, since {old_driver}"
         return super().needs()
 
-    def paths(self) -> list[str]:
+    def model_paths(self) -> list[str]:
         return [self.model] if self.model.startswith("/") else []
 
     def estimate(self, workload: Workload) -> Estimate:

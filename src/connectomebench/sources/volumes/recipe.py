@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class FromVolumes(Recipe[VolumesSpec]):
-    OPENING_S, EDIT_S = 30, 0.04
+    OPENING_S, EDIT_S = 20, 0.1
 
     @cached_property
     def files(self) -> tuple[VolumeFile, VolumeFile]:
