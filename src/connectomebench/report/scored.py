@@ -79,7 +79,7 @@ class Scored:
         figures = {probe.sheet.solver: probe.metrics[headline(task)] for probe in probes}
         if over := [f"{name} scores {f.value:.2f}" for name, f in figures.items() if f.is_clearly_over(chance)]:
             return (
-                f"{' and '.join(over)}, where chance is {chance:.2f}. This task has a shortcut: "
+                f"{', '.join(over)}, where chance is {chance:.2f}. This task has a shortcut: "
                 "a solver shows an understanding of shape only as far as it scores higher."
             )
         return ""
