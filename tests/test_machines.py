@@ -100,7 +100,9 @@ def installs(tmp_path):
 @pytest.mark.slow
 def test_a_run_installs_only_what_its_stages_need(installs, lab):
     study = write_study(lab, (lab / "study.toml").read_text() + '[[solvers]]\nkind = "openai"\nmodel = "gpt-6-luna"')
-    assert installs("eval-api", f"STUDY={study}", f"OUT={lab}") == ["build", "core", "prep", "render"]
+    assert installs("eval-api", f"STUDY={study}", f"OUT={lab}") == ["build", "core"]
+    (lab / "work/tiny/items/tissue.json").unlink()
+    assert installs("eval-api", f"STUDY={study}", f"OUT={lab}") == ["prep", "render"]
     assert installs("prep", "STUDY=rebuild", f"OUT={lab}", HOME=lab, code=2) == ["cave"]
     assert "torch" not in (locks := installs("install", NO_TORCH="it is an Intel Mac")) and "tools" in locks
     assert installs("install") == ["dev"]

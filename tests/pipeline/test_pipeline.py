@@ -155,9 +155,9 @@ def test_verify_names_a_changed_item_picture_and_score(lab, capsys):
 def test_make_says_its_runner_and_stops_on_a_failed_stage(lab):
     said = make("report", f"STUDY={tiny(lab, solver('constant'))}", f"OUT={lab}", "RUNNER=local")
     assert said.startswith("Runner: local") and len(scores(lab)) == 5
-    (lab / "tissue.npz").unlink()
+    (lab / "tissue.npz").write_text("damaged")
     said = make("report", f"STUDY={lab}/study.toml", f"OUT={lab}", "RUNNER=local", code=2)
-    assert "tissue.npz:automatic does not exist" in said and "tiny: render" not in said
+    assert "tissue.npz:automatic cannot be read" in said and "tiny: render" not in said
     assert rows(lab / "telemetry/tiny/stages.csv")[-1]["outcome"] == "failed"
 
 
@@ -169,9 +169,9 @@ def test_make_starts_the_stages_only_while_there_is_work(lab):
         return "tiny: render" in said
 
     tiny(lab, solver("constant"))
-    assert starts_render() and not starts_render()
+    assert not starts_render()
     min((lab / "work/tiny/pictures").rglob("*.png")).unlink()
-    assert starts_render()
+    assert starts_render() and not starts_render()
 
 
 def test_env_files_are_read_as_data_and_never_grant_a_budget(tmp_path):
