@@ -75,7 +75,7 @@ def test_one_segment_is_centred_on_its_surface_wherever_the_rough_place_lay(near
 def test_matching_takes_out_a_lean_that_the_nearest_wrong_option_leaves(seed):
     random, matcher, nearest, matched = np.random.default_rng(seed), Matcher(), [], []
     for edit in range(400):
-        shots = (Shot((edit, option), Box.around((0, 0, 0), 1)) for option in range(13))
+        shots = (Shot((edit, 100 * edit + option), Box.around((0, 0, 0), 1)) for option in range(13))
         cues = random.normal(size=(13, 8))
         cues[0] += 0.4
         true, *false = (Staged(shot, (), tuple(row)) for shot, row in zip(shots, cues, strict=True))
@@ -88,6 +88,16 @@ def test_matching_takes_out_a_lean_that_the_nearest_wrong_option_leaves(seed):
         return cross_val_score(LogisticRegression(), np.vstack(pairs), answers, groups=edits, cv=GroupKFold()).mean()
 
     assert probed(nearest) > 0.58 and 0.44 < probed(matched) < 0.56 and len(matched) > 300
+
+
+def test_a_segment_that_has_been_shown_gives_way_to_a_fresh_one():
+    def lineup(blue, *oranges):
+        true, *false = (Staged(Shot((blue, orange), Box.around((0, 0, 0), 1)), (), (0.0,)) for orange in oranges)
+        return Lineup(true, tuple(false))
+
+    matcher = Matcher()
+    chosen = [matcher.choose(lineup(blue, blue + 10, 20, 21)).shot.segments for blue in (1, 2)]
+    assert chosen == [(1, 20), (2, 21)]
 
 
 def test_a_pair_of_segments_is_a_wrong_option_once():

@@ -317,7 +317,8 @@ def test_the_command_of_a_cell_runs_just_that_cell(copy, tmp_path):
         entry = solver(
             "openai", model="gpt-4o", base_url=f"{server.url}/v1", prompts=["null", "description"], price=price
         )
-        study = write_study(tmp_path / "my studies", f'name = "paper"\naudit = false\n{MOUSE}folder = "../copy"\n{entry}')
+        text = f'name = "paper"\naudit = false\n{MOUSE}folder = "../copy"\n{entry}'
+        study = write_study(tmp_path / "my studies", text)
         cli("reproduce", study, "--out", tmp_path / "my results")
         table = tmp_path / "my results/results/paper/comparison.csv"
         wanted = ("6", "MICrONS", "GPT-4o+Null")
