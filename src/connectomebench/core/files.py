@@ -6,13 +6,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic_core import to_json, to_jsonable_python
 
 from connectomebench.core.errors import BadInputError
-
-T = TypeVar("T")
 
 
 def digest_bytes(data: bytes) -> str:

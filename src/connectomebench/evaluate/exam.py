@@ -65,8 +65,8 @@ class Exam:
             return []
         if not isinstance(solver, Learner):
             return [Round(self._trials(self.items, self.identity, range(self.cell.votes)))]
-        if solver.train_on and solver.train_on != self.cell.dataset.name:
-            training = self._training(self._pool(solver.train_on), ())
+        if self._teacher != self.cell.dataset.name:
+            training = self._training(self._pool(self._teacher), ())
             return [Round(self._trials(self.items, training.key, [0]), training)]
         pool, wanted, rounds = self._pool(self.cell.dataset.name), {item.id for item in self.items}, []
         separation = Separation(pool) if self._rules.clean_folds else None
@@ -82,8 +82,7 @@ class Exam:
     @cached_property
     def missing_input(self) -> str:
         """Why the cell's questions cannot be posed yet, if so."""
-        solver, tested = self.cell.solver, self.cell.dataset.name
-        teacher = (solver.train_on or tested) if isinstance(solver, Learner) else None
+        tested, teacher = self.cell.dataset.name, self._teacher
         for name in filter(None, (tested, teacher)):
             if name not in self.datasets:
                 return f"{name} has not been prepared"
@@ -108,12 +107,12 @@ class Exam:
     @property
     def note(self) -> str:
         """What a reader should know of a learner's training."""
-        solver, name = self.cell.solver, self.cell.dataset.name
-        if not isinstance(solver, Learner) or not self.rounds or not self._rules.clean_folds:
+        name, teacher = self.cell.dataset.name, self._teacher
+        if not teacher or not self.rounds or not self._rules.clean_folds:
             return ""
-        if solver.train_on and solver.train_on != name:
-            shared = set(self.datasets[name].inputs.values()) & set(self.datasets[solver.train_on].inputs.values())
-            return f"{solver.train_on} shares a file with {name}, so it may have seen these neurons" if shared else ""
+        if teacher != name:
+            shared = set(self.datasets[name].inputs.values()) & set(self.datasets[teacher].inputs.values())
+            return f"{teacher} shares a file with {name}, so it may have seen these neurons" if shared else ""
         notes = []
         if neurons := dominant_neurons(self._pool(name)):
             notes.append(
@@ -123,6 +122,12 @@ class Exam:
         if (share := taught / len(self._examples(self._pool(name)))) < LITTLE_TRAINING:
             notes.append(f"one fold leaves only {share:.0%} of the items to train on")
         return "; ".join(notes)
+
+    @property
+    def _teacher(self) -> str:
+        """The dataset that the solver trains on. Empty if it does not train."""
+        solver = self.cell.solver
+        return (solver.train_on or self.cell.dataset.name) if isinstance(solver, Learner) else ""
 
     @property
     def _rules(self) -> Protocol:

@@ -10,7 +10,7 @@ from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest, read_text, seeded, write, write_json
 from connectomebench.core.records import FORMAT, Status
 from connectomebench.core.tables import write_table
-from connectomebench.core.terminal import Tally, say, show_table
+from connectomebench.core.terminal import Tally, clauses, say, show_table
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.jobs import Job
@@ -137,7 +137,7 @@ class _Lesson:
     def change(self, before: Score, after: Score) -> tuple[object, ...]:
         sheet = before.sheet
         change = difference(list(after.verdicts.values()), list(before.verdicts.values()), self.pipeline.study.seed)
-        marks = "; ".join(filter(None, (self.pipeline.prepared()[sheet.dataset].stand_in, sheet.stand_in)))
+        marks = clauses(self.pipeline.prepared()[sheet.dataset].stand_in, sheet.stand_in)
         accuracies = (score.metrics["accuracy"].value for score in (before, after))
         return (sheet.dataset, sheet.task, before.n, *accuracies, change.value, change.low, change.high, marks)
 

@@ -67,8 +67,7 @@ class Upgrade:
     def without_surprises(self, jobs: list[Job], permission: Permission, budget: Budget) -> list[Job]:
         """The jobs to run. The first run that would pay for replaced questions keeps only those that are free."""
         blocked = obstacles(jobs, permission)
-        paid = [job for job in jobs if job.estimate.dollars]
-        due = [job for job in paid if job.todo and not blocked[job]]
+        due = [job for job in jobs if job.estimate.dollars and job.todo and not blocked[job]]
         # Until prep has run, a job asks the earlier edition's questions, and nothing is known of this one's.
         current = [job for job in due if job.exam.datasets[job.cell.dataset.name].sampling == SAMPLING]
         replaced: dict[Job, Path] = {}
