@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baselines, drawing, scale, services
+from benchmarks import baselines, drawing, scale, services, volumes
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say
 
@@ -11,7 +11,8 @@ BENCHMARKS = {
     "crops": drawing.crops,
     "cores": drawing.cores,
     "items": scale.items,
-    "volume": scale.volume,
+    "contacts": volumes.contacts,
+    "volume": volumes.volume,
     "report": scale.report,
     "startup": scale.startup,
     "telemetry": scale.telemetry,

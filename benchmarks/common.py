@@ -23,4 +23,7 @@ def snemi_pairs(folder, protocol, edits):
 def stages(out):
     """Each stage's last record, with its figures as numbers."""
     (path,) = out.glob("telemetry/*/stages.csv")
-    return {row["stage"]: {key: float(row[key]) for key in ("wall_s", "peak_memory_mb", "done")} for row in rows(path)}
+    return {
+        row["stage"]: {key: float(row[key]) for key in ("wall_s", "cpu_s", "peak_memory_mb", "done")}
+        for row in rows(path)
+    }

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 from standins.published import picture
-from support import TISSUE, command, shared, snemi_study, solver, write_study
+from support import TISSUE, command, snemi_study, solver, write_study
 
 from benchmarks.common import seconds, stages
 from connectomebench.core.geometry import Box
@@ -32,23 +32,6 @@ def items(folder):
     outs = [folder / f"items-{edits}" for edits in (60, 600)]
     for out, edits in zip(outs, (60, 600), strict=True):
         command("render", snemi_study(out, more=f'max_edits = {edits}\ntasks = ["split-binary"]'), "--out", out)
-    yield from _growth(outs)
-
-
-def volume(folder):
-    """Every edit of a quarter of SNEMI3D, and of ten copies of that quarter side by side with ids of their own."""
-    source = shared("data/snemi3d/snemi3d_train.npz")
-    with np.load(source) as arrays:
-        quarter = {name: arrays[name][:, :166, :166].astype(np.int32) for name in ("auto", "truth")}
-    outs = [folder / f"volume-{copies}" for copies in (1, 10)]
-    for out, copies in zip(outs, (1, 10), strict=True):
-        study = snemi_study(out)
-        study.write_text(study.read_text().replace(str(source), "v.npz"))
-        np.savez(
-            out / "v.npz",
-            **{k: np.concatenate([v + n * 10**6 * (v > 0) for n in range(copies)], 2) for k, v in quarter.items()},
-        )
-        command("render", study, "--out", out)
     yield from _growth(outs)
 
 

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.tables import read_table, write_table
@@ -24,6 +25,7 @@ def read(tmp_path, content):
         CLEAN.replace("\n", "\r"),
         f"sep=;\nSegment ID;X_NM\n{ID};1,5\n;\n",
         f"My events\n\nx_nm\t segment_id \tnote\n\n1.5\t'{ID}\tfine\n",
+        f"segment_id,x_nm,note\n{ID},1.5,3 µm\n".encode("cp1252"),
         f'"","segment_id","x_nm"\n"1","{ID}","1.5"',
     ],
 )
@@ -35,7 +37,8 @@ def test_tables_as_people_save_them(tmp_path, content):
     ("content", "message"),
     [
         (CLEAN.replace(ID, "8.64691E+17"), r"row 2: segment_id is 8.64691E\+17: a spreadsheet has rounded"),
-        (CLEAN.replace(ID, ID + ".0"), "row 2: segment_id"),
+        (CLEAN.replace(ID, ID + ".0"), "row 2: segment_id .* has rounded"),
+        (CLEAN.replace("1.5", "1 µ").encode("cp1252"), "x_nm is not UTF-8 text; save the table as CSV UTF-8"),
         (CLEAN.replace("1.5", "1,5"), "row 2: has more cells"),
         (CLEAN.replace("1.5", '"1,500"'), "thousands"),
         (CLEAN.replace(",", ";").replace("1.5", "372.182"), "thousands"),
@@ -47,6 +50,22 @@ def test_tables_as_people_save_them(tmp_path, content):
 def test_what_is_ambiguous_is_named(tmp_path, content, message):
     with pytest.raises(BadInputError, match=message):
         read(tmp_path, content)
+
+
+def test_a_workbook_is_read_unless_it_has_rounded_the_ids(tmp_path):
+    def saved(segment):
+        (book := Workbook()).active.append(["My events"])
+        for row in (["Segment ID", "x_nm"], [], [segment, 1.5]):
+            book.active.append(row)
+        book.save(tmp_path / "t.xlsx")
+        return [
+            (row.id("segment_id"), row.number("x_nm"))
+            for row in read_table(tmp_path / "t.xlsx", ["segment_id", "x_nm"])
+        ]
+
+    assert (saved(ID), saved(12)) == ([(int(ID), 1.5)], [(12, 1.5)])
+    with pytest.raises(BadInputError, match=r"row 4: segment_id .* has rounded"):
+        saved(int(ID))
 
 
 @given(st.sampled_from(["=", "+", "-", "@", "\t", "\r", " ="]), st.text())

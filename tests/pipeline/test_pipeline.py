@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 from PIL import Image
@@ -11,6 +12,7 @@ from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.records import VIEWS
 from connectomebench.core.workspace import Workspace
 from connectomebench.public import Answerer, Reply
+from connectomebench.scoring.results import Results
 from connectomebench.sources import load_study
 from connectomebench.tasks.questions import Questions, swap
 
@@ -183,3 +185,12 @@ def test_env_files_are_read_as_data_and_never_grant_a_budget(tmp_path):
         ["/bin/bash", "-c", script], cwd=tmp_path, env={"C": "set"}, capture_output=True, text=True
     ).stdout
     assert said == "x $(touch ran)|y|set|\n" and not (tmp_path / "ran").exists()
+
+
+def test_a_small_export_is_read_in_little_memory(lab):
+    cli("run", study := tiny(lab, solver("constant")), "--out", lab)
+    cli("export", study, "--out", lab)
+    tracemalloc.start()
+    sheets, (_, peak) = Results.read(lab / "results/tiny/replies.json.gz").sheets, tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(sheets) == 5 and peak < 10**8

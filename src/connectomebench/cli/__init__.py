@@ -157,5 +157,5 @@ def main() -> None:
         complain(str(error))
         sys.exit(error.exit_code)
     except (OSError, sqlite3.OperationalError, MemoryError) as error:
-        complain(f"{error or 'out of memory'}. Finished work is kept: mend that, and run the same command again")
+        complain(f"{str(error) or 'out of memory'}. Finished work is kept: mend that, and run the same command again")
         sys.exit(1)

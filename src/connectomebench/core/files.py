@@ -1,7 +1,10 @@
 """Hashing, and writing so that a kill never leaves half a file."""
 
+import errno
 import hashlib
 import json
+import shutil
+import sqlite3
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +12,9 @@ from pathlib import Path
 
 from pydantic_core import to_json, to_jsonable_python
 
-from connectomebench.core.errors import BadInputError
+from connectomebench.core.errors import BadInputError, BenchError
+
+NEARLY_FULL_BYTES = 10**7
 
 
 def digest_bytes(data: bytes) -> str:
@@ -43,6 +48,21 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """Libraries tell of a full disk in many ways, and none names it."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        is_told = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if not is_told and not (folder.exists() and shutil.disk_usage(folder).free < NEARLY_FULL_BYTES):
+            raise
+        raise BenchError(
+            f"the disk that holds {folder} is full, or over a quota ({error}). Finished work is kept: "
+            "make room, and run the same command again"
+        ) from None
+
+
 def write(path: Path, data: bytes | str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(data.encode() if isinstance(data, str) else data)
@@ -52,13 +72,17 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
     write(path, to_json(value, indent=indent))
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """A user's text file, with or without the mark that Windows programs put in front."""
+def require_file(path: Path, max_bytes: int) -> None:
     if not path.is_file():
         raise BadInputError(f"{path}: no such file")
     if path.stat().st_size > max_bytes:
         raise BadInputError(f"{path}: larger than the limit of {max_bytes // 10**6} MB for this kind of file")
+
+
+def read_text(path: Path, max_bytes: int, errors: str = "strict") -> str:
+    """A user's text file, with or without the mark that Windows programs put in front."""
+    require_file(path, max_bytes)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except UnicodeDecodeError:
         raise BadInputError(f"{path}: not UTF-8 text; save it again with the encoding UTF-8") from None

@@ -130,6 +130,8 @@ class Dataset:
     sampling: int = 1
     """The version of the rules that chose its items. They stand until prep runs again."""
     format: int = FORMAT
+    warnings: tuple[str, ...] = ()
+    """Reasons to doubt its items."""
 
     def labelled(self, task: Task) -> list[Item]:
         return [item for item in self.items if item.task is task and item.answer]

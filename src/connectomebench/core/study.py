@@ -15,7 +15,7 @@ SHIPPED = Path(__file__).parents[1] / "studies"
 MAX_VOTES = 1000
 GUESSED_EDITS = 100
 
-SAMPLING = 3
+SAMPLING = 4
 """Raise this when the same inputs would give other items or questions, or a paid solver's version rises."""
 
 
@@ -39,6 +39,10 @@ class DatasetSpec(Settings):
         if unknown := first_unknown(self.unscored_classes, SEGMENT_CLASSES.values()):
             raise ValueError(f"unscored_classes has {unknown}")
         return self
+
+    @property
+    def gives_items(self) -> bool:
+        return True
 
     @property
     def name_in_paper(self) -> str:
@@ -96,7 +100,7 @@ class Study(Settings):
         for dataset in self.datasets:
             if [name.lower() for name in names].count(dataset.name.lower()) > 1:
                 raise ValueError(f"two datasets are named '{dataset.name}'; rename one")
-            if not self.tasks_of(dataset):
+            if dataset.gives_items and not self.tasks_of(dataset):
                 raise ValueError(f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give")
         for solver in self.solvers:
             if unknown := first_unknown(solver.datasets or (), names):
@@ -124,7 +128,8 @@ class Study(Settings):
         return self.model_copy(update={"solvers": solvers})
 
     def tasks_of(self, dataset: DatasetSpec) -> tuple[Task, ...]:
-        return tuple(task for task in Task if task in self.tasks and task.subject in dataset.subjects)
+        subjects = dataset.subjects if dataset.gives_items else ()
+        return tuple(task for task in Task if task in self.tasks and task.subject in subjects)
 
     def guessed_edits(self, dataset: DatasetSpec, subject: str, most: int | None = None) -> int:
         """For planning a dataset that has not been prepared. No limit applies to segments."""

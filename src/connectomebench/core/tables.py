@@ -1,4 +1,4 @@
-"""CSV tables: read as people and spreadsheets save them, written so that no cell can act as a formula."""
+"""Tables: read as people and spreadsheets save them, written so that no cell can act as a formula."""
 
 import csv
 import io
@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from connectomebench.core.errors import BadInputError
-from connectomebench.core.files import read_text, write
+from connectomebench.core.files import read_text, require_file, write
 
-MAX_TABLE_BYTES = 500 * 10**6
+MAX_TABLE_BYTES, MAX_WORKBOOK_BYTES = 500 * 10**6, 50 * 10**6
 SEPARATORS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 50
 SPREADSHEET_DIGITS = 15
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
+SAVE_AGAIN = "save the table as CSV UTF-8"
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,14 @@ class Row:
     def text(self, column: str) -> str:
         if not self.cells.get(column):
             raise self.error(f"{column} is empty; fill it in or delete the row")
+        if UNREADABLE in self.cells[column]:
+            raise self.error(f"{column} is not UTF-8 text; {SAVE_AGAIN}")
         return self.cells[column]
 
     def name(self, column: str) -> str:
         """An id that may be any text, but not a long number that a spreadsheet has rounded."""
         value = self.text(column).removeprefix("'")
-        if re.fullmatch(r"\d([.,]\d+)?e\+\d+", value, re.IGNORECASE):
+        if re.fullmatch(rf"\d([.,]\d+)?e\+\d+|\d{{{SPREADSHEET_DIGITS + 1},}}[.,]0+", value, re.IGNORECASE):
             raise self.error(
                 f"{column} is {value}: a spreadsheet has rounded this id. "
                 "Take the ids from the original again, with the column formatted as text"
@@ -64,7 +68,9 @@ class Row:
 
 def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     """The rows below the first line that names all these columns, in any case, order and separator."""
-    lines = io.StringIO(read_text(path, MAX_TABLE_BYTES)).readlines()
+    # What is not UTF-8 matters only in a cell that is used.
+    text = _sheet_as_csv(path) if path.suffix.lower() == ".xlsx" else read_text(path, MAX_TABLE_BYTES, "replace")
+    lines = io.StringIO(text).readlines()
     best: list[str] = []
     for start, line in enumerate(lines[:MAX_LINES_ABOVE_HEADER]):
         for separator in SEPARATORS:
@@ -72,8 +78,26 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
             if set(columns) <= set(header):
                 return list(_rows(path, lines, start, separator))
             best = max(best, [name for name in columns if name in header], key=len)
+    if UNREADABLE in text and not best:
+        raise BadInputError(f"{path}: not UTF-8 text; {SAVE_AGAIN}")
     missing = ", ".join(name for name in columns if name not in best)
     raise BadInputError(f"{path}: no column {missing}; the header must name {', '.join(columns)}")
+
+
+def _sheet_as_csv(path: Path) -> str:
+    """Of a workbook's first sheet."""
+    import pandas as pd
+
+    def exact(cell: object) -> object:
+        """A number that is too long to have been kept whole is shown as what it is."""
+        return f"{cell:.5E}" if isinstance(cell, int | float) and abs(cell) >= 10**SPREADSHEET_DIGITS else cell
+
+    require_file(path, MAX_WORKBOOK_BYTES)
+    try:
+        sheet = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    except Exception as error:  # It has many kinds of error for a damaged file.
+        raise BadInputError(f"{path}: cannot be read as a workbook ({error}); {SAVE_AGAIN}") from None
+    return str(sheet.map(exact).to_csv(index=False, header=False, sep="\t"))
 
 
 def _column_name(cell: str) -> str:

@@ -51,11 +51,10 @@ class Selection:
     def needed_datasets(self, study: Study, cells: list[Cell]) -> list[DatasetSpec]:
         """Those selected, and those that a selected solver trains on."""
         teachers = {c.solver.train_on for c in cells if isinstance(c.solver, Learner) and self.has_cell(c)}
-        return [
-            spec
-            for spec in study.datasets
-            if spec.name in teachers or (self.has_dataset(spec) and any(map(self.has_task, study.tasks_of(spec))))
-        ]
+        return [spec for spec in study.datasets if spec.name in teachers or self._wants(spec, study)]
+
+    def _wants(self, spec: DatasetSpec, study: Study) -> bool:
+        return self.has_dataset(spec) and (not spec.gives_items or any(map(self.has_task, study.tasks_of(spec))))
 
 
 def _solver_names(cell: Cell) -> tuple[str, str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from connectomebench.core.errors import BenchError
+from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Dataset, Detections, Item
 from connectomebench.core.study import DatasetSpec, Study
@@ -136,7 +137,11 @@ class Pipeline:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Tally]:
-        with self.workspace.locked(), watching(self.workspace.telemetry, name) as tally:
+        with (
+            naming_a_full_disk(self.workspace.out),
+            self.workspace.locked(),
+            watching(self.workspace.telemetry, name) as tally,
+        ):
             say(f"{self.study.name}: {name}", "bold")
             self.upgrade.set_aside()
             yield tally

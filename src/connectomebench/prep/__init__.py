@@ -47,6 +47,7 @@ def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) 
             readable.append((recipe, subjects))
     for recipe, subjects in readable:
         with _excusing(recipe):
+            recipe.read(workers, tally)
             stored = workspace.load_dataset(recipe.spec)
             workspace.save_dataset(_build(recipe, subjects | set(stored.census if stored else ()), workers, tally))
 
@@ -111,7 +112,7 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
         say(f"  {spec.name}: {_summary(subject, census[subject])}")
     if any(counts.faults for counts in census.values()):
         say(f"  {spec.name}: to try the faulty ones again, delete {recipe.workspace.items(spec.name)}")
-    if not items and not pending and (census or recipe.paths()):
+    if tasks and not items and not pending and (census or recipe.paths()):
         causes = [*(_summary(subject, counts) for subject, counts in census.items()), *lacking.values()]
         raise BadInputError(f"{recipe.where} gives no item for the study's tasks: {'; '.join(causes)}")
     return Dataset(
@@ -126,6 +127,7 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
         lacking=lacking,
         pending=pending,
         sampling=SAMPLING,
+        warnings=tuple(recipe.warnings()),
     )
 
 

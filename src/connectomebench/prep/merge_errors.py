@@ -27,10 +27,8 @@ def merge_lineup(sampler: Sampler, edit: Edit) -> Lineup:
     site = Site((edit.whole,), _junction_nm(sampler, edit))
     if not (true := sampler.staged(site, [source.mesh(edit.whole, site.region)], edit.neuron, *edit.other_neurons)):
         raise LeftOutError("a segment has no surface in the crop")
-    # Where meshes must be downloaded, only the error's surroundings are searched.
-    searched = true.shot.box if edit.near_nm else source.extent
-    false, segments = {}, source.error_free(edit)
-    for segment, neuron in segments:
+    false, segments = {}, source.error_free(edit, true.shot)
+    for segment, neuron, searched in segments:
         mesh = source.mesh(segment, searched.grown(site.region.size_nm[0] / 2))
         areas = mesh.vertex_areas_nm2 * searched.holds(mesh.vertices_nm)
         if not areas.any():
@@ -50,7 +48,7 @@ def _junction_nm(sampler: Sampler, edit: Edit) -> Point:
         pieces = _largest_pieces(sampler, edit, Box.around(edit.near_nm, SINGLE_HALF_NM))
         interface = interface_near(*pieces, edit.near_nm, MAX_GAP_NM)
     else:
-        interface = find_interface(*_largest_pieces(sampler, edit, None), MAX_GAP_NM)
+        interface = find_interface(*_largest_pieces(sampler, edit, edit.within), MAX_GAP_NM)
     if not interface:
         raise LeftOutError(TOO_FAR_APART)
     return interface.contact_nm

@@ -67,11 +67,17 @@ def write_page(
         thumbnails=thumbnails(workspace, gallery),
         neurd=summary(detections) if detections else None,
         stages=stages.to_dict("records"),
+        overviews=_overviews(workspace, scored),
         plots=plots,
         neurd_plots=neurd_plots,
         usage_plots=usage_plots,
     )
     write(workspace.results / "report.html", page)
+
+
+def _overviews(workspace: Workspace, scored: Scored) -> dict[str, str]:
+    paths = {name: workspace.overview(name) for name in scored.datasets}
+    return {name: base64.b64encode(path.read_bytes()).decode() for name, path in paths.items() if path.exists()}
 
 
 def _saved(workspace: Workspace, plots: Iterable[figures.Plot]) -> list[dict[str, Any]]:

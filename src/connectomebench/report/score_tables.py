@@ -44,6 +44,8 @@ def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
             for score in group
             if name == dataset and score.n
         ]
+        for warning in scored.datasets[dataset].warnings:
+            say(f"Warning: {dataset}: {warning}", "bold")
         for task in (task for task, name in scored.groups if name == dataset):
             if warning := scored.shortcut_warning(task, dataset):
                 say(f"Warning: {scored.title(dataset)}, {task}: {warning}", "bold")

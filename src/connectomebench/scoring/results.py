@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from connectomebench.core.workspace.stores import parse_record, require_known_fo
 from connectomebench.sources import SourcedStudy
 
 EXPORT_FORMAT = 2
-MAX_EXPORT_BYTES = 4 * 10**9
+MAX_EXPORT_BYTES, PIECE_BYTES = 4 * 10**9, 10**6
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Results:
     def read(cls, path: Path) -> "Results":
         try:
             with gzip.open(path) as file:
-                text = file.read(MAX_EXPORT_BYTES)
+                # In pieces, since a single read would set the whole limit aside first.
+                text = b"".join(islice(iter(lambda: file.read(PIECE_BYTES), b""), MAX_EXPORT_BYTES // PIECE_BYTES))
             require_known_format(path, from_json(text)["format"], EXPORT_FORMAT)
             return _migrated(parse_record(text, cls))
         except (OSError, EOFError, zlib.error, ValidationError, ValueError, KeyError, TypeError) as error:

@@ -41,8 +41,8 @@ def cues(shot: Shot, meshes: Sequence[Mesh], extent: Box) -> list[float]:
         found += [np.log(mesh.area_within(shot.box)), *np.log(lengths_nm + SMALL_NM)]
     hidden = np.ones(len(meshes))
     for axis in range(3):
-        shown, behind, depth = _sketch(clouds, axis, half + 1)
-        found += [*np.log((shown + 1) * pixel_nm**2), np.log(depth * pixel_nm + SMALL_NM)]
+        shown, behind, radii = _sketch(clouds, axis, half + 1)
+        found += [*np.log((shown + 1) * pixel_nm**2), *np.log(np.multiply(radii, pixel_nm) + SMALL_NM)]
         hidden += behind
     if len(meshes) == 2:
         found += [*np.log(hidden * pixel_nm**2)]
@@ -62,8 +62,8 @@ def _cells(mesh: Mesh, pixel_nm: float) -> Cells:
     return np.asarray(np.array(np.unravel_index(numbers, shape), np.int32) + low)
 
 
-def _sketch(clouds: Sequence[Cells], axis: int, half: int) -> tuple[Counts, Counts, float]:
-    """In pixels of one view: how much of each colour shows and is hidden, and how deep the centre lies."""
+def _sketch(clouds: Sequence[Cells], axis: int, half: int) -> tuple[Counts, Counts, list[float]]:
+    """In pixels of one view: how much of each colour shows and is hidden, and how near and far things lie."""
     side = 2 * half + 1
     depths = np.full((2, side * side), FAR, np.int32)
     for depth, cloud in zip(depths, clouds, strict=False):
@@ -71,7 +71,9 @@ def _sketch(clouds: Sequence[Cells], axis: int, half: int) -> tuple[Counts, Coun
         np.minimum.at(depth, rows * side + columns, cloud[axis] * LOOKS_ALONG[axis])
     shown = np.array([np.count_nonzero(depths[n] < depths[1 - n]) for n in range(len(clouds))])
     whole = np.array([np.count_nonzero(depths[n] < FAR) for n in range(len(clouds))])
-    return shown, whole - shown, float(_radii(half)[np.minimum(*depths) == FAR].min())
+    to_outline = _radii(half)[np.minimum(*depths) == FAR].min()
+    reaches = [_radii(half).max(where=depth < FAR, initial=0) for depth in depths[: len(clouds)]]
+    return shown, whole - shown, [float(radius) for radius in (to_outline, *reaches)]
 
 
 @cache

@@ -15,6 +15,10 @@ from connectomebench.sources.labels import ALL_LABELS, label_letter
 from connectomebench.sources.mesh_files import check_mesh_file, read_mesh
 from connectomebench.sources.recipe import Offer, Recipe
 
+LEAST_SIZE_NM, LEAST_FACE_NM2 = 100, 1
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?")
+"""How R, pandas, spreadsheets and people write that a value is not known."""
+
 
 class MeshesSpec(DatasetSpec):
     source: Literal["meshes"]
@@ -37,9 +41,15 @@ class LabelledMesh:
 
     def mesh(self) -> Mesh:
         try:
-            return read_mesh(self.path, self.nm_per_unit)
+            mesh = read_mesh(self.path, self.nm_per_unit)
         except BadInputError as error:
             raise self.row.error(str(error)) from None
+        if mesh.bounds.diagonal_nm < LEAST_SIZE_NM or mesh.area_nm2 / len(mesh.faces) < LEAST_FACE_NM2:
+            raise self.row.error(
+                f"the mesh {self.path} is {max(mesh.bounds.size_nm):.3g} nm long, and finer than any microscope; "
+                "set nm_per_unit in the study or in a column of that name: 1000 if it is in micrometres"
+            )
+        return mesh
 
 
 def read_letter(row: Row) -> str:
@@ -77,11 +87,17 @@ def labelled_meshes(table: Path, nm_per_unit: float) -> list[LabelledMesh]:
         name = row.name("segment_id")
         if name in segments:
             raise row.error(f"segment {name} is in row {segments[name].row.line} too; delete one of them")
-        neuron = row.name("neuron_id") if row.cells.get("neuron_id") else name
-        segments[name] = LabelledMesh(name, neuron, read_letter(row), mesh_path(row), nm_per_unit, row)
+        neuron = row.name("neuron_id") if _has(row, "neuron_id") else name
+        if (scale := row.number("nm_per_unit") if _has(row, "nm_per_unit") else nm_per_unit) <= 0:
+            raise row.error(f"nm_per_unit is {scale:g}; give a length above 0")
+        segments[name] = LabelledMesh(name, neuron, read_letter(row), mesh_path(row), scale, row)
     if not segments:
         raise BadInputError(f"{table}: has no rows; add one for each segment")
     return list(segments.values())
+
+
+def _has(row: Row, column: str) -> bool:
+    return row.cells.get(column, "").lower() not in MISSING
 
 
 class FromMeshes(Recipe[MeshesSpec]):
@@ -94,7 +110,8 @@ class FromMeshes(Recipe[MeshesSpec]):
 
     def inputs(self) -> dict[str, str]:
         rows = [(row.id, row.neuron, row.letter, self.workspace.file_hash(row.path)) for row in self.segments]
-        return {"labels and meshes": digest(sorted(rows))}
+        scales = {row.id: row.nm_per_unit for row in self.segments if row.nm_per_unit != self.spec.nm_per_unit}
+        return {"labels and meshes": digest(sorted(rows))} | ({"nm_per_unit": digest(scales)} if scales else {})
 
     def offer(self, subject: str) -> Offer:
         return Offer(self.segments)

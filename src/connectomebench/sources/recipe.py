@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Mesh
+from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Item
 from connectomebench.core.study import DatasetSpec
-from connectomebench.core.terminal import say
+from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources.fib25 import write_fib25
 from connectomebench.sources.segmentation import Omissions, Segmentation
@@ -87,11 +88,18 @@ class Recipe(ABC, Generic[Spec]):
     def check(self) -> None:
         """Refuses bad input before any dataset is worked on."""
 
+    def read(self, workers: Workers, tally: Tally) -> None:
+        """Does what all subjects need first."""
+
     @abstractmethod
     def offer(self, subject: str) -> Offer:
         """Raises LackingError if the source has nothing on the subject."""
 
     def notes(self, items: list[Item]) -> Iterator[str]:
+        return iter(())
+
+    def warnings(self) -> Iterator[str]:
+        """Reasons to doubt its items."""
         return iter(())
 
     def seconds(self, edits: Mapping[str, int], cores: int) -> float:

@@ -67,6 +67,8 @@ class Edit:
     """A supervoxel at a join, where the source has such."""
     other_neurons: tuple[int, ...] = ()
     """Those that the rest of a cut's pieces end up in, as far as they are known."""
+    within: Box | None = None
+    """Holds all of a cut's pieces that can meet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,8 +99,8 @@ class Segmentation(Protocol):
     def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
         """Segments that touch a join's blue piece just before the edit, and end up in another neuron."""
 
-    def error_free(self, edit: Edit) -> list[tuple[int, int]]:
-        """Segments that could stand beside the edit's merge error as its negative, each with its neuron."""
+    def error_free(self, edit: Edit, true: Shot) -> list[tuple[int, int, Box]]:
+        """Segments that could be a merge error's negative, each with its neuron and where to look on it."""
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:
         """Where to see these segments in a viewer, if there is one."""

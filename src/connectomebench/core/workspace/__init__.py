@@ -57,6 +57,12 @@ class Workspace:
     def items(self, dataset: str) -> Path:
         return self.work / "items" / f"{dataset}.json"
 
+    def overview(self, dataset: str) -> Path:
+        return self.work / "volumes" / dataset / "slices.png"
+
+    def contacts(self, dataset: str) -> Path:
+        return self.work / "volumes" / dataset / "contacts.parquet"
+
     def solver_folder(self, name: str) -> Path:
         return self.work / "solvers" / name
 

@@ -1,10 +1,8 @@
 """A datastack, as sampling sees it."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import quote
 
 import numpy as np
 
@@ -12,10 +10,10 @@ from connectomebench.core.geometry import Box, Mesh, Point, as_point
 from connectomebench.sites import Shot
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.meshes import fetch_mesh
+from connectomebench.sources.links import viewer_link
 from connectomebench.sources.segmentation import Edit, Neighbour
 from connectomebench.sources.slab import search_slab
 
-VIEWER = "https://spelunker.cave-explorer.org/"
 MIN_AREA_NM2 = 50_000
 """That of 160 nm of an axon that is 100 nm thick."""
 
@@ -65,26 +63,14 @@ class Cave:
             if neuron and neuron != edit.neuron and segment not in edit.pieces
         ]
 
-    def error_free(self, edit: Edit) -> list[tuple[int, int]]:
-        return [(edit.neuron, edit.neuron)]
+    def error_free(self, edit: Edit, true: Shot) -> list[tuple[int, int, Box]]:
+        """Since meshes must be downloaded, only the error's surroundings are searched."""
+        return [(edit.neuron, edit.neuron, true.box if edit.near_nm else self.extent)]
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:
         info = self.stack.info
         source = info["segmentation"].replace("graphene://https", "graphene://middleauth+https")
-        image = [{"type": "image", "source": info["image"], "name": "image"}] if info["image"] else []
-        chosen = {
-            "type": "segmentation",
-            "source": source,
-            "name": "segments",
-            "segments": sorted(set(map(str, segments))),
-        }
-        state = {
-            "dimensions": {axis: [nm / 1e9, "m"] for axis, nm in zip("xyz", info["voxel_nm"], strict=True)},
-            "position": [round(at / nm, 1) for at, nm in zip(center_nm, info["voxel_nm"], strict=True)],
-            "layers": [*image, chosen],
-            "layout": "xy-3d",
-        }
-        return f"{VIEWER}#!{quote(json.dumps(state, separators=(',', ':')), safe='/:,')}"
+        return viewer_link(info["image"], {"segments": (source, segments)}, center_nm, info["voxel_nm"])
 
 
 @dataclass(frozen=True)

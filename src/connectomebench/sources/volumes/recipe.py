@@ -1,72 +1,140 @@
-"""The recipe for a pair of label volumes."""
+"""The recipe for label volumes. What loads pandas or a format's library is imported late: only prep needs it."""
 
+import json
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.files import digest, replacing, write
 from connectomebench.core.geometry import Box
+from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Item
 from connectomebench.core.study import SAMPLING
+from connectomebench.core.terminal import Tally, say
 from connectomebench.sources.recipe import Offer, Recipe
-from connectomebench.sources.volumes.files import VolumeFile
+from connectomebench.sources.segmentation import Omissions
+from connectomebench.sources.volumes.references import Format, Reference
 from connectomebench.sources.volumes.spec import VolumesSpec
 
 if TYPE_CHECKING:
-    from connectomebench.sources.volumes.segmentation import Volumes
+    from connectomebench.sources.volumes.layout import Layout
+    from connectomebench.sources.volumes.survey import Survey
 
 
 class FromVolumes(Recipe[VolumesSpec]):
-    OPENING_S, EDIT_S = 20, 0.1
+    OPENING_S, EDIT_S = 10, 0.1
 
     @cached_property
-    def files(self) -> tuple[VolumeFile, VolumeFile]:
-        return (
-            VolumeFile.named(self.spec.automatic, self.folder, f"{self.where}, automatic"),
-            VolumeFile.named(self.spec.proofread, self.folder, f"{self.where}, proofread"),
-        )
+    def references(self) -> dict[str, Reference]:
+        named = self.spec.volumes.items()
+        return {role: Reference.parse(text, self.folder, f"{self.where}, {role}") for role, text in named}
 
     @cached_property
-    def source(self) -> "Volumes":
-        from connectomebench.sources.volumes.segmentation import Volumes  # It loads pandas, which only prep needs.
+    def layout(self) -> "Layout":
+        """From the files' headers alone."""
+        from connectomebench.sources.volumes.formats import open_scales
+        from connectomebench.sources.volumes.layout import Opened, lay_out
 
-        return Volumes.analyse(
-            self.spec, self.files, self.workspace.scratch("volumes", f"sampling-{SAMPLING}", self.content)
-        )
+        files = {}
+        for role, reference in self.references.items():
+            scales = open_scales(reference)
+            self.workspace.cache.put([(_links_key(reference), json.dumps(list(map(str, scales[0].linked))))])
+            files[role] = Opened(reference, digest(self._fingerprint(reference), reference.key), scales)
+        return lay_out(self.spec, files, self.where)
+
+    @cached_property
+    def survey(self) -> "Survey":
+        """Its tables are there once `read` has run."""
+        from connectomebench.sources.volumes.survey import Survey
+
+        layout = self.layout.readable(self.workspace.scratch("unpacked"))
+        return Survey(layout, self.workspace.scratch("volumes", f"sampling-{SAMPLING}", self.content))
 
     def inputs(self) -> dict[str, str]:
-        return {name: self._hash(file) for name, file in zip(("automatic", "proofread"), self.files, strict=True)}
+        return {role: self._fingerprint(reference) for role, reference in self.references.items()}
 
     def paths(self) -> list[Path]:
-        return [file.location for file in self.files if isinstance(file.location, Path)]
+        return [file.location for file in self.references.values() if isinstance(file.location, Path)]
 
     def extras(self) -> list[str]:
-        return ["cave"] if any(isinstance(file.location, str) for file in self.files) else []
+        is_at_hand = all(map(Path.exists, self.paths()))  # Or prep has yet to fetch them, or will say what is missing.
+        return (
+            ["cave"] if is_at_hand and Format.PRECOMPUTED in [file.format for file in self.references.values()] else []
+        )
 
     def check(self) -> None:
-        automatic, proofread = self.files
-        if (shape := automatic.shape()) != (other := proofread.shape()):
-            raise proofread.error(
-                f"has the shape {other} and the automatic volume {shape}; both must cover the same voxels"
-            )
-        _ = self.source  # Only the analysis tells whether there are errors to ask about.
+        _ = self.layout
+
+    def read(self, workers: Workers, tally: Tally) -> None:
+        from connectomebench.sources.volumes.overview import overview_png
+        from connectomebench.sources.volumes.scan import Scanner
+        from connectomebench.sources.volumes.summary import understood
+
+        name, survey = self.spec.name, self.survey
+        survey.make(self.spec, Scanner(survey.folder / "chunks", workers, tally, f"{name}, chunks"))
+        for line in understood(survey):
+            say(f"    {line}")
+        for warning in self.warnings():
+            say(f"Warning: {name}: {warning}", "bold")
+        write(self.workspace.overview(name), overview_png(survey))
+        say(f"    One slice of each: {self.workspace.overview(name)}")
+        self._require_errors()
+        with replacing(self.workspace.contacts(name)) as draft:
+            survey.contacts_in_nm().to_parquet(draft)
+        if not self.spec.gives_items:
+            say(f"    With no proofread volume it gives no items. Its contacts: {self.workspace.contacts(name)}")
 
     def offer(self, subject: str) -> Offer:
-        return Offer(self.source.edits(subject), segmentation=self.source)
+        from connectomebench.sources.volumes.segmentation import Volumes
+
+        source, left_out = Volumes(self.survey), Omissions()
+        return Offer(list(source.joins(left_out) if subject == "split" else source.cuts()), left_out, source)
+
+    def warnings(self) -> Iterator[str]:
+        from connectomebench.sources.volumes.summary import doubts
+
+        return doubts(self.survey)
 
     def notes(self, items: list[Item]) -> Iterator[str]:
-        extent = self.source.extent
+        from connectomebench.sources.volumes.summary import understood
+
+        yield from understood(self.survey)
         boxes: set[Box] = {scene.box for item in items for scene in item.scenes}
-        if cut := sum(not extent.encloses(box) for box in boxes):
-            size = " x ".join(f"{length / 1000:.1f}" for length in extent.size_nm)
-            yield (
-                f"The edge of this {size} µm volume cuts {cut} of {len(boxes)} crops, "
-                "so those pictures show less context than the paper's."
+        if cut := sum(not self.layout.extent.encloses(box) for box in boxes):
+            yield f"The volume's edge cuts {cut} of {len(boxes)} crops, which so show less context than the paper's."
+
+    def _require_errors(self) -> None:
+        survey, proofread = self.survey, self.layout.proofread
+        for volume, table in ((self.layout.automatic, "segments"), (proofread, "bodies")):
+            if volume and len(survey.table(table)) == 1:
+                raise volume.reference.error(f"holds no label in {self.layout.region}; check mip, box and unlabelled")
+        joins = survey.table("clean_contacts").query("body == other_body")
+        if proofread and joins.empty and not survey.table("segments").merged.any():
+            raise BadInputError(
+                f"{self.where}: no errors found against the proofread volume. Check that the two differ, "
+                f"that voxel_nm is in nm, and that min_piece_um3 ({self.spec.min_piece_um3}) is not too large"
             )
 
-    def _hash(self, file: VolumeFile) -> str:
-        if isinstance(file.location, str):
-            return file.location
-        if not file.location.is_file():
-            raise file.error("does not exist; paths start at the study file's folder")
-        return self.workspace.file_hash(file.location)
+    def _fingerprint(self, reference: Reference) -> str:
+        """A file counts by its content. A folder may hold terabytes, and counts by its files' sizes and dates."""
+        if isinstance(reference.location, str):
+            return f"{reference.location}/{reference.key}".removesuffix("/")
+        if reference.format in (Format.SLICES, Format.ZARR, Format.N5, Format.PRECOMPUTED):
+            return _listing(reference.location / reference.key)
+        linked = json.loads(self.workspace.cache.get(_links_key(reference)) or "[]")
+        own = self.workspace.file_hash(reference.location)
+        return digest(own, [_listing(Path(path)) for path in linked]) if linked else own
+
+
+def _links_key(reference: Reference) -> str:
+    """Which other files an array lies in is noted by prep, since no other stage can open it."""
+    return digest("links", str(reference))
+
+
+def _listing(path: Path) -> str:
+    files = (Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names)
+    states = {os.path.relpath(file, path): file.stat() for file in [path, *files] if file.is_file()}
+    return digest({name: (state.st_size, state.st_mtime_ns) for name, state in states.items()})

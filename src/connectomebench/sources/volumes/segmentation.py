@@ -1,200 +1,191 @@
 """A pair of label volumes, as sampling sees it."""
 
-import math
-import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from connectomebench.core import machine
-from connectomebench.core.errors import BadInputError
-from connectomebench.core.files import write_json
 from connectomebench.core.geometry import Box, Mesh, Point, as_point
-from connectomebench.core.workspace.stores import read_record
-from connectomebench.sites import Shot
-from connectomebench.sources.segmentation import Edit, Neighbour
-from connectomebench.sources.volumes.files import VolumeFile
-from connectomebench.sources.volumes.overlap import SPANS, Numbers, contacts, overlaps, renumber, segment_table, spans
-from connectomebench.sources.volumes.spec import VolumesSpec
-from connectomebench.sources.volumes.surfaces import Surfaces
+from connectomebench.sites import MAX_GAP_NM, SINGLE_HALF_NM, Shot
+from connectomebench.sources.links import viewer_link
+from connectomebench.sources.segmentation import Edit, Neighbour, Omissions
+from connectomebench.sources.volumes import surfaces
+from connectomebench.sources.volumes.blocks import Block
+from connectomebench.sources.volumes.chunks import HIGHS, LOWS
+from connectomebench.sources.volumes.survey import Survey
 
-NM3_PER_UM3 = 1e9
 NEGATIVES_OFFERED = 12
-# Measured on SNEMI3D at two resolutions. A wall is where two voxels with different labels meet.
-BYTES_PER_VOXEL, BYTES_PER_WALL = 20, 260
+WHOLE_IF_WITHIN = 2
+"""A segment whose bounds are at most so many times the box's volume is meshed whole, once for all its sites."""
 
-# Segments, bodies and the pieces of merged segments are numbered in separate ranges.
-LAYERS = ("automatic", "proofread", "pieces")
+# Each way to mesh has a range of numbers: a segment among its neighbours or alone, a body, and the two pieces of a
+# merged segment.
 RANGE = 2**32
-BODY, PIECE = RANGE, 2 * RANGE
-
-
-def _check_memory(file: VolumeFile, walls: int = 0) -> None:
-    """Otherwise the system would kill the stage without a word."""
-    needed_gb = (math.prod(file.shape()) * BYTES_PER_VOXEL + walls * BYTES_PER_WALL) / 1e9
-    if needed_gb > machine.memory_gb():
-        raise file.error(
-            f"needs at least {needed_gb:.0f} GB of memory and this machine has {machine.memory_gb():.0f} GB; "
-            "crop or downsample both volumes"
-        )
-
-
-def _walls(labels: NDArray[np.int32]) -> int:
-    views = (np.moveaxis(labels, axis, 0) for axis in range(3))
-    return sum(int(np.count_nonzero(view[1:] != view[:-1])) for view in views)
+AMONG_NEIGHBOURS, ALONE, BODY, FIRST_PIECE, SECOND_PIECE = range(0, 5 * RANGE, RANGE)
 
 
 @dataclass(frozen=True)
 class Volumes:
-    """An analysed pair of volumes. It holds only a folder's name, so it is cheap to send to a worker."""
-
-    folder: Path
-    voxel_nm: Point
-
-    @classmethod
-    def analyse(cls, spec: VolumesSpec, files: tuple[VolumeFile, VolumeFile], folder: Path) -> "Volumes":
-        """Finds the errors and meshes every label, unless `folder` holds all that already."""
-        volumes = cls(folder, spec.voxel_nm.xyz)
-        if read_record(folder / "sizes.json", dict[str, int]) == volumes._file_sizes():
-            return volumes
-        _check_memory(files[0])
-        (automatic, segment_ids), (proofread, body_ids) = (renumber(file.read_zyx(spec.axes)) for file in files)
-        _check_memory(files[0], max(_walls(automatic), _walls(proofread)))
-        min_voxels = spec.min_piece_um3 * NM3_PER_UM3 / math.prod(volumes.voxel_nm)
-        segments = segment_table(overlaps(automatic, proofread), min_voxels)
-        touching = contacts(automatic, segments, spec.grow_voxels)
-        if not (touching.body == touching.other_body).any() and not segments.merged.any():
-            raise BadInputError(
-                f"{files[0].where}: no errors found against the proofread volume. Check that the two differ, "
-                f"that voxel_nm is in nm, and that min_piece_um3 ({spec.min_piece_um3}) is not too large"
-            )
-        shutil.rmtree(folder, ignore_errors=True)
-        for layer, labels in zip(LAYERS, (automatic, proofread, _pieces(automatic, proofread, segments)), strict=True):
-            Surfaces.of(labels, volumes.voxel_nm).save(folder / layer)
-        np.save(folder / "labels.npy", automatic)
-        segments.join(spans(automatic)).assign(id=segment_ids).to_parquet(folder / "segments.parquet")
-        pd.DataFrame({"id": body_ids}).to_parquet(folder / "bodies.parquet")
-        touching.to_parquet(folder / "contacts.parquet")
-        write_json(folder / "sizes.json", volumes._file_sizes())
-        return volumes
+    survey: Survey
 
     @property
     def extent(self) -> Box:
-        return Box((0.0, 0.0, 0.0), as_point(np.multiply(self._labels.shape[::-1], self.voxel_nm)))
+        return self.survey.layout.extent
 
-    def edits(self, subject: str) -> list[Edit]:
-        """The joins for "split", the cuts for "merge"."""
-        if subject == "split":
-            joins = self._table("contacts").query("body == other_body")
-            return [
-                Edit(
-                    f"join-{self.name(j.one)}-{self.name(j.other)}",
-                    BODY + j.body,
-                    (j.one, j.other),
-                    near_nm=self._at(j),
-                )
-                for j in joins.itertuples()
-            ]
-        return [
-            Edit(
-                id=f"cut-{self.name(row.Index)}",
+    def joins(self, left_out: Omissions) -> Iterator[Edit]:
+        joins = self.survey.table("clean_contacts").query("body == other_body")
+        ids, known = self._segments.id.to_numpy(), joins.query("is_known and other_is_known")
+        left_out.counts["a piece is mostly unlabelled"] += len(joins) - len(known)
+        for join, place_nm in zip(known.itertuples(), self._places_nm(known), strict=True):
+            name = f"join-{ids[join.one]}-{ids[join.other]}"
+            yield Edit(name, BODY + join.body, (join.one, join.other), near_nm=as_point(place_nm))
+
+    def cuts(self) -> Iterator[Edit]:
+        for row in self._segments.query("merged").itertuples():
+            pieces = (FIRST_PIECE + row.Index, SECOND_PIECE + row.Index)
+            first, second = (_bounds(self._blocks(piece)).in_nm(self._voxel_nm).grown(MAX_GAP_NM) for piece in pieces)
+            low_nm, high_nm = np.maximum(first.low_nm, second.low_nm), np.minimum(first.high_nm, second.high_nm)
+            yield Edit(
+                id=f"cut-{row.id}",
                 neuron=BODY + row.body,
-                pieces=(PIECE + 2 * n + 1, PIECE + 2 * n + 2),
-                whole=row.Index,
+                pieces=pieces,
+                whole=ALONE + row.Index,
                 other_neurons=(BODY + row.second_body,),
+                within=Box(as_point(low_nm), as_point(high_nm)),
             )
-            for n, row in enumerate(self._table("segments").query("merged").itertuples())
-        ]
 
     def name(self, segment: int) -> str:
-        if segment >= BODY:
-            return f"body-{self._table('bodies').id[segment - BODY]}"
-        return str(self._table("segments").id[segment])
+        return f"body-{self._id(segment)}" if _way(segment) == BODY else str(self._id(segment))
 
     def mesh(self, segment: int, box: Box | None = None) -> Mesh:
-        return _mesh(self.folder / LAYERS[segment // RANGE], segment % RANGE)
+        blocks, wanted = self._blocks(segment), box and Block.covering(box, self._voxel_nm).grown(1)
+        if wanted and _bounds(blocks).voxels > WHOLE_IF_WITHIN * wanted.voxels:
+            near = set(surfaces.tiles([wanted & self._region], self._region))
+            return _mesh(self, segment, tuple(filter(near.__contains__, _tiles(self, segment))))
+        return _mesh(self, segment, _tiles(self, segment))
 
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
-        return bool(self._table("segments").big_enough[segment])
+        return bool(self._segments.big_enough[segment])
 
     def neighbours(self, box: Box, edit: Edit) -> dict[int, int | None]:
-        low = np.maximum(np.floor_divide(box.low_nm, self.voxel_nm), 0).astype(int)
-        high = np.maximum(np.ceil(np.divide(box.high_nm, self.voxel_nm)), 0).astype(int)
-        found = np.unique(self._labels[low[2] : high[2], low[1] : high[1], low[0] : high[0]])
-        bodies = self._table("segments").final_body[found[found > 0]]
+        _, ids = self.survey.layout.automatic.labels(Block.covering(box, self._voxel_nm) & self._region)
+        bodies = self._segments.final_body[self._segments.id.searchsorted(ids[1:])]
         return {segment: BODY + body if body else None for segment, body in bodies.items()}
 
     def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
         """From all over the blue segment, those most like its partner in size and place."""
         blue, partner = true.segments
-        touching, sizes = _both_ways(self.folder).loc[blue:blue], _log_sizes(self.folder)
+        touching, sizes = _both_ways(self.survey).loc[blue:blue], _log_sizes(self.survey)
         others, bodies = touching.other.to_numpy(), BODY + touching.other_body.to_numpy()
-        places_nm = (touching[["x", "y", "z"]].to_numpy() + 0.5) * self.voxel_nm
+        places_nm = self._places_nm(touching)
         mismatch = np.abs(sizes[others] - sizes[partner]).mean(axis=1)
         mismatch += np.linalg.norm(places_nm - true.box.center_nm, axis=1) / true.box.diagonal_nm
         ranked = [n for n in np.argsort(mismatch, kind="stable") if bodies[n] != edit.neuron]
         return [Neighbour(int(others[n]), int(bodies[n]), as_point(places_nm[n])) for n in ranked[:NEGATIVES_OFFERED]]
 
-    def error_free(self, edit: Edit) -> list[tuple[int, int]]:
+    def error_free(self, edit: Edit, true: Shot) -> list[tuple[int, int, Box]]:
         """Automatic segments, not proofread bodies, whose other texture would give the answer away."""
-        segments = self._table("segments")
-        mismatch = np.log(segments.voxels[segments.error_free] / segments.voxels[edit.whole]).abs()
-        nearest = segments.body[mismatch.nsmallest(NEGATIVES_OFFERED).index]
-        return [(segment, BODY + body) for segment, body in nearest.items()]
+        segments, contacts, found = self._segments, _both_ways(self.survey), []
+        mismatch = np.log(segments.voxels[segments.error_free] / segments.voxels[edit.whole - ALONE]).abs()
+        for segment, body in segments.body[mismatch.nsmallest(NEGATIVES_OFFERED).index].items():
+            searched = _bounds(self._blocks(segment)).in_nm(self._voxel_nm)
+            places_nm = self._places_nm(contacts.loc[segment:segment])
+            if max(searched.size_nm) > 2 * SINGLE_HALF_NM and len(places_nm):  # One crop of it is enough.
+                searched = Box.around(as_point(places_nm[edit.whole % len(places_nm)]), SINGLE_HALF_NM)
+            found.append((ALONE + segment, BODY + body, searched))
+        return found
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:
-        return ""
+        layout, shown = self.survey.layout, list(segments)
+        layers = {
+            role: (volume.reference.viewer_source, [self._id(n) for n in shown if (_way(n) == BODY) == is_truth])
+            for role, volume, is_truth in (
+                ("automatic", layout.automatic, False),
+                ("proofread", layout.proofread, True),
+            )
+            if volume and volume.reference.viewer_source
+        }
+        image = layout.image.reference.viewer_source if layout.image else ""
+        return viewer_link(image, layers, center_nm, layout.voxel_nm) if layers else ""
 
-    def _at(self, contact: Any) -> Point:
-        return as_point(np.add([contact.x, contact.y, contact.z], 0.5) * self.voxel_nm)
+    def surface(self, segment: int, tile: Block) -> surfaces.Surface | None:
+        layout, way, label_id = self.survey.layout, _way(segment), self._id(segment)
+        truth = layout.proofread or layout.automatic
+        if way == AMONG_NEIGHBOURS:
+            return surfaces.among_neighbours(layout, tile, label_id)
+        if way in (ALONE, BODY):
+            return surfaces.alone(layout, truth if way == BODY else layout.automatic, tile, label_id)
+        return surfaces.piece(layout, truth, tile, label_id, self._id(BODY + self._body_of(segment)))
+
+    def _blocks(self, segment: int) -> list[Block]:
+        return _blocks(self, segment)
+
+    def _body_of(self, piece: int) -> int:
+        return int(self._segments["body" if _way(piece) == FIRST_PIECE else "second_body"][piece % RANGE])
+
+    def _id(self, segment: int) -> int:
+        return int(self.survey.table("bodies" if _way(segment) == BODY else "segments")["id"].iat[segment % RANGE])
+
+    def _places_nm(self, contacts: pd.DataFrame) -> NDArray[np.float64]:
+        return np.asarray((contacts[["x", "y", "z"]].to_numpy() + 0.5) * self._voxel_nm)
 
     @property
-    def _labels(self) -> NDArray[np.int32]:
-        return np.asarray(np.load(self.folder / "labels.npy", mmap_mode="r"))
+    def _segments(self) -> pd.DataFrame:
+        return self.survey.table("segments")
 
-    def _table(self, name: str) -> pd.DataFrame:
-        return _table(self.folder / f"{name}.parquet")
+    @property
+    def _region(self) -> Block:
+        return self.survey.layout.region
 
-    def _file_sizes(self) -> dict[str, int]:
-        files = [*self.folder.rglob("*.npy"), *self.folder.glob("*.parquet")]
-        return {str(path.relative_to(self.folder)): path.stat().st_size for path in files}
+    @property
+    def _voxel_nm(self) -> Point:
+        return self.survey.layout.voxel_nm
 
 
-@lru_cache(maxsize=8)
-def _table(path: Path) -> pd.DataFrame:
-    return pd.read_parquet(path)
+def _way(segment: int) -> int:
+    return segment - segment % RANGE
+
+
+def _bounds(blocks: list[Block]) -> Block:
+    return Block.of(np.min([block.low for block in blocks], axis=0), np.max([block.high for block in blocks], axis=0))
+
+
+@lru_cache(maxsize=4096)
+def _blocks(source: Volumes, segment: int) -> list[Block]:
+    """The bounds of what each chunk holds of it."""
+    parts, number = source.survey.table("parts"), segment % RANGE
+    if _way(segment) == BODY:
+        rows = parts[parts.body == number]
+    else:
+        rows = parts.iloc[slice(*parts.segment.searchsorted([number, number + 1]))]
+    if _way(segment) in (FIRST_PIECE, SECOND_PIECE):
+        rows = rows[rows.body == source._body_of(segment)]
+    return [Block.of(row[:3], row[3:]) for row in rows[LOWS + HIGHS].to_numpy()]
+
+
+@lru_cache(maxsize=4096)
+def _tiles(source: Volumes, segment: int) -> tuple[Block, ...]:
+    return tuple(surfaces.tiles(_blocks(source, segment), source.survey.layout.region))
+
+
+@lru_cache(maxsize=48)
+def _mesh(source: Volumes, segment: int, tiles: tuple[Block, ...]) -> Mesh:
+    return surfaces.welded(source.surface(segment, tile) for tile in tiles)
 
 
 @lru_cache(maxsize=2)
-def _both_ways(folder: Path) -> pd.DataFrame:
-    """Each segment's contacts, by its number."""
-    pairs = _table(folder / "contacts.parquet")
+def _both_ways(survey: Survey) -> pd.DataFrame:
+    """Each segment's contacts with those whose neuron is known, by its number."""
+    pairs = survey.table("clean_contacts").query("is_known and other_is_known")
     mirrored = pairs.assign(one=pairs.other, other=pairs.one, other_body=pairs.body)
     return pd.concat([pairs, mirrored]).sort_values(["one", "other"]).set_index("one")
 
 
 @lru_cache(maxsize=2)
-def _log_sizes(folder: Path) -> NDArray[np.float64]:
-    return np.asarray(np.log1p(_table(folder / "segments.parquet")[["voxels", *SPANS]].to_numpy()))
-
-
-@lru_cache(maxsize=64)
-def _mesh(folder: Path, label: int) -> Mesh:
-    return Surfaces.open(folder).mesh(label)
-
-
-def _pieces(automatic: Numbers, proofread: Numbers, segments: pd.DataFrame) -> Numbers:
-    """The n-th merged segment's parts in its two main bodies, as the labels 2n + 1 and 2n + 2."""
-    first = (2 * segments.merged.cumsum() - 1).where(segments.merged, 0).to_numpy()
-    pieces = np.zeros_like(automatic)
-    for rank, main_body in enumerate(segments[["body", "second_body"]].to_numpy().T):
-        for plane, labels, bodies in zip(pieces, automatic, proofread, strict=True):
-            inside = (first[labels] > 0) & (bodies == main_body[labels])
-            plane[inside] = first[labels[inside]] + rank
-    return pieces
+def _log_sizes(survey: Survey) -> NDArray[np.float64]:
+    segments = survey.table("segments")
+    spans = segments[HIGHS].to_numpy() - segments[LOWS].to_numpy()
+    return np.asarray(np.log1p(np.column_stack([segments.voxels, spans])))

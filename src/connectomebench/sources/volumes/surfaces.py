@@ -1,64 +1,147 @@
-"""The surfaces of all labels of a volume, meshed in one pass so that touching labels share vertices."""
+"""Surfaces, meshed a tile at a time and only when asked for. Labels that touch in a tile share their vertices."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.core.geometry import Mesh, Point
+from connectomebench.core.geometry import Mesh
+from connectomebench.sources.volumes.blocks import Block
+from connectomebench.sources.volumes.chunks import PLACE_BITS
+from connectomebench.sources.volumes.layout import Layout
+from connectomebench.sources.volumes.volume import Ids, Numbers, Volume
 
-FIELDS = ("vertices_nm", "faces", "starts")
+TILE = 64
+HALO = 4
+"""Smoothing reaches further, but too faintly to leave a seam."""
+TILES_KEPT = 128
 
 
 @dataclass(frozen=True)
-class Surfaces:
+class Surface:
+    """Of one label, in one tile."""
+
+    corners: NDArray[np.int64]
+    """For each vertex, the voxel corner that it stands for, as one number. That is the same in every tile."""
     vertices_nm: NDArray[np.float32]
     faces: NDArray[np.int32]
-    """Sorted by label."""
-    starts: NDArray[np.int64]
-    """The first face of each label."""
+
+
+def tiles(blocks: Iterable[Block], region: Block) -> Iterator[Block]:
+    """Those that may hold the surface of what lies in the blocks."""
+    found: set[tuple[int, ...]] = set()
+    for block in blocks:
+        first = np.subtract(block.low, region.low) // TILE
+        last = (np.minimum(block.high, np.subtract(region.high, 1)) - region.low) // TILE
+        found.update(product(*map(range, first, last + 1)))
+    for index in sorted(found):
+        low = np.add(region.low, np.multiply(index, TILE))
+        yield Block.of(low, low + TILE) & region
+
+
+def welded(surfaces: Iterable[Surface | None]) -> Mesh:
+    found = [surface for surface in surfaces if surface]
+    if not found:
+        return Mesh(np.empty((0, 3), np.float32), np.empty((0, 3), np.int32))
+    whole = Mesh.joined([Mesh(surface.vertices_nm, surface.faces) for surface in found])
+    _, first, numbers = np.unique(np.concatenate([s.corners for s in found]), return_index=True, return_inverse=True)
+    return Mesh(whole.vertices_nm[first], numbers.astype(np.int32)[whole.faces])
+
+
+def among_neighbours(layout: Layout, tile: Block, segment_id: int) -> Surface | None:
+    """Smoothed together with all that it touches, so that two pieces of a neuron meet as one skin."""
+    _, number = _labelled(layout.automatic, layout.region, tile, segment_id)
+    return _all_segments(layout, tile).of(number) if number else None
+
+
+def alone(layout: Layout, volume: Volume, tile: Block, label_id: int) -> Surface | None:
+    """Far quicker, where a label is shown by itself."""
+    numbers, number = _labelled(volume, layout.region, tile, label_id)
+    return _Nets.around(numbers == number, layout, tile).of(1) if number else None
+
+
+def piece(layout: Layout, truth: Volume, tile: Block, segment_id: int, body_id: int) -> Surface | None:
+    """The part of a segment that lies in one body, which shares its vertices with the segment's other parts."""
+    segments, segment = _labelled(layout.automatic, layout.region, tile, segment_id)
+    bodies, body = _labelled(truth, layout.region, tile, body_id) if segment else (segments, 0)
+    return _Nets.around(bodies * (segments == segment), layout, tile).of(body) if body else None
+
+
+def _labelled(volume: Volume, region: Block, tile: Block, label_id: int) -> tuple[Numbers, int]:
+    """The tile with its halo, and the label's number there, which is 0 if it is absent."""
+    numbers, ids = _labels(volume, tile.grown(HALO) & region)
+    return numbers, int((ids == np.uint64(label_id)).argmax())
+
+
+@lru_cache(maxsize=TILES_KEPT)
+def _labels(volume: Volume, block: Block) -> tuple[Numbers, Ids]:
+    numbers, ids = volume.labels(block)
+    return numbers.astype(np.min_scalar_type(len(ids))), ids
+
+
+@lru_cache(maxsize=TILES_KEPT)
+def _all_segments(layout: Layout, tile: Block) -> "_Nets":
+    return _Nets.around(_labels(layout.automatic, tile.grown(HALO) & layout.region)[0], layout, tile)
+
+
+@dataclass(frozen=True)
+class _Nets:
+    """The faces of one tile, between any two labels."""
+
+    whole: Surface
+    sides: NDArray[np.int32]
+    """The label behind each face, and the one before it."""
 
     @classmethod
-    def of(cls, labels_zyx: NDArray[np.int32], voxel_nm: Point) -> "Surfaces":
-        """Labels are 0 for background and small numbers otherwise. The volume's corner lies at 0 nm."""
-        from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-        from vtkmodules.vtkCommonDataModel import vtkImageData
-        from vtkmodules.vtkFiltersCore import vtkSurfaceNets3D
+    def around(cls, numbers: NDArray[np.integer | np.bool_], layout: Layout, tile: Block) -> "_Nets":
+        from scipy.ndimage import find_objects
 
-        count = int(labels_zyx.max())
-        if count == 0:
-            return cls(np.empty((0, 3), np.float32), np.empty((0, 3), np.int32), np.zeros(2, np.int64))
-        padded = np.pad(labels_zyx, 1)  # Closes the surfaces at the volume's edge.
-        image = vtkImageData()
-        image.SetDimensions(*padded.shape[::-1])
-        image.SetSpacing(*voxel_nm)
-        image.SetOrigin(*(-size / 2 for size in voxel_nm))
-        image.GetPointData().SetScalars(numpy_to_vtk(padded.ravel()))
-        nets = vtkSurfaceNets3D()
-        nets.SetInputData(image)
-        nets.GenerateLabels(count, 1, count)
-        nets.SetOutputMeshTypeToTriangles()
+        if not (used := find_objects((numbers > 0).view(np.uint8))):
+            nothing = np.empty((0, 3), np.int32)
+            return cls(Surface(np.empty(0, np.int64), np.empty((0, 3), np.float32), nothing), nothing.T[:2])
+        low = np.add((tile.grown(HALO) & layout.region).low, [span.start for span in used[0][::-1]])
+        rough_nm, smooth_nm, faces, sides = _surface_nets(numbers[used[0]], layout.voxel_nm)
+        corners = np.rint(rough_nm / layout.voxel_nm).astype(np.int64) + low
+        # A face belongs to the tile that holds its lowest corner. Those on the region's far walls have none beyond.
+        is_ours = np.ones(len(faces), bool)
+        for axis, column in enumerate(corners.T):
+            a, b, c = (column[vertex] for vertex in faces.T)
+            lowest = np.minimum(np.minimum(a, b), np.minimum(c, layout.region.high[axis] - 1))
+            is_ours &= (lowest >= tile.low[axis]) & (lowest < tile.high[axis])
+        names = (corners - layout.region.low) @ (1 << PLACE_BITS * np.arange(3))
+        vertices_nm = (smooth_nm + low * layout.voxel_nm).astype(np.float32)
+        return cls(Surface(names, vertices_nm, faces[is_ours]), np.ascontiguousarray(sides[is_ours].T))
+
+    def of(self, number: int) -> Surface:
+        """A face between two labels belongs to both, and points out of each."""
+        whole, (behind, before) = self.whole, (np.flatnonzero(side == number) for side in self.sides)
+        used, faces = np.unique(np.concatenate([whole.faces[behind], whole.faces[before, ::-1]]), return_inverse=True)
+        return Surface(whole.corners[used], whole.vertices_nm[used], faces.reshape(-1, 3).astype(np.int32))
+
+
+def _surface_nets(numbers: NDArray[np.integer | np.bool_], voxel_nm: tuple[float, ...]) -> tuple[NDArray[Any], ...]:
+    """Vertices before and after smoothing, from the array's corner, faces, and the labels on their two sides."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+    from vtkmodules.vtkFiltersCore import vtkSurfaceNets3D
+
+    padded = np.pad(numbers, 1).astype(np.int32)  # This closes the surfaces at the volume's edge.
+    image = vtkImageData()
+    image.SetDimensions(*padded.shape[::-1])
+    image.SetSpacing(*voxel_nm)
+    image.SetOrigin(*(-size / 2 for size in voxel_nm))
+    image.GetPointData().SetScalars(numpy_to_vtk(padded.ravel()))
+    nets, count = vtkSurfaceNets3D(), int(numbers.max())
+    nets.SetInputData(image)
+    nets.GenerateLabels(count, 1, count)
+    vertices_nm = []
+    for is_smooth in (False, True):
+        nets.SetSmoothing(is_smooth)
         nets.Update()
-        output = nets.GetOutput()
-        faces = vtk_to_numpy(output.GetPolys().GetConnectivityArray()).astype(np.int32).reshape(-1, 3)
-        inner, outer = vtk_to_numpy(output.GetCellData().GetArray("BoundaryLabels")).T
-        # A face between two labels belongs to both, and points out of each.
-        owners = np.concatenate([inner[inner > 0], outer[outer > 0]])
-        faces = np.concatenate([faces[inner > 0], faces[outer > 0, ::-1]])
-        starts = np.concatenate([[0], np.bincount(owners, minlength=count + 1).cumsum()])
-        vertices = vtk_to_numpy(output.GetPoints().GetData()).astype(np.float32)
-        return cls(vertices, faces[np.argsort(owners, kind="stable")], starts)
-
-    def mesh(self, label: int) -> Mesh:
-        return Mesh.of(self.vertices_nm, self.faces[self.starts[label] : self.starts[label + 1]])
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        for name in FIELDS:
-            np.save(folder / f"{name}.npy", getattr(self, name))
-
-    @classmethod
-    def open(cls, folder: Path) -> "Surfaces":
-        """Mapped, not read, so that all workers share one copy."""
-        return cls(*(np.load(folder / f"{name}.npy", mmap_mode="r") for name in FIELDS))
+        vertices_nm.append(vtk_to_numpy(nets.GetOutput().GetPoints().GetData()).copy())
+    faces = vtk_to_numpy(nets.GetOutput().GetPolys().GetConnectivityArray()).astype(np.int32).reshape(-1, 3)
+    return *vertices_nm, faces, vtk_to_numpy(nets.GetOutput().GetCellData().GetArray("BoundaryLabels")).copy()

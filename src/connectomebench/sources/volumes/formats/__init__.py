@@ -1,0 +1,38 @@
+"""Opens a volume with the library that knows its format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from connectomebench.core.errors import BenchError
+from connectomebench.sources.volumes.formats import chunked, hdf5, numpy_files, precomputed, tiff
+from connectomebench.sources.volumes.formats.stored import Stored
+from connectomebench.sources.volumes.references import Format, Reference
+
+OPENERS = {
+    Format.NPY: numpy_files.open_npy,
+    Format.NPZ: numpy_files.open_npz,
+    Format.HDF5: hdf5.open_hdf5,
+    Format.TIFF: tiff.open_stack,
+    Format.SLICES: tiff.open_slices,
+    Format.ZARR: chunked.open_zarr,
+    Format.N5: chunked.open_n5,
+    Format.PRECOMPUTED: precomputed.open_precomputed,
+}
+
+
+def open_scales(reference: Reference) -> list[Stored]:
+    """The volume at each of its resolutions, the finest first. No voxel is read."""
+    with reading(reference):
+        return OPENERS[reference.format](reference)
+
+
+@contextmanager
+def reading(reference: Reference) -> Iterator[None]:
+    try:
+        yield
+    except (BenchError, MemoryError):
+        raise
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        cause = str(error).partition(" [")[0][:300] or type(error).__name__
+        mend = "check the URL and your access" if isinstance(reference.location, str) else "check that it is whole"
+        raise reference.error(f"cannot be read as {reference.format} ({cause}); {mend}") from None
