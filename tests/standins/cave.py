@@ -15,9 +15,9 @@ from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.history import edits_of, logged_operations
 from connectomebench.sources.cave.spec import CavePlace
 from connectomebench.sources.recipe import Offer
-from connectomebench.sources.volumes.surfaces import Surfaces
 from standins.cave_graph import LAYERS, SUPERVOXEL, Graph, replay
 from standins.server import Response, Standin, route
+from standins.whole_volumes import Surfaces
 
 TOKEN, DATASTACK, VERSION = "5ec2e7abcdef0123", "toy", 7
 VERSION_TIME = "2021-06-11T08:10:00.215114"
@@ -48,7 +48,7 @@ class Cave(Standin):
     def __init__(self, graph, pieces, voxel_nm, sharded=True, **options):
         super().__init__(**options)
         self.graph, self.pieces, self.voxel_nm, self.sharded = graph, pieces, np.array(voxel_nm), sharded
-        self.surfaces = Surfaces.of(pieces, voxel_nm)
+        self.surfaces = Surfaces(pieces, voxel_nm)
         self._blobs, self._shard, self._fragments = {}, bytearray(), cache(self._fragments)
 
     @classmethod

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from connectomebench.sources.volumes.overlap import contacts, overlaps, renumber, segment_table
+from standins.whole_volumes import errors, renumbered
 
 LAYERS = 12
 SUPERVOXEL = 1 << 56 | 10**16 + 1
@@ -104,11 +104,10 @@ def replay(automatic, proofread, min_voxels, offset_xyz, grow_voxels=1):
     """
     from scipy import ndimage
 
-    (labels, names), (bodies, _) = renumber(automatic), renumber(proofread)
-    segments = segment_table(overlaps(labels, bodies), min_voxels)
-    joins = contacts(labels, segments, grow_voxels).query("body == other_body")[["one", "other"]].values.tolist()
+    (labels, names), (bodies, _) = renumbered(automatic), renumbered(proofread)
+    joins, second_bodies = errors(labels, bodies, min_voxels, grow_voxels)
     cuts, pieces = [], labels.copy()
-    for number, (whole, body) in enumerate(segments.second_body[segments.merged].items(), len(names)):
+    for number, (whole, body) in enumerate(second_bodies.items(), len(names)):
         pieces[(labels == whole) & (bodies == body)] = number
         cuts.append((whole, number))
     boxes = ndimage.find_objects(pieces)
