@@ -89,7 +89,7 @@ class Mesh:
     @cached_property
     def face_normals_nm2(self) -> NDArray[np.float32]:
         """Each as long as its face is large."""
-        a, b, c = (self.vertices_nm[corner] for corner in self.faces.T)
+        a, b, c = (self.vertices_nm.take(corner, axis=0) for corner in self.faces.T)
         return (np.cross(b - a, c - a) / 2).astype(np.float32)
 
     @cached_property

@@ -46,7 +46,7 @@ class Volumes:
     def cuts(self) -> Iterator[Edit]:
         for row in self._segments.query("merged").itertuples():
             pieces = (FIRST_PIECE + row.Index, SECOND_PIECE + row.Index)
-            first, second = (_bounds(self._blocks(piece)).in_nm(self._voxel_nm).grown(MAX_GAP_NM) for piece in pieces)
+            first, second = (_bounds(self, piece).in_nm(self._voxel_nm).grown(MAX_GAP_NM) for piece in pieces)
             low_nm, high_nm = np.maximum(first.low_nm, second.low_nm), np.minimum(first.high_nm, second.high_nm)
             yield Edit(
                 id=f"cut-{row.id}",
@@ -61,8 +61,8 @@ class Volumes:
         return f"body-{self._id(segment)}" if _way(segment) == BODY else str(self._id(segment))
 
     def mesh(self, segment: int, box: Box | None = None) -> Mesh:
-        blocks, wanted = self._blocks(segment), box and Block.covering(box, self._voxel_nm).grown(1)
-        if wanted and _bounds(blocks).voxels > WHOLE_IF_WITHIN * wanted.voxels:
+        wanted = box and Block.covering(box, self._voxel_nm).grown(1)
+        if wanted and _bounds(self, segment).voxels > WHOLE_IF_WITHIN * wanted.voxels:
             near = set(surfaces.tiles([wanted & self._region], self._region))
             return _mesh(self, segment, tuple(filter(near.__contains__, _tiles(self, segment))))
         return _mesh(self, segment, _tiles(self, segment))
@@ -91,7 +91,7 @@ class Volumes:
         segments, contacts, found = self._segments, _both_ways(self.survey), []
         mismatch = np.log(segments.voxels[segments.error_free] / segments.voxels[edit.whole - ALONE]).abs()
         for segment, body in segments.body[mismatch.nsmallest(NEGATIVES_OFFERED).index].items():
-            searched = _bounds(self._blocks(segment)).in_nm(self._voxel_nm)
+            searched = _bounds(self, segment).in_nm(self._voxel_nm)
             places_nm = self._places_nm(contacts.loc[segment:segment])
             if max(searched.size_nm) > 2 * SINGLE_HALF_NM and len(places_nm):  # One crop of it is enough.
                 searched = Box.around(as_point(places_nm[edit.whole % len(places_nm)]), SINGLE_HALF_NM)
@@ -120,14 +120,11 @@ class Volumes:
             return surfaces.alone(layout, truth if way == BODY else layout.automatic, tile, label_id)
         return surfaces.piece(layout, truth, tile, label_id, self._id(BODY + self._body_of(segment)))
 
-    def _blocks(self, segment: int) -> list[Block]:
-        return _blocks(self, segment)
-
     def _body_of(self, piece: int) -> int:
         return int(self._segments["body" if _way(piece) == FIRST_PIECE else "second_body"][piece % RANGE])
 
     def _id(self, segment: int) -> int:
-        return int(self.survey.table("bodies" if _way(segment) == BODY else "segments")["id"].iat[segment % RANGE])
+        return int(_ids(self.survey, "bodies" if _way(segment) == BODY else "segments")[segment % RANGE])
 
     def _places_nm(self, contacts: pd.DataFrame) -> NDArray[np.float64]:
         return np.asarray((contacts[["x", "y", "z"]].to_numpy() + 0.5) * self._voxel_nm)
@@ -149,21 +146,29 @@ def _way(segment: int) -> int:
     return segment - segment % RANGE
 
 
-def _bounds(blocks: list[Block]) -> Block:
+@lru_cache(maxsize=4096)
+def _bounds(source: Volumes, segment: int) -> Block:
+    blocks = _blocks(source, segment)
     return Block.of(np.min([block.low for block in blocks], axis=0), np.max([block.high for block in blocks], axis=0))
 
 
 @lru_cache(maxsize=4096)
 def _blocks(source: Volumes, segment: int) -> list[Block]:
     """The bounds of what each chunk holds of it."""
-    parts, number = source.survey.table("parts"), segment % RANGE
+    (segments, bodies, corners), number = _parts(source.survey), segment % RANGE
     if _way(segment) == BODY:
-        rows = parts[parts.body == number]
+        rows = np.flatnonzero(bodies == number)
     else:
-        rows = parts.iloc[slice(*parts.segment.searchsorted([number, number + 1]))]
+        rows = np.arange(*segments.searchsorted([number, number + 1]))
     if _way(segment) in (FIRST_PIECE, SECOND_PIECE):
-        rows = rows[rows.body == source._body_of(segment)]
-    return [Block.of(row[:3], row[3:]) for row in rows[LOWS + HIGHS].to_numpy()]
+        rows = rows[bodies[rows] == source._body_of(segment)]
+    return [Block.of(row[:3], row[3:]) for row in corners[rows]]
+
+
+@lru_cache(maxsize=2)
+def _parts(survey: Survey) -> tuple[NDArray[np.int64], ...]:
+    parts = survey.table("parts")
+    return parts.segment.to_numpy(), parts.body.to_numpy(), parts[LOWS + HIGHS].to_numpy()
 
 
 @lru_cache(maxsize=4096)
@@ -174,6 +179,11 @@ def _tiles(source: Volumes, segment: int) -> tuple[Block, ...]:
 @lru_cache(maxsize=48)
 def _mesh(source: Volumes, segment: int, tiles: tuple[Block, ...]) -> Mesh:
     return surfaces.welded(source.surface(segment, tile) for tile in tiles)
+
+
+@lru_cache(maxsize=4)
+def _ids(survey: Survey, table: str) -> NDArray[np.uint64]:
+    return np.asarray(survey.table(table).id)
 
 
 @lru_cache(maxsize=2)

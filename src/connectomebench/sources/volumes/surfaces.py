@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Mesh
@@ -49,7 +50,7 @@ def welded(surfaces: Iterable[Surface | None]) -> Mesh:
         return Mesh(np.empty((0, 3), np.float32), np.empty((0, 3), np.int32))
     whole = Mesh.joined([Mesh(surface.vertices_nm, surface.faces) for surface in found])
     _, first, numbers = np.unique(np.concatenate([s.corners for s in found]), return_index=True, return_inverse=True)
-    return Mesh(whole.vertices_nm[first], numbers.astype(np.int32)[whole.faces])
+    return Mesh(whole.vertices_nm.take(first, axis=0), numbers.astype(np.int32).take(whole.faces))
 
 
 def among_neighbours(layout: Layout, tile: Block, segment_id: int) -> Surface | None:
@@ -93,34 +94,39 @@ class _Nets:
     """The faces of one tile, between any two labels."""
 
     whole: Surface
-    sides: NDArray[np.int32]
-    """The label behind each face, and the one before it."""
+    """A face between two labels is there twice, and points out of each."""
+    owners: NDArray[np.int32]
+    """The label of each face, in rising order."""
 
     @classmethod
     def around(cls, numbers: NDArray[np.integer | np.bool_], layout: Layout, tile: Block) -> "_Nets":
-        from scipy.ndimage import find_objects
-
-        if not (used := find_objects((numbers > 0).view(np.uint8))):
+        used = [np.flatnonzero(numbers.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+        if not len(used[0]):
             nothing = np.empty((0, 3), np.int32)
-            return cls(Surface(np.empty(0, np.int64), np.empty((0, 3), np.float32), nothing), nothing.T[:2])
-        low = np.add((tile.grown(HALO) & layout.region).low, [span.start for span in used[0][::-1]])
-        rough_nm, smooth_nm, faces, sides = _surface_nets(numbers[used[0]], layout.voxel_nm)
+            return cls(Surface(np.empty(0, np.int64), np.empty((0, 3), np.float32), nothing), nothing[:, 0])
+        low = np.add((tile.grown(HALO) & layout.region).low, [along[0] for along in reversed(used)])
+        tight = numbers[tuple(slice(along[0], along[-1] + 1) for along in used)]
+        rough_nm, smooth_nm, faces, sides = _surface_nets(tight, layout.voxel_nm)
         corners = np.rint(rough_nm / layout.voxel_nm).astype(np.int64) + low
         # A face belongs to the tile that holds its lowest corner. Those on the region's far walls have none beyond.
         is_ours = np.ones(len(faces), bool)
         for axis, column in enumerate(corners.T):
-            a, b, c = (column[vertex] for vertex in faces.T)
+            a, b, c = (column.take(vertex) for vertex in faces.T)
             lowest = np.minimum(np.minimum(a, b), np.minimum(c, layout.region.high[axis] - 1))
             is_ours &= (lowest >= tile.low[axis]) & (lowest < tile.high[axis])
         names = (corners - layout.region.low) @ (1 << PLACE_BITS * np.arange(3))
         vertices_nm = (smooth_nm + low * layout.voxel_nm).astype(np.float32)
-        return cls(Surface(names, vertices_nm, faces[is_ours]), np.ascontiguousarray(sides[is_ours].T))
+        behind, before = (np.flatnonzero(is_ours & (side > 0)) for side in sides.T)
+        owners = np.concatenate([sides[behind, 0], sides[before, 1]])
+        faces = np.concatenate([faces.take(behind, axis=0), faces.take(before, axis=0)[:, ::-1]])
+        order = np.argsort(owners, kind="stable")
+        return cls(Surface(names, vertices_nm, faces.take(order, axis=0)), owners[order])
 
     def of(self, number: int) -> Surface:
-        """A face between two labels belongs to both, and points out of each."""
-        whole, (behind, before) = self.whole, (np.flatnonzero(side == number) for side in self.sides)
-        used, faces = np.unique(np.concatenate([whole.faces[behind], whole.faces[before, ::-1]]), return_inverse=True)
-        return Surface(whole.corners[used], whole.vertices_nm[used], faces.reshape(-1, 3).astype(np.int32))
+        start, end = self.owners.searchsorted(np.array([number, number + 1], self.owners.dtype))
+        faces, used = pd.factorize(self.whole.faces[start:end].ravel())
+        vertices_nm = self.whole.vertices_nm.take(used, axis=0)
+        return Surface(self.whole.corners[used], vertices_nm, faces.reshape(-1, 3).astype(np.int32))
 
 
 def _surface_nets(numbers: NDArray[np.integer | np.bool_], voxel_nm: tuple[float, ...]) -> tuple[NDArray[Any], ...]:
