@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baselines, drawing, scale, services, volumes
+from benchmarks import baselines, drawing, gpu, scale, services, volumes
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say
 
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "cave": services.cave,
     "resnet": baselines.resnet,
     "geometry": baselines.geometry,
+    "gpu": gpu.gpu,
     "shortcuts": baselines.shortcuts,
     "baselines": baselines.baselines,
 }

@@ -135,7 +135,8 @@ def test_contacts_agree_with_cc3d(tmp_path):
     import cc3d
 
     labels = np.random.default_rng(0).integers(0, 40, (20, 21, 22)).astype(np.uint32)
-    contacts = read(tmp_path, labels, keys="chunk_voxels = 8\ngrow_voxels = 0").survey.contacts_in_nm()
+    read(tmp_path, labels, keys="chunk_voxels = 8\ngrow_voxels = 0").survey.write_contacts(tmp_path / "c.parquet")
+    contacts = pd.read_parquet(tmp_path / "c.parquet")
     theirs = cc3d.contacts(labels, connectivity=6, anisotropy=(40, 30, 20))
     assert contacts.set_index(["segment_a", "segment_b"]).area_nm2.to_dict() == theirs
 

@@ -1,5 +1,6 @@
 """What this machine has."""
 
+import ctypes
 import os
 import platform
 import re
@@ -109,6 +110,12 @@ def seen_from_here(url: str) -> str:
         parts = urlsplit(url)
         return parts._replace(netloc=f"{host}:{parts.port}" if parts.port else host).geturl()
     return url
+
+
+def release_memory() -> None:
+    """Hands freed memory back, where the C library would keep it while the workers need it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def missing_extra(extra: str, *modules: str) -> str:

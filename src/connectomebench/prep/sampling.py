@@ -159,5 +159,7 @@ def _sample_shard(make: Callable[[Any], T], threads: int, shard: list[Candidate]
             made = make(candidate)
         return Outcome(candidate.id, made, omissions)
 
+    if threads == 1:  # Each new thread would keep a heap of its own.
+        return list(map(sample, shard))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(sample, shard))

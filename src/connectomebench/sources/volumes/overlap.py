@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from connectomebench.sources.volumes.chunks import HIGHS, LOWS
+from connectomebench.sources.volumes.chunks import HIGHS, LOWS, PAIR
 
+CONTACT = [*PAIR, "x", "y", "z"]
 CLEAN_SHARE = 0.8
 MERGE_SHARE = 0.1
 ERROR_FREE_SHARE = 0.05
@@ -45,9 +46,14 @@ def segment_table(parts: pd.DataFrame, min_voxels: float) -> pd.DataFrame:
     return table
 
 
-def clean_contacts(contacts: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
-    """Each pair of clean segments that touch, with a voxel of their contact. In one body, it is a split error."""
-    clean = segments.clean.to_numpy()
-    pairs = contacts.loc[clean[contacts.one] & clean[contacts.other], ["one", "other", "x", "y", "z"]]
-    facts = segments[["body", "is_known"]]
-    return pairs.join(facts, on="one").join(facts.add_prefix("other_"), on="other")
+def joins(contacts: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
+    """The split errors: each pair of clean segments of one body that touch, with a voxel of their contact."""
+    bodies = segments.body.where(segments.clean, 0).to_numpy()
+    return contacts.loc[(bodies[contacts.one] == bodies[contacts.other]) & (bodies[contacts.one] > 0), CONTACT]
+
+
+def neighbours(contacts: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
+    """The contacts among clean segments whose neuron is known, both ways round, in the order of `one`."""
+    is_sure = (segments.clean & segments.is_known).to_numpy()
+    pairs = contacts.loc[is_sure[contacts.one] & is_sure[contacts.other], CONTACT]
+    return pd.concat([pairs, pairs.assign(one=pairs.other, other=pairs.one)]).sort_values(PAIR)

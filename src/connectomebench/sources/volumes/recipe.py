@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError
-from connectomebench.core.files import digest, replacing, write
+from connectomebench.core.files import digest, write
 from connectomebench.core.geometry import Box
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Item
@@ -82,8 +83,8 @@ class FromVolumes(Recipe[VolumesSpec]):
         write(self.workspace.overview(name), overview_png(survey))
         say(f"    One slice of each: {self.workspace.overview(name)}")
         self._require_errors()
-        with replacing(self.workspace.contacts(name)) as draft:
-            survey.contacts_in_nm().to_parquet(draft)
+        survey.write_contacts(self.workspace.contacts(name))
+        machine.release_memory()
         if not self.spec.gives_items:
             say(f"    With no proofread volume it gives no items. Its contacts: {self.workspace.contacts(name)}")
 
@@ -111,8 +112,7 @@ class FromVolumes(Recipe[VolumesSpec]):
         for volume, table in ((self.layout.automatic, "segments"), (proofread, "bodies")):
             if volume and len(survey.table(table)) == 1:
                 raise volume.reference.error(f"holds no label in {self.layout.region}; check mip, box and unlabelled")
-        joins = survey.table("clean_contacts").query("body == other_body")
-        if proofread and joins.empty and not survey.table("segments").merged.any():
+        if proofread and survey.table("joins").empty and not survey.table("segments").merged.any():
             raise BadInputError(
                 f"{self.where}: no errors found against the proofread volume. Check that the two differ, "
                 f"that voxel_nm is in nm, and that min_piece_um3 ({self.spec.min_piece_um3}) is not too large"

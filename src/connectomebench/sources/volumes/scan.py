@@ -54,7 +54,7 @@ def scan(layout: Layout, grow_voxels: int, side: int, scanner: Scanner) -> Table
     if blank and len(tables["filled"]):  # Only the chunks near them are read again.
         tables["contacts"] = _added(layout, scanner, list(chunks(region, side, grow_voxels, blank)))["contacts"]
     contacts = tables["contacts"]
-    contacts[["x", "y", "z"]] = unpacked(contacts.pop("place").to_numpy(), region)
+    contacts[["x", "y", "z"]] = unpacked(contacts.pop("place").to_numpy(), region).astype(np.int32)
     for role in layout.greys:
         contacts[role] /= contacts[FACES].sum(axis=1)
     return tables

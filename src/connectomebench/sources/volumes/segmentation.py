@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,12 +37,14 @@ class Volumes:
         return self.survey.layout.extent
 
     def joins(self, left_out: Omissions) -> Iterator[Edit]:
-        joins = self.survey.table("clean_contacts").query("body == other_body")
-        ids, known = self._segments.id.to_numpy(), joins.query("is_known and other_is_known")
+        joins = self.survey.table("joins")
+        ids, bodies, is_known = (self._segments[column].to_numpy() for column in ("id", "body", "is_known"))
+        known = joins[is_known[joins.one] & is_known[joins.other]]
         left_out.counts["a piece is mostly unlabelled"] += len(joins) - len(known)
-        for join, place_nm in zip(known.itertuples(), self._places_nm(known), strict=True):
-            name = f"join-{ids[join.one]}-{ids[join.other]}"
-            yield Edit(name, BODY + join.body, (join.one, join.other), near_nm=as_point(place_nm))
+        for one, other, place_nm in zip(known.one, known.other, self._places_nm(known), strict=True):
+            yield Edit(
+                f"join-{ids[one]}-{ids[other]}", BODY + int(bodies[one]), (one, other), near_nm=as_point(place_nm)
+            )
 
     def cuts(self) -> Iterator[Edit]:
         for row in self._segments.query("merged").itertuples():
@@ -78,21 +81,21 @@ class Volumes:
     def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
         """From all over the blue segment, those most like its partner in size and place."""
         blue, partner = true.segments
-        touching, sizes = _both_ways(self.survey).loc[blue:blue], _log_sizes(self.survey)
-        others, bodies = touching.other.to_numpy(), BODY + touching.other_body.to_numpy()
-        places_nm = self._places_nm(touching)
-        mismatch = np.abs(sizes[others] - sizes[partner]).mean(axis=1)
+        touching = _rows(self.survey.table("neighbours"), "one", blue)
+        others, places_nm = touching.other.to_numpy(), self._places_nm(touching)
+        bodies, sizes = BODY + self._segments.body.to_numpy()[others], self._log_sizes([partner, *others])
+        mismatch = np.abs(sizes[1:] - sizes[0]).mean(axis=1)
         mismatch += np.linalg.norm(places_nm - true.box.center_nm, axis=1) / true.box.diagonal_nm
         ranked = [n for n in np.argsort(mismatch, kind="stable") if bodies[n] != edit.neuron]
         return [Neighbour(int(others[n]), int(bodies[n]), as_point(places_nm[n])) for n in ranked[:NEGATIVES_OFFERED]]
 
     def error_free(self, edit: Edit, true: Shot) -> list[tuple[int, int, Box]]:
         """Automatic segments, not proofread bodies, whose other texture would give the answer away."""
-        segments, contacts, found = self._segments, _both_ways(self.survey), []
+        segments, found = self._segments, []
         mismatch = np.log(segments.voxels[segments.error_free] / segments.voxels[edit.whole - ALONE]).abs()
         for segment, body in segments.body[mismatch.nsmallest(NEGATIVES_OFFERED).index].items():
             searched = _bounds(self, segment).in_nm(self._voxel_nm)
-            places_nm = self._places_nm(contacts.loc[segment:segment])
+            places_nm = self._places_nm(_rows(self.survey.table("neighbours"), "one", segment))
             if max(searched.size_nm) > 2 * SINGLE_HALF_NM and len(places_nm):  # One crop of it is enough.
                 searched = Box.around(as_point(places_nm[edit.whole % len(places_nm)]), SINGLE_HALF_NM)
             found.append((ALONE + segment, BODY + body, searched))
@@ -124,10 +127,14 @@ class Volumes:
         return int(self._segments["body" if _way(piece) == FIRST_PIECE else "second_body"][piece % RANGE])
 
     def _id(self, segment: int) -> int:
-        return int(_ids(self.survey, "bodies" if _way(segment) == BODY else "segments")[segment % RANGE])
+        return int(self.survey.table("bodies" if _way(segment) == BODY else "segments")["id"].values[segment % RANGE])
 
     def _places_nm(self, contacts: pd.DataFrame) -> NDArray[np.float64]:
-        return np.asarray((contacts[["x", "y", "z"]].to_numpy() + 0.5) * self._voxel_nm)
+        return np.asarray((_columns(contacts, "xyz") + 0.5) * self._voxel_nm)
+
+    def _log_sizes(self, segments: list[int]) -> NDArray[np.float64]:
+        voxels, lows, highs = (_columns(self._segments, names, segments) for names in (["voxels"], LOWS, HIGHS))
+        return np.asarray(np.log1p(np.hstack([voxels, highs - lows])))
 
     @property
     def _segments(self) -> pd.DataFrame:
@@ -140,6 +147,16 @@ class Volumes:
     @property
     def _voxel_nm(self) -> Point:
         return self.survey.layout.voxel_nm
+
+
+def _rows(table: pd.DataFrame, sorted_by: str, number: int) -> pd.DataFrame:
+    column = table[sorted_by].to_numpy()
+    return table.iloc[slice(*column.searchsorted(np.array([number, number + 1], column.dtype)))]
+
+
+def _columns(table: pd.DataFrame, names: Iterable[str], rows: Any = slice(None)) -> NDArray[np.int64]:
+    """Far quicker than pandas' own selection, for a few rows."""
+    return np.column_stack([table[name].to_numpy()[rows] for name in names])
 
 
 def _way(segment: int) -> int:
@@ -155,20 +172,15 @@ def _bounds(source: Volumes, segment: int) -> Block:
 @lru_cache(maxsize=4096)
 def _blocks(source: Volumes, segment: int) -> list[Block]:
     """The bounds of what each chunk holds of it."""
-    (segments, bodies, corners), number = _parts(source.survey), segment % RANGE
+    parts, number = source.survey.table("parts"), segment % RANGE
+    segments, bodies = parts.segment.to_numpy(), parts.body.to_numpy()
     if _way(segment) == BODY:
         rows = np.flatnonzero(bodies == number)
     else:
         rows = np.arange(*segments.searchsorted([number, number + 1]))
     if _way(segment) in (FIRST_PIECE, SECOND_PIECE):
         rows = rows[bodies[rows] == source._body_of(segment)]
-    return [Block.of(row[:3], row[3:]) for row in corners[rows]]
-
-
-@lru_cache(maxsize=2)
-def _parts(survey: Survey) -> tuple[NDArray[np.int64], ...]:
-    parts = survey.table("parts")
-    return parts.segment.to_numpy(), parts.body.to_numpy(), parts[LOWS + HIGHS].to_numpy()
+    return [Block.of(row[:3], row[3:]) for row in _columns(parts, LOWS + HIGHS, rows)]
 
 
 @lru_cache(maxsize=4096)
@@ -179,23 +191,3 @@ def _tiles(source: Volumes, segment: int) -> tuple[Block, ...]:
 @lru_cache(maxsize=48)
 def _mesh(source: Volumes, segment: int, tiles: tuple[Block, ...]) -> Mesh:
     return surfaces.welded(source.surface(segment, tile) for tile in tiles)
-
-
-@lru_cache(maxsize=4)
-def _ids(survey: Survey, table: str) -> NDArray[np.uint64]:
-    return np.asarray(survey.table(table).id)
-
-
-@lru_cache(maxsize=2)
-def _both_ways(survey: Survey) -> pd.DataFrame:
-    """Each segment's contacts with those whose neuron is known, by its number."""
-    pairs = survey.table("clean_contacts").query("is_known and other_is_known")
-    mirrored = pairs.assign(one=pairs.other, other=pairs.one, other_body=pairs.body)
-    return pd.concat([pairs, mirrored]).sort_values(["one", "other"]).set_index("one")
-
-
-@lru_cache(maxsize=2)
-def _log_sizes(survey: Survey) -> NDArray[np.float64]:
-    segments = survey.table("segments")
-    spans = segments[HIGHS].to_numpy() - segments[LOWS].to_numpy()
-    return np.asarray(np.log1p(np.column_stack([segments.voxels, spans])))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from connectomebench.sources.volumes.layout import sized
@@ -39,8 +40,8 @@ def doubts(survey: Survey) -> Iterator[str]:
             "The two volumes hardly agree, so the errors found may be false. Likely causes: one is flipped, shifted or "
             "transposed (axes, offset), they are of different places or mips, or a label means 'none' (unlabelled)."
         )
-    in_segments = parts.query("segment > 0")
-    largest = in_segments.query("body > 0").groupby("body").voxels.sum().max() / in_segments.voxels.sum()
+    by_body = np.bincount(parts.body, parts.voxels * (parts.segment > 0))
+    largest = by_body[1:].max() / max(1, by_body.sum())
     if largest > MOST_IN_ONE_BODY or bodies.tolist() == [MASK_LABEL]:
         yield (
             f"The two volumes hardly agree: one body holds {largest:.0%} of all segments' voxels, so the errors found "
@@ -58,4 +59,4 @@ def _cover(parts: pd.DataFrame) -> float:
 
 
 def _voxels(parts: pd.DataFrame, condition: str) -> int:
-    return int(parts.query(condition).voxels.sum())
+    return int(parts.voxels[parts.eval(condition)].sum())

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Mesh
@@ -19,7 +21,8 @@ from connectomebench.sources.volumes.volume import Ids, Numbers, Volume
 TILE = 64
 HALO = 4
 """Smoothing reaches further, but too faintly to leave a seam."""
-TILES_KEPT = 128
+LABELS_KEPT, BYTES_KEPT = 80, 350 * 10**6
+"""Of tiles that were read, and of those that were meshed. A tile of dense tissue gives 9 MB."""
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,13 @@ def _labelled(volume: Volume, region: Block, tile: Block, label_id: int) -> tupl
     return numbers, int((ids == np.uint64(label_id)).argmax())
 
 
-@lru_cache(maxsize=TILES_KEPT)
+@lru_cache(maxsize=LABELS_KEPT)
 def _labels(volume: Volume, block: Block) -> tuple[Numbers, Ids]:
     numbers, ids = volume.labels(block)
     return numbers.astype(np.min_scalar_type(len(ids))), ids
 
 
-@lru_cache(maxsize=TILES_KEPT)
+@cached(LRUCache(BYTES_KEPT, getsizeof=lambda nets: nets.bytes), lock=Lock())
 def _all_segments(layout: Layout, tile: Block) -> "_Nets":
     return _Nets.around(_labels(layout.automatic, tile.grown(HALO) & layout.region)[0], layout, tile)
 
@@ -95,15 +98,15 @@ class _Nets:
 
     whole: Surface
     """A face between two labels is there twice, and points out of each."""
-    owners: NDArray[np.int32]
-    """The label of each face, in rising order."""
+    starts: NDArray[np.int64]
+    """Each label's first face."""
 
     @classmethod
     def around(cls, numbers: NDArray[np.integer | np.bool_], layout: Layout, tile: Block) -> "_Nets":
         used = [np.flatnonzero(numbers.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
         if not len(used[0]):
             nothing = np.empty((0, 3), np.int32)
-            return cls(Surface(np.empty(0, np.int64), np.empty((0, 3), np.float32), nothing), nothing[:, 0])
+            return cls(Surface(np.empty(0, np.int64), np.empty((0, 3), np.float32), nothing), np.zeros(0, np.int64))
         low = np.add((tile.grown(HALO) & layout.region).low, [along[0] for along in reversed(used)])
         tight = numbers[tuple(slice(along[0], along[-1] + 1) for along in used)]
         rough_nm, smooth_nm, faces, sides = _surface_nets(tight, layout.voxel_nm)
@@ -119,11 +122,15 @@ class _Nets:
         behind, before = (np.flatnonzero(is_ours & (side > 0)) for side in sides.T)
         owners = np.concatenate([sides[behind, 0], sides[before, 1]])
         faces = np.concatenate([faces.take(behind, axis=0), faces.take(before, axis=0)[:, ::-1]])
-        order = np.argsort(owners, kind="stable")
-        return cls(Surface(names, vertices_nm, faces.take(order, axis=0)), owners[order])
+        order, starts = np.argsort(owners, kind="stable"), np.cumsum(np.append(0, np.bincount(owners)))
+        return cls(Surface(names, vertices_nm, faces.take(order, axis=0)), starts)
+
+    @property
+    def bytes(self) -> int:
+        return self.whole.corners.nbytes + self.whole.vertices_nm.nbytes + self.whole.faces.nbytes
 
     def of(self, number: int) -> Surface:
-        start, end = self.owners.searchsorted(np.array([number, number + 1], self.owners.dtype))
+        start, end = self.starts[number : number + 2] if number + 1 < len(self.starts) else (0, 0)
         faces, used = pd.factorize(self.whole.faces[start:end].ravel())
         vertices_nm = self.whole.vertices_nm.take(used, axis=0)
         return Surface(self.whole.corners[used], vertices_nm, faces.reshape(-1, 3).astype(np.int32))

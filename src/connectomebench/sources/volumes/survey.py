@@ -9,12 +9,14 @@ import pandas as pd
 
 from connectomebench.core.files import replacing, write_json
 from connectomebench.core.workspace.stores import read_record
+from connectomebench.sources.volumes.chunks import PAIR
 from connectomebench.sources.volumes.layout import Layout
-from connectomebench.sources.volumes.overlap import clean_contacts, segment_table
+from connectomebench.sources.volumes.overlap import joins, neighbours, segment_table
 from connectomebench.sources.volumes.scan import Scanner, scan
 from connectomebench.sources.volumes.spec import VolumesSpec
 
 NM3_PER_UM3 = 1e9
+ROWS_AT_ONCE = 10**5
 
 
 @dataclass(frozen=True)
@@ -32,30 +34,36 @@ class Survey:
         if read_record(self.folder / "sizes.json", dict[str, int]) == self._file_sizes():
             return
         tables = scan(self.layout, spec.grow_voxels, spec.chunk_voxels, scanner)
-        parts, contacts = tables["parts"], tables["contacts"]
+        parts, contacts = tables.pop("parts"), tables.pop("contacts")
         segment_ids, body_ids = (np.union1d(parts[name], np.zeros(1, np.uint64)) for name in ("segment", "body"))
-        parts = parts.assign(segment=segment_ids.searchsorted(parts.segment), body=body_ids.searchsorted(parts.body))
-        for side in ("one", "other"):
-            contacts[side] = segment_ids.searchsorted(contacts[side])
+        parts["segment"], parts["body"] = segment_ids.searchsorted(parts.segment), body_ids.searchsorted(parts.body)
+        for side in PAIR:
+            contacts[side] = segment_ids.searchsorted(contacts[side]).astype(np.int32)
+        self._keep("contacts", contacts)
+        self._keep("parts", parts.sort_values("segment"))
         segments = segment_table(parts, spec.min_piece_um3 * NM3_PER_UM3 / np.prod(self.layout.voxel_nm))
-        made = {
-            "segments": segments.assign(id=segment_ids),
-            "bodies": pd.DataFrame({"id": body_ids}),
-            "parts": parts.sort_values("segment", ignore_index=True),
-            "contacts": contacts,
-            "clean_contacts": clean_contacts(contacts, segments),
-        }
-        for name, table in made.items():
-            with replacing(self.folder / f"{name}.parquet") as draft:
-                table.to_parquet(draft)
+        self._keep("segments", segments.assign(id=segment_ids))
+        self._keep("bodies", pd.DataFrame({"id": body_ids}))
+        self._keep("joins", joins(contacts, segments))
+        self._keep("neighbours", neighbours(contacts, segments))
         write_json(self.folder / "sizes.json", self._file_sizes())
 
     def table(self, name: str) -> pd.DataFrame:
-        return _table(self.folder / f"{name}.parquet")
+        return _table(self.folder, name)
 
-    def contacts_in_nm(self) -> pd.DataFrame:
+    def write_contacts(self, path: Path) -> None:
         """The contact table as users get it. docs/formats.md describes it."""
-        contacts, ids = pd.read_parquet(self.folder / "contacts.parquet"), self.table("segments").id.to_numpy()
+        import pyarrow
+        from pyarrow.parquet import ParquetWriter
+
+        contacts = _mapped(self.folder, "contacts")
+        schema = pyarrow.Schema.from_pandas(self._in_nm(contacts[:0]), preserve_index=False)
+        with replacing(path) as draft, ParquetWriter(draft, schema) as writer:
+            for start in range(0, len(contacts), ROWS_AT_ONCE):
+                writer.write(pyarrow.Table.from_pandas(self._in_nm(contacts[start : start + ROWS_AT_ONCE]), schema))
+
+    def _in_nm(self, contacts: pd.DataFrame) -> pd.DataFrame:
+        ids = self.table("segments").id.to_numpy()
         x_nm, y_nm, z_nm = self.layout.voxel_nm
         areas_nm2 = contacts.faces_x * y_nm * z_nm + contacts.faces_y * x_nm * z_nm + contacts.faces_z * x_nm * y_nm
         columns = {
@@ -68,10 +76,19 @@ class Survey:
         }
         return pd.DataFrame(columns)
 
+    def _keep(self, name: str, table: pd.DataFrame) -> None:
+        for column in table:
+            with replacing(self.folder / f"{name}.{column}.npy") as draft:
+                np.save(draft, table[column].to_numpy())
+
     def _file_sizes(self) -> dict[str, int]:
-        return {path.name: path.stat().st_size for path in self.folder.glob("[!.]*.parquet")}
+        return {path.name: path.stat().st_size for path in self.folder.glob("[!.]*.npy")}
 
 
-@lru_cache(maxsize=8)
-def _table(path: Path) -> pd.DataFrame:
-    return pd.read_parquet(path)
+def _mapped(folder: Path, name: str) -> pd.DataFrame:
+    """Each column is mapped, not read, so a worker holds only the rows that it uses."""
+    paths = sorted(folder.glob(f"{name}.*.npy"))
+    return pd.DataFrame({path.name.split(".")[1]: np.load(path, mmap_mode="r") for path in paths}, copy=False)
+
+
+_table = lru_cache(maxsize=16)(_mapped)

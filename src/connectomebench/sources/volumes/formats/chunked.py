@@ -12,7 +12,7 @@ import numpy as np
 from connectomebench.sources.volumes.formats.stored import Stored, choose_array
 from connectomebench.sources.volumes.references import Reference
 
-CONTEXT = {"cache_pool": {"total_bytes_limit": 10**8}, "data_copy_concurrency": {"limit": 1}}
+CONTEXT = {"cache_pool": {"total_bytes_limit": 6 * 10**7}, "data_copy_concurrency": {"limit": 1}}
 ATTEMPTS = {"http_request_retries": {"max_retries": 3}}
 DEEPEST = 4
 """How far down a group's arrays are looked for."""
