@@ -87,9 +87,8 @@ class Workers:
             self._client = _connect(self.cluster)
             self._pool = self._client.get_executor(pure=False)
         elif self._pool is None:
-            os.environ.setdefault(
-                "MALLOC_ARENA_MAX", "1"
-            )  # Or glibc keeps what readers' threads free: 600 MB a worker.
+            # Or glibc keeps what the readers' threads free, which comes to 600 MB a worker.
+            os.environ.setdefault("MALLOC_ARENA_MAX", "1")
             self._pool = ProcessPoolExecutor(self.size, multiprocessing.get_context("spawn"), _start_worker)
         return self._pool
 

@@ -52,7 +52,7 @@ def cues(shot: Shot, meshes: Sequence[Mesh], extent: Box) -> list[float]:
     return [round(float(value), 3) for value in found]
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16)
 def _cells(mesh: Mesh, pixel_nm: float) -> Cells:
     """The cubes of that size which hold a vertex, as x, y and z."""
     cells = np.floor(mesh.columns_nm / pixel_nm).astype(np.int32)

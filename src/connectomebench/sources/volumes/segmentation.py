@@ -177,7 +177,7 @@ def _blocks(source: Volumes, segment: int) -> list[Block]:
     if _way(segment) == BODY:
         rows = np.flatnonzero(bodies == number)
     else:
-        rows = np.arange(*segments.searchsorted([number, number + 1]))
+        rows = np.arange(*segments.searchsorted(np.array([number, number + 1], segments.dtype)))
     if _way(segment) in (FIRST_PIECE, SECOND_PIECE):
         rows = rows[bodies[rows] == source._body_of(segment)]
     return [Block.of(row[:3], row[3:]) for row in _columns(parts, LOWS + HIGHS, rows)]
@@ -188,6 +188,6 @@ def _tiles(source: Volumes, segment: int) -> tuple[Block, ...]:
     return tuple(surfaces.tiles(_blocks(source, segment), source.survey.layout.region))
 
 
-@lru_cache(maxsize=48)
+@lru_cache(maxsize=28)
 def _mesh(source: Volumes, segment: int, tiles: tuple[Block, ...]) -> Mesh:
     return surfaces.welded(source.surface(segment, tile) for tile in tiles)

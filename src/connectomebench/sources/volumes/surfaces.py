@@ -21,7 +21,7 @@ from connectomebench.sources.volumes.volume import Ids, Numbers, Volume
 TILE = 64
 HALO = 4
 """Smoothing reaches further, but too faintly to leave a seam."""
-LABELS_KEPT, BYTES_KEPT = 80, 350 * 10**6
+LABELS_KEPT, BYTES_KEPT = 80, 300 * 10**6
 """Of tiles that were read, and of those that were meshed. A tile of dense tissue gives 9 MB."""
 
 

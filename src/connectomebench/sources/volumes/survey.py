@@ -9,7 +9,7 @@ import pandas as pd
 
 from connectomebench.core.files import replacing, write_json
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.sources.volumes.chunks import PAIR
+from connectomebench.sources.volumes.chunks import HIGHS, LOWS, PAIR
 from connectomebench.sources.volumes.layout import Layout
 from connectomebench.sources.volumes.overlap import joins, neighbours, segment_table
 from connectomebench.sources.volumes.scan import Scanner, scan
@@ -17,6 +17,7 @@ from connectomebench.sources.volumes.spec import VolumesSpec
 
 NM3_PER_UM3 = 1e9
 ROWS_AT_ONCE = 10**5
+NARROW = ["segment", "body", *LOWS, *HIGHS]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Survey:
         for side in PAIR:
             contacts[side] = segment_ids.searchsorted(contacts[side]).astype(np.int32)
         self._keep("contacts", contacts)
-        self._keep("parts", parts.sort_values("segment"))
+        self._keep("parts", parts.sort_values("segment").astype(dict.fromkeys(NARROW, np.int32)))
         segments = segment_table(parts, spec.min_piece_um3 * NM3_PER_UM3 / np.prod(self.layout.voxel_nm))
         self._keep("segments", segments.assign(id=segment_ids))
         self._keep("bodies", pd.DataFrame({"id": body_ids}))
