@@ -1,5 +1,6 @@
 """Each format, and each way in which files and a study say where a volume lies."""
 
+import json
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -7,7 +8,9 @@ from threading import Thread
 import h5py
 import numpy as np
 import pytest
+import tifffile
 import zarr
+from PIL import Image
 from standins import volumes as write
 from support import shared, write_study
 
@@ -31,6 +34,14 @@ def recipe(folder, keys="", **files):
 
 def laid_out(folder, keys="", **files):
     return recipe(folder, keys, **files).survey.layout
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+
+
+def amend(path, **notes):
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | notes))
 
 
 def read(layout, role="automatic"):
@@ -146,6 +157,9 @@ def test_what_contradicts_or_is_unclear_is_refused(tmp_path, automatic, proofrea
     ("writer", "spoil", "message"),
     [
         (write.slices, lambda folder: (folder / "a/z5.png").unlink(), "goes from z4.png to z6.png"),
+        (write.slices, lambda folder: (folder / "a/MAX_z.png").write_text(""), "holds MAX_z.png, which is not named"),
+        (write.imagej, lambda folder: cut(folder / "a.TIF"), "is cut short"),
+        (write.pages, lambda folder: cut(folder / "a.tiff"), "is cut short"),
         (write.linked, lambda folder: (folder / "a-data.h5").unlink(), "links to a-data.h5"),
         (write.npz, lambda folder: (folder / "a.npz").write_text("PK"), "cannot be read as npz"),
         (write.zarr_2, lambda folder: (folder / "a.zarr/volumes/labels/0.0.0").write_text("?"), "be read as zarr"),
@@ -190,3 +204,76 @@ def test_blosc_chunks_that_were_written_past_the_filter(tmp_path):
     layout = laid_out(tmp_path, AXES + SIZE, automatic=shared("cases/files/blosc.h5"))
     labels = np.load(shared("cases/files/rods.npz"))["full"]
     assert np.array_equal(layout.automatic.read(Block((1, 2, 3), (40, 41, 30))), labels[3:30, 2:41, 1:40])
+
+
+def test_a_coarser_mip_of_precomputed_data_with_an_offset(tmp_path):
+    from cloudvolume import CloudVolume
+
+    name = write.precomputed(tmp_path / "a", LABELS.repeat(2, 1).repeat(2, 2), offset=(600, 3000, 4000))
+    (coarse := CloudVolume(name, progress=False)).add_scale((2, 2, 1))
+    coarse.commit_info()
+    coarse.mip = 1
+    coarse[coarse.bounds] = LABELS.T
+    layout = laid_out(tmp_path, "mip = 1", automatic=name)
+    assert layout.region.low == (2000, 1500, 600) and np.array_equal(read(layout), LABELS)
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        {"resolution": [10, 15, 40], "downsamplingFactors": [[1, 1, 1], [2, 2, 1]]},
+        {"pixelResolution": {"dimensions": [10, 15, 40], "unit": "nm"}, "scales": [[1, 1, 1], [2, 2, 1]]},
+        {"resolution": [10, 15, 40]},
+    ],
+)
+def test_an_n5_group_may_hold_the_sizes_of_its_scales(tmp_path, group):
+    for name, labels in (("s0", LABELS.repeat(2, 1).repeat(2, 2)), ("s1", LABELS)):
+        write.n5_array(tmp_path / "a.n5/labels" / name, labels)
+    amend(tmp_path / "a.n5/labels/attributes.json", **group)
+    for keys, name in (("mip = 1", "a.n5/labels"), ("", "a.n5/labels/s1")):
+        layout = laid_out(tmp_path, keys, automatic=name)
+        assert layout.voxel_nm == (20, 30, 40) and np.array_equal(read(layout), LABELS)
+
+
+def test_sizes_that_are_listed_in_another_order_than_the_arrays_axes(tmp_path):
+    transform = {"axes": list("zyx"), "scale": [40, 30, 20], "translate": [40, 60, 60], "units": ["nm"] * 3}
+    write.n5_array(tmp_path / "a.n5", LABELS, transform=transform)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("a", data=LABELS.T).attrs.update(axes=list("xyz"), element_size_um=(0.04, 0.03, 0.02))
+    cosem, fiji = (laid_out(tmp_path, automatic=name) for name in ("a.n5", "a.h5"))
+    assert cosem.voxel_nm == fiji.voxel_nm == (20, 30, 40) and cosem.region.low == (3, 2, 1)
+
+
+def test_a_named_scale_follows_its_group_however_deep_it_lies(tmp_path):
+    zarr.open_group(tmp_path / "a.zarr", zarr_format=2).create_array("scale0/image", data=LABELS)
+    axes, seen = [{"name": name, "unit": "nanometer"} for name in "zyx"], set()
+    for x in (1, 100):
+        steps = [{"scale": [40, 30, 20]}, {"translation": [0, 0, 20 * x]}]
+        scales = [{"path": "scale0/image", "coordinateTransformations": steps}]
+        amend(tmp_path / "a.zarr/.zattrs", multiscales=[{"axes": axes, "datasets": scales}])
+        found = recipe(tmp_path, automatic="a.zarr/scale0/image")
+        assert found.layout.region.low == (x, 0, 0) and found.content not in seen
+        seen.add(found.content)
+
+
+def test_slices_and_stacks_as_microscopes_and_scripts_write_them(tmp_path):
+    (tmp_path / "a").mkdir()
+    labels = LABELS.astype(np.uint8)
+    for z, plane in enumerate(labels):
+        (indexed := Image.fromarray(plane)).putpalette(bytes(range(256)) * 3)
+        indexed.save(tmp_path / f"a/day2_z{z:03}_ch00.png")
+    for batch in (labels[:6], labels[6:]):
+        tifffile.imwrite(tmp_path / "a.tif", batch, append=True, photometric="minisblack")
+    for name in ("a", "a.tif"):
+        assert np.array_equal(read(laid_out(tmp_path, SIZE, automatic=name)), labels)
+
+
+def test_what_hdf5_leaves_open_is_refused(tmp_path):
+    virtual = h5py.VirtualLayout(LABELS.shape, LABELS.dtype)
+    virtual[:] = h5py.VirtualSource(".", "renamed", LABELS.shape)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_virtual_dataset("virtual", virtual)
+        file.create_dataset("moved", data=LABELS).attrs["offset"] = (40, 30, 20)
+    for name, message in (("virtual", "no such array"), ("moved", "in voxels or in nm")):
+        with pytest.raises(BadInputError, match=message):
+            laid_out(tmp_path, AXES + SIZE, automatic=f"a.h5:{name}")

@@ -278,3 +278,9 @@ def test_a_full_disk_is_named(tmp_path):
     limited = ["prlimit", "--fsize=100000", COMMAND, "prep", study(tmp_path), "--out", tmp_path]
     need(shutil.which("prlimit"), "prlimit is not on the PATH")
     assert f"the disk that holds {tmp_path} is full" in subprocess.run(limited, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(("blank", "contacts"), [(3, 1), (128, 0)])
+def test_only_a_narrow_gap_is_taken_for_lost_sections(tmp_path, blank, contacts):
+    labels = np.repeat([1, 0, 2], [4, blank, 4])[:, None, None] * np.ones((4, 4), int)
+    assert len(read(tmp_path, labels).survey.table("contacts")) == contacts

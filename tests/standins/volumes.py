@@ -104,13 +104,13 @@ def n5(path, labels, voxel=VOXEL_ZYX, offset=(0, 0, 0)):
         "pixelResolution": {"dimensions": voxel[::-1], "unit": "nm"},
         "offset": np.multiply(offset, voxel)[::-1].tolist(),
     }
-    spec = {
-        "driver": "n5",
-        "kvstore": f"file://{path}.n5/labels/s0",
-        "metadata": {"compression": {"type": "gzip"}, **notes},
-    }
-    tensorstore.open(spec, create=True, dtype=labels.dtype, shape=labels.T.shape).result().write(labels.T).result()
+    n5_array(f"{path}.n5/labels/s0", labels, **notes)
     return f"{path}.n5/labels"
+
+
+def n5_array(path, labels, **notes):
+    spec = {"driver": "n5", "kvstore": f"file://{path}", "metadata": {"compression": {"type": "gzip"}, **notes}}
+    tensorstore.open(spec, create=True, dtype=labels.dtype, shape=labels.T.shape).result().write(labels.T).result()
 
 
 def precomputed(path, labels, voxel=VOXEL_ZYX, offset=(0, 0, 0), compress=True):

@@ -151,6 +151,7 @@ def init(path: Annotated[Path, Argument(help="The file to write.")] = Path("stud
 def main() -> None:
     """Turns each failure that a user can mend into one message."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `docker stop` is an interruption too.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # For a terminal that knows only ASCII.
     try:
         app()
     except BenchError as error:

@@ -60,6 +60,7 @@ class _Scale:
     volume: Volume
     voxel_nm: Point | None
     offset: Voxel | None
+    has_unclear_offset: bool
 
 
 def lay_out(spec: VolumesSpec, files: Mapping[str, Opened], where: str) -> Layout:
@@ -90,6 +91,7 @@ def _scale(spec: VolumesSpec, file: Opened, mip: int) -> _Scale:
         Volume(reference, f"{file.content}-{mip}", mip, tuple(reversed(dimensions)), block),
         as_point(np.take(stored.voxel_nm, xyz)) if stored.voxel_nm else None,
         as_voxel(np.take(stored.offset, xyz)) if stored.offset else None,
+        stored.has_unclear_offset,
     )
 
 
@@ -146,6 +148,11 @@ def _placed(spec: VolumesSpec, scales: Mapping[str, _Scale]) -> dict[str, Volume
         volume, shape = scale.volume, scale.volume.block.shape
         alike = (offsets[other] for other in scales if scales[other].volume.block.shape == shape)
         low = offsets[role] or next(filter(None, alike), None)
+        if scale.has_unclear_offset and not offsets[role]:
+            raise volume.reference.error(
+                "states an offset but no voxel size, so that could be in voxels or in nm; "
+                "give it a resolution attribute, or give the study an offset in voxels"
+            )
         if not low and role == "proofread" and shape != (outer := scales["automatic"].volume.block.shape):
             raise volume.reference.error(
                 f"has {sized(shape)} voxels, and the automatic volume {sized(outer)}. "

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from connectomebench.sources.volumes.survey import Survey
 
 
+GROUP_NOTES = (".zattrs", "zarr.json", "attributes.json")
+"""Where a group may state the voxel size and offset of an array within it."""
+
+
 class FromVolumes(Recipe[VolumesSpec]):
     OPENING_S, EDIT_S = 10, 0.1
 
@@ -123,7 +127,9 @@ class FromVolumes(Recipe[VolumesSpec]):
         if isinstance(reference.location, str):
             return f"{reference.location}/{reference.key}".removesuffix("/")
         if reference.format in (Format.SLICES, Format.ZARR, Format.N5, Format.PRECOMPUTED):
-            return _listing(reference.location / reference.key)
+            groups = (reference.location / parent for parent in Path(reference.key).parents)
+            notes = [_listing(group / name) for group in groups for name in GROUP_NOTES]
+            return digest(_listing(reference.location / reference.key), notes)
         linked = json.loads(self.workspace.cache.get(_links_key(reference)) or "[]")
         own = self.workspace.file_hash(reference.location)
         return digest(own, [_listing(Path(path)) for path in linked]) if linked else own

@@ -2,9 +2,10 @@
 
 import io
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from connectomebench.core import machine
 from connectomebench.core.files import digest, write
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, progress
+from connectomebench.sites import MAX_GAP_NM
 from connectomebench.sources.volumes.chunks import FACES, Chunk, Tables, add_contacts, chunks, measure, unpacked
 from connectomebench.sources.volumes.layout import Layout
 
@@ -50,14 +52,19 @@ def scan(layout: Layout, grow_voxels: int, side: int, scanner: Scanner) -> Table
     """`parts` has a row for each segment and body in each chunk, and `contacts` one for each pair of segments."""
     region = layout.region
     tables = _added(layout, scanner, list(chunks(region, side, grow_voxels)))
-    blank = frozenset(range(region.low[2], region.high[2])) - set(tables["filled"].z)
-    if blank and len(tables["filled"]):  # Only the chunks near them are read again.
+    if blank := blank_slices(tables["filled"].z, layout):  # Only the chunks near them are read again.
         tables["contacts"] = _added(layout, scanner, list(chunks(region, side, grow_voxels, blank)))["contacts"]
     contacts = tables["contacts"]
     contacts[["x", "y", "z"]] = unpacked(contacts.pop("place").to_numpy(), region).astype(np.int32)
     for role in layout.greys:
         contacts[role] /= contacts[FACES].sum(axis=1)
     return tables
+
+
+def blank_slices(filled: Iterable[int], layout: Layout) -> frozenset[int]:
+    """Those that are taken for lost sections. A wider gap parts what lies on its two sides."""
+    gaps = (range(below + 1, above) for below, above in pairwise(filled))
+    return frozenset(z for gap in gaps if len(gap) * layout.voxel_nm[2] <= MAX_GAP_NM for z in gap)
 
 
 def _added(layout: Layout, scanner: Scanner, todo: Sequence[Chunk]) -> Tables:

@@ -24,21 +24,14 @@ def open_zarr(reference: Reference) -> list[Stored]:
     if scales := store.ome_scales(name):
         return list(scales.values())
     # One scale of a group has its voxel size there.
-    parent = PurePosixPath(name).parent.as_posix().strip(".")
-    return [store.ome_scales(parent).get(name) or store.zarr_array(name)]
+    in_groups = (store.ome_scales(group).get(name) for group in _parents(name))
+    return [next(filter(None, in_groups), None) or store.zarr_array(name)]
 
 
 def open_n5(reference: Reference) -> list[Stored]:
     store = _Store(reference)
     name = reference.key if store.n5_scales(reference.key) else _chosen(reference, store.n5_scales)
-    scales = []
-    for scale in store.n5_scales(name):
-        group = store.json(PurePosixPath(scale).parent.as_posix().strip("."), "attributes.json")
-        attributes = store.json(scale, "attributes.json")
-        if "resolution" in group and "downsamplingFactors" in attributes:  # The group's is that of the finest scale.
-            group["resolution"] = np.multiply(group["resolution"], attributes["downsamplingFactors"])
-        scales.append(replace(store.array(scale, "n5"), usual_axes="xyz").with_attributes(group | attributes))
-    return scales
+    return list(map(store.n5_array, store.n5_scales(name)))
 
 
 def _chosen(reference: Reference, is_volume: Any) -> str:
@@ -84,6 +77,19 @@ class _Store:
 
         return [name] if is_array(name) else list(takewhile(is_array, (_joined(name, f"s{n}") for n in count())))
 
+    def n5_array(self, name: str) -> Stored:
+        parent = next(iter(_parents(name)), "")
+        group, attributes = self.json(parent, "attributes.json"), self.json(name, "attributes.json")
+        if name in (scales := self.n5_scales(parent)):  # The group's voxel size is that of the finest scale.
+            finest = self.json(scales[0], "attributes.json")
+            by_shape = np.divide(finest["dimensions"], attributes["dimensions"]).round()
+            listed = group.get("downsamplingFactors") or group.get("scales") or []
+            factors = listed[scales.index(name)] if len(listed) == len(scales) else by_shape
+            attributes.setdefault("downsamplingFactors", factors)
+            if "resolution" in group:
+                group["resolution"] = np.multiply(group["resolution"], attributes["downsamplingFactors"])
+        return replace(self.array(name, "n5"), usual_axes="xyz").with_attributes(group | attributes)
+
     def is_zarr_volume(self, name: str) -> bool:
         return bool(self.json(name, ".zarray") or "shape" in self.json(name, "zarr.json") or self._multiscales(name))
 
@@ -110,6 +116,10 @@ class _Store:
 
     def _zarr_attributes(self, name: str) -> dict[str, Any]:
         return self.json(name, ".zattrs") or dict(self.json(name, "zarr.json").get("attributes", {}))
+
+
+def _parents(name: str) -> list[str]:
+    return [parent.as_posix().removeprefix(".") for parent in PurePosixPath(name).parents]
 
 
 def _joined(folder: str, name: str) -> str:

@@ -33,6 +33,10 @@ def open_hdf5(reference: Reference) -> list[Stored]:
         linked = {home, *(home.parent / source for source in sources if source != ".")} - {reference.location}
         if absent := [path for path in linked if not path.is_file()]:  # It would be read as zeros.
             raise _unreachable(reference, absent[0])
+        for source in array.virtual_sources() if array.is_virtual else ():
+            with h5py.File(home if source.file_name == "." else home.parent / source.file_name, locking=False) as other:
+                if source.dset_name not in other:
+                    raise reference.error(f"links to {source.dset_name} in {other.filename}, which has no such array")
         tags = json.loads(attributes["axistags"])["axes"] if "axistags" in attributes else []  # From ilastik.
         axes = [tag["key"] for tag in tags] or [dimension.label for dimension in array.dims]
 

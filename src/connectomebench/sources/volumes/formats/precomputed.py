@@ -36,4 +36,5 @@ def _read(volume: Any, mip: int, index: Index) -> NDArray[Any]:
     from cloudvolume import Bbox
 
     block = Bbox.from_slices(index[:3]) + volume.meta.voxel_offset(mip)
+    volume.mip = mip  # It checks the block against the bounds of this one, whichever is asked for.
     return np.asarray(volume.download(block, mip=mip))

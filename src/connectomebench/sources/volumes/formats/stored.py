@@ -18,6 +18,7 @@ NM_PER_UNIT = {
     **dict.fromkeys(("mm", "millimeter"), 1e6),
     **dict.fromkeys(("m", "meter"), 1e9),
 }
+COSEM_KEYS = ("scale", "units", "translate")
 Index = tuple[slice, ...]
 
 
@@ -43,6 +44,8 @@ class Stored:
     voxel_nm: tuple[float, ...] = ()
     offset: tuple[int, ...] = ()
     """Of its first voxel. This and `voxel_nm` are of the spatial dimensions alone."""
+    has_unclear_offset: bool = False
+    """Whether it states one with no voxel size, so that it could be in voxels or in nm."""
     linked: tuple[Path, ...] = ()
     """Other files that hold its voxels."""
 
@@ -70,20 +73,30 @@ class Stored:
         return replace(stored, offset=tuple(np.ceil(self._of_space(offset) / sizes - 0.5).astype(int).tolist()))
 
     def with_attributes(self, attributes: Mapping[str, Any]) -> "Stored":
-        """Those that CREMI, Fiji, Paintera, daisy and xarray write beside an array."""
+        """Those that CREMI, Fiji, Paintera, COSEM, daisy and xarray write beside an array."""
         axes = _first(attributes, ("axes", "axis_names", "_ARRAY_DIMENSIONS"), ())
         stored = self.named(_text(axes) if isinstance(axes, bytes) else axes)
+        if isinstance(transform := attributes.get("transform"), Mapping):
+            stored = stored if stored.axes or stored.usual_axes else stored.named(transform["axes"])
+            return stored.placed(*(stored._ordered(transform[key], transform["axes"]) for key in COSEM_KEYS))
         size, units = _first(attributes, ("resolution", "voxel_size", "pixelResolution"), None), None
         if isinstance(size, Mapping):
             size, units = size["dimensions"], size.get("unit")
         if size is None and "element_size_um" in attributes:
-            size, units, stored = attributes["element_size_um"], "um", replace(stored, usual_axes="zyx")
+            stored = replace(stored, usual_axes="zyx")
+            size, units = stored._ordered(attributes["element_size_um"][-3:], "zyx"), "um"
+        if size is None and np.any(attributes.get("offset", 0)):
+            return replace(stored, has_unclear_offset=True)
         size = np.asarray(1 if size is None else size, float)
         # They are in nm by custom, but a bare 0.004 is not.
         units = _first(attributes, ("units", "unit"), units or ("nm" if size.min() >= 1 else ""))
         size = size * attributes.get("downsamplingFactors", 1) if "pixelResolution" in attributes else size
         offset = size * attributes["voxel_offset"] if "voxel_offset" in attributes else attributes.get("offset")
         return stored.placed(size, np.atleast_1d(units).tolist(), offset)
+
+    def _ordered(self, values: Sequence[Any], axes: Sequence[str]) -> list[Any]:
+        """Values that are given for these axes, in the order of the array's."""
+        return [values[list(axes).index(axis)] for axis in self.axes or self.usual_axes if axis in ("x", "y", "z")]
 
     def _of_space(self, values: ArrayLike) -> NDArray[np.float64]:
         numbers = np.atleast_1d(np.asarray(values, float))

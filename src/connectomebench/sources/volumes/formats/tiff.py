@@ -1,11 +1,13 @@
 """TIFF stacks, and folders with a TIFF or PNG file for each slice."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from connectomebench.sources.volumes.formats.stored import Stored
@@ -29,13 +31,24 @@ def open_stack(reference: Reference) -> list[Stored]:
                         yield file.filehandle.read_array(file.byteorder + series.dtype.char, page.size)
 
     with tifffile.TiffFile(reference.location) as file:
-        first, count = file.series[0], len(file.series)
-        if count > 1:  # Written page by page.
-            if any((series.shape, series.dtype) != (first.shape, first.dtype) for series in file.series):
+        if _is_cut_short(file):
+            raise reference.error("is cut short; copy it again")
+        first = file.series[0]
+        if len(file.series) > 1:  # Written a page, or a few, at a time.
+            plane = first.keyframe
+            if any((series.keyframe.shape, series.dtype) != (plane.shape, plane.dtype) for series in file.series):
                 raise reference.error("holds pictures of different sizes or types; save one stack to a file")
-            return [Stored((count, *first.shape), first.dtype, slabs=slabs, usual_axes="zyx")]
+            count = sum(series.size for series in file.series) // plane.size
+            return [Stored((count, *plane.shape), plane.dtype, slabs=slabs, usual_axes="zyx")]
         stored = Stored(first.shape, first.dtype, slabs=slabs, usual_axes="zyx").named(first.axes)
         return [_calibrated(stored, file)]
+
+
+def _is_cut_short(file: Any) -> bool:
+    """tifffile gives the pages that it could reach. The last of a whole file points to no other."""
+    planes = sum(series.size // series.keyframe.size for series in file.series)
+    file.filehandle.seek(file.pages.next_page_offset)
+    return any(file.filehandle.read(file.tiff.offsetsize)) or planes < (file.imagej_metadata or {}).get("images", 0)
 
 
 def _calibrated(stored: Stored, file: Any) -> Stored:
@@ -56,20 +69,19 @@ def _calibrated(stored: Stored, file: Any) -> Stored:
 
 def open_slices(reference: Reference) -> list[Stored]:
     import imagecodecs
+    from PIL.PngImagePlugin import PngImageFile
 
     found = (path for path in (Path(reference.location) / reference.key).iterdir() if not path.name.startswith("."))
     paths = sorted((path for path in found if path.suffix.lower() in SLICE_SUFFIXES), key=_numbers)
     if not paths:
         raise reference.error("holds neither TIFF or PNG slices, nor zarr, N5 or precomputed data")
-    steps = [(_numbers(after) or [0])[-1] - (_numbers(path) or [0])[-1] for path, after in pairwise(paths)]
-    for (path, after), step in zip(pairwise(paths), steps, strict=True):
-        if step < 1 or step != min(steps):
-            raise reference.error(
-                f"goes from {path.name} to {after.name}; number the slices evenly, with a blank for each missing one"
-            )
+    _require_even_numbers(reference, paths)
 
     def picture(path: Path) -> NDArray[Any]:
-        return imagecodecs.imread(path, codec="png" if path.suffix.lower() == ".png" else "tiff")
+        if path.suffix.lower() != ".png":
+            return imagecodecs.imread(path, codec="tiff")
+        with PngImageFile(path) as image:  # This keeps the numbers of an indexed picture, and not their colours.
+            return np.asarray(image)
 
     first = picture(paths[0])
 
@@ -82,6 +94,20 @@ def open_slices(reference: Reference) -> list[Stored]:
             yield plane
 
     return [Stored((len(paths), *first.shape), first.dtype, slabs=slabs, usual_axes="zyx")]
+
+
+def _require_even_numbers(reference: Reference, paths: list[Path]) -> None:
+    """A stray or a missing picture would shift all slices after it."""
+    patterns = {path: re.sub(r"\d+", "#", path.stem.lower()) for path in paths}
+    ((usual, _),) = Counter(patterns.values()).most_common(1)
+    if strays := [path for path in paths if patterns[path] != usual]:
+        raise reference.error(f"holds {strays[0].name}, which is not named like the other slices; move it away")
+    steps = [np.subtract(_numbers(after), _numbers(path)).tolist() for path, after in pairwise(paths)]
+    for (path, after), step in zip(pairwise(paths), steps, strict=True):
+        if not any(step) or step != min(steps, key=lambda step: np.abs(step).sum()):
+            raise reference.error(
+                f"goes from {path.name} to {after.name}; number the slices evenly, with a blank for each missing one"
+            )
 
 
 def _numbers(path: Path) -> list[int]:
