@@ -19,6 +19,8 @@ from connectomebench.sources.volumes.chunks import HIGHS, LOWS
 from connectomebench.sources.volumes.survey import Survey
 
 NEGATIVES_OFFERED = 12
+ALIKE_SHARE = 0.008
+"""Of the error-free segments. Negatives are drawn from so many, or a large volume would offer the same few."""
 WHOLE_IF_WITHIN = 2
 """A segment whose bounds are at most so many times the box's volume is meshed whole, once for all its sites."""
 
@@ -93,7 +95,9 @@ class Volumes:
         """Automatic segments, not proofread bodies, whose other texture would give the answer away."""
         segments, found = self._segments, []
         mismatch = np.log(segments.voxels[segments.error_free] / segments.voxels[edit.whole - ALONE]).abs()
-        for segment, body in segments.body[mismatch.nsmallest(NEGATIVES_OFFERED).index].items():
+        alike = mismatch.nsmallest(max(NEGATIVES_OFFERED, int(ALIKE_SHARE * len(mismatch)))).index
+        drawn = np.random.default_rng(edit.whole).permutation(len(alike))[:NEGATIVES_OFFERED]
+        for segment, body in segments.body[alike[np.sort(drawn)]].items():
             searched = _bounds(self, segment).in_nm(self._voxel_nm)
             places_nm = self._places_nm(_rows(self.survey.table("neighbours"), "one", segment))
             if max(searched.size_nm) > 2 * SINGLE_HALF_NM and len(places_nm):  # One crop of it is enough.
