@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from standins import volumes
 from standins.cave import TOKEN, Cave, dataset
 from standins.models import Models
 from support import (
@@ -86,6 +87,17 @@ def test_containers_give_the_local_results_and_keep_keys_to_the_one_that_needs_t
         )
         assert b"/torch\n" not in listing and b"/.env\n" not in listing
     assert not [path for path in [tmp_path / "log", *out.rglob("*.*")] if KEY.encode() in path.read_bytes()]
+
+
+def test_volumes_in_folders_are_mounted_and_not_prepared_twice(scrap, tmp_path):
+    text = SMALL.replace('axes = "zyx"', "")
+    with np.load(scrap / "tissue.npz") as arrays:
+        for role, writer in (("automatic", volumes.precomputed), ("proofread", volumes.zarr_2)):
+            text = text.replace(f"tissue.npz:{role}", writer(tmp_path / role, np.uint32(arrays[role]), (40, 32, 32)))
+    study = write_study(tmp_path / "study", text.replace("labels.csv", f"{scrap}/labels.csv"))
+    assert "Proofread: zarr" in in_docker("render", study, tmp_path, "TASKS=split-binary")
+    assert "tiny: prep" not in in_docker("render", study, tmp_path, "TASKS=split-binary")
+    assert all("precomputed" in item.link for item in datasets(study, tmp_path)[0].items)
 
 
 def test_results_belong_to_the_calling_user(scrap, tmp_path):
