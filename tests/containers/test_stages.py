@@ -123,7 +123,7 @@ def test_ctrl_c_leaves_no_container_and_bad_input_stops_make(engine, lab, tmp_pa
         stdout=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    wait_until(lambda: any(lab.rglob("*.png")), process)
+    wait_until(lambda: any(lab.glob("work/tiny/pictures/*/*.png")), process)
     os.killpg(process.pid, signal.SIGINT)
     process.communicate()
     assert process.returncode and not ours(engine)

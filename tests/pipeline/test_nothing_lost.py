@@ -141,7 +141,7 @@ def test_a_dask_cluster_gives_a_local_runs_output_even_when_a_worker_is_killed(f
         try:
             client.wait_for_workers(2, timeout=120)
             process = start("render", study, "--out", tmp_path, "--cluster", cluster.scheduler_address)
-            wait_until(lambda: any(tmp_path.rglob("*.png")), process)
+            wait_until(lambda: any(tmp_path.glob("**/pictures/*/*.png")), process)
             assert all(client.processing().values()), "both workers have work"
             kill_when(lambda: True, workers[0])
             said = process.communicate()[0]

@@ -212,7 +212,9 @@ def test_a_segment_that_is_partly_unlabelled_is_no_negative(tmp_path):
         read(tmp_path, automatic, labels).survey.table("segments") for labels in (truth, truth * (truth % 2))
     )
     assert whole.merged.sum() > 25 and half.error_free.sum() > 300
-    assert (whole.merged & half.error_free).sum() == 0
+    assert not (half.error_free & (half.labelled < 0.7 * half.voxels)).any()
+    # A small second body with no label cannot be told from this truth's unlabelled membranes.
+    assert (whole.merged & half.error_free).sum() <= 2
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ def errors(labels, bodies, min_voxels, grow_voxels):
 
 
 def _touching(labels, grow_voxels):
+    labels = labels[labels.any(axis=(1, 2))]  # Blank slices are lost sections.
     for _ in range(grow_voxels):
         before, labels = labels, labels.copy()
         for axis in range(3):
