@@ -11,6 +11,9 @@ from support import ROOT, cli, command, scores, solver, tiny
 
 PIP = [sys.executable, "-m", "pip", "-q"]
 PROGRAM = "venv/bin/connectomebench"
+LEARNERS = ("geometry", "size-only", "resnet-quick")
+SHUFFLES = 3
+"""Folds train on each other's items, so one shuffle's score varies more than a coin's."""
 
 pytestmark = pytest.mark.slow
 
@@ -75,12 +78,13 @@ def test_with_the_demos_labels_shuffled_no_learner_beats_chance(plain, tmp_path,
     path = shutil.copytree(plain / "work", tmp_path / "work") / "demo/items/phantom.json"
     dataset = json.loads(path.read_text())
     chosen = [item for item in dataset["items"] if item["task"] == "split-binary"]
-    for item, answer in zip(chosen, random.Random(0).sample([i["answer"] for i in chosen], len(chosen)), strict=True):
-        item["answer"] = answer
-    path.write_text(json.dumps(dataset))
-
-    learners = ["geometry", "size-only", "resnet-quick"]
-    cli("reproduce", "demo", "--out", tmp_path, "--tasks", "split-binary", "--solvers", ",".join(learners))
-    for name in learners:
-        row = scores(tmp_path, "demo")["phantom", "split-binary", name, "none"]
-        assert float(row["value"]) - 0.5 < 3 * (0.25 / int(row["n"])) ** 0.5
+    answers, found = [item["answer"] for item in chosen], {name: [] for name in LEARNERS}
+    for seed in range(SHUFFLES):
+        for item, answer in zip(chosen, random.Random(seed).sample(answers, len(chosen)), strict=True):
+            item["answer"] = answer
+        path.write_text(json.dumps(dataset))
+        cli("reproduce", "demo", "--out", tmp_path, "--tasks", "split-binary", "--solvers", ",".join(LEARNERS))
+        for name, values in found.items():
+            values.append(float(scores(tmp_path, "demo")["phantom", "split-binary", name, "none"]["value"]))
+    for values in found.values():
+        assert sum(values) / SHUFFLES - 0.5 < 3 * (0.25 / (SHUFFLES * len(chosen))) ** 0.5
