@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Future
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 from threading import Thread
@@ -51,7 +52,7 @@ def _asking(repository: str, kind: str, revision: str | None) -> tuple[Future[st
 
 def model_folder(model: str, revision: str | None = None, with_code: bool = False) -> Path:
     """A local folder as it is, or a model's files from the cache, fetched first if Hugging Face answers."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if Path(model).is_absolute():
@@ -67,8 +68,11 @@ def model_folder(model: str, revision: str | None = None, with_code: bool = Fals
     except UnavailableError as error:
         offline = error
     try:
-        return Path(
-            snapshot_download(model, revision=revision, allow_patterns=patterns, local_files_only=bool(offline))
-        )
+        # File by file and by the branch's name, as transformers does: a mirror may hold no listing by commit.
+        names = [] if offline else list_repo_files(model, revision=revision)
+        for name in names:
+            if any(fnmatch(name, pattern) for pattern in patterns):
+                hf_hub_download(model, name, revision=revision)
+        return Path(snapshot_download(model, revision=revision, allow_patterns=patterns, local_files_only=True))
     except Exception as error:
         raise offline or UnavailableError(f"the download of {model} broke off ({error}): run again") from None
