@@ -1,0 +1,1 @@
+"""The proofread stage: from a volume without a truth to ranked joins."""

@@ -1,0 +1,67 @@
+"""Pieces and their contacts, as sums. Adding up chunks and joining pieces are then the same operation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Floats = NDArray[np.float64]
+Whole = NDArray[np.int64]
+Sums = dict[str, Floats]
+"""By name, an array with a row for each piece or contact."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    pieces: Sums
+    """Row 0 stands for no label."""
+    ends: Whole
+    """The two pieces of each contact."""
+    contacts: Sums
+    """Those named `side ...` have a second axis, for the two ends."""
+    sites: Whole
+    """For each contact and end, from its largest patch: the segment, and the x, y and z of a voxel inside that."""
+    site_areas: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.pieces["voxels"])
+
+    def joined(self, groups: Whole) -> "Graph":
+        """With each piece added to the row that `groups` gives it."""
+        pieces = summed(self.pieces, groups, self.size)
+        return Graph(pieces, groups[self.ends], self.contacts, self.sites, self.site_areas).tidied()
+
+    def tidied(self) -> "Graph":
+        """With one row for each two pieces that touch, the lower number first."""
+        is_turned = self.ends[:, 0] > self.ends[:, 1]
+        ends = np.sort(self.ends, axis=1)
+        rows = np.flatnonzero(ends[:, 0] != ends[:, 1])
+        rows = rows[np.argsort(-self.site_areas[rows], kind="stable")]
+        _, first, numbers = np.unique(ends[rows] @ (self.size, 1), return_index=True, return_inverse=True)
+        contacts = {
+            name: (turned(values, is_turned) if name.startswith("side") else values)[rows]
+            for name, values in self.contacts.items()
+        }
+        largest = rows[first]
+        sites = turned(self.sites[largest], is_turned[largest])
+        return Graph(self.pieces, ends[largest], summed(contacts, numbers, len(first)), sites, self.site_areas[largest])
+
+
+def turned(sides: NDArray, is_turned: NDArray[np.bool_]) -> NDArray:
+    """With the two ends of these rows exchanged."""
+    result = sides.copy()
+    result[is_turned] = sides[is_turned, ::-1]
+    return result
+
+
+def summed(sums: Sums, rows: Whole, count: int) -> Sums:
+    adder = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(count, len(rows)))
+    flat = {name: values.reshape(len(rows), np.prod(values.shape[1:], dtype=int)) for name, values in sums.items()}
+    return {name: (adder @ flat[name]).reshape(count, *values.shape[1:]) for name, values in sums.items()}
+
+
+def stacked(many: Sequence[Sums]) -> Sums:
+    return {name: np.concatenate([sums[name] for sums in many]) for name in many[0]}
