@@ -1,7 +1,7 @@
 # Works with GNU Make 3.81. scripts/stage runs each stage in its container or in .venv.
 
 RUNNER ?= auto
-export RUNNER NETWORK STUDY OUT SOLVERS TASKS DATASETS PROMPTS WORKERS CLUSTER PORT CONTROL
+export RUNNER NETWORK STUDY OUT SOLVERS TASKS DATASETS PROMPTS WORKERS CLUSTER PORT CONTROL REVIEWER
 export BUDGET_USD FULL ALL_ITEMS REQUIRE_ALL
 
 ifndef CONNECTOMEBENCH_RUN
@@ -32,13 +32,15 @@ baseline-resnet: ## Train and test the ResNets
 eval-open: ## Ask the open models
 eval-api: ## Ask the API models, within BUDGET_USD
 heuristics: ## Draw rules from one model's mistakes, and test them
+proofread: ## Learn from proofread volumes, and rank the joins of others
+review: ## Confirm or reject those joins in Neuroglancer; REVIEWER=name
 rate: ## Open the page where people answer
 report: ## Write the tables, figures and page; STUDY may be an export
 export-replies: ## Write the replies to one file
 verify: ## Compare a finished run of demo with the reference results
 update-reference: ## Make a finished run of demo the reference
 
-reproduce plan prep render baseline-cpu baseline-resnet eval-open eval-api heuristics rate report export-replies verify update-reference: runner
+reproduce plan prep render baseline-cpu baseline-resnet eval-open eval-api heuristics proofread review rate report export-replies verify update-reference: runner
 	$(STAGE) $@
 
 runner:
@@ -51,7 +53,7 @@ install: ## Set up .venv
 	@scripts/install
 
 images: ## Build the stages' images
-	$(STAGE) build core prep render api open
+	$(STAGE) build core prep proofread render api open
 
 check: install ## Run ruff, mypy and the import rules
 	$(BIN)/ruff check

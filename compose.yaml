@@ -66,6 +66,19 @@ services:
       CAVE_TOKEN:
       CONNECTOMEBENCH_MIRROR:
 
+  proofread: &proofread
+    <<: *prep
+    image: connectomebench-proofread
+    build: { <<: *build, target: proofread }
+    environment:
+      <<: *settings
+      CONNECTOMEBENCH_MIRROR:
+      REVIEWER:
+
+  review:
+    <<: *proofread
+    network_mode: host # Neuroglancer listens on the host's loopback.
+
   render:
     <<: *stage
     image: connectomebench-render

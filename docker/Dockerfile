@@ -23,7 +23,7 @@ RUN pip-add base
 
 FROM base AS core
 COPY docker/locks/core.txt /locks/
-RUN pip-add core
+RUN apt-add libgomp1 && pip-add core
 COPY --from=app /opt/app /opt/app
 
 FROM base AS api
@@ -49,6 +49,11 @@ COPY docker/locks/prep.txt docker/locks/cave.txt /locks/
 RUN pip-add prep && pip-add cave
 
 FROM prep-libraries AS prep
+COPY --from=app /opt/app /opt/app
+
+FROM prep-libraries AS proofread
+COPY docker/locks/core.txt docker/locks/review.txt /locks/
+RUN apt-add libgomp1 && pip-add core && pip-add review
 COPY --from=app /opt/app /opt/app
 
 FROM prep-libraries AS neurd-prep

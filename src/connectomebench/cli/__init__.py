@@ -27,6 +27,7 @@ app = typer.Typer(
 
 Alone = Annotated[bool, Option("--alone", help="Do not bring the earlier stages up to date first.")]
 Port = Annotated[int, Option(min=0, max=65535)]
+Reviewer = Annotated[str, Option(envvar=["REVIEWER", "LOGNAME", "USER"], help="Who decides. By default, your login.")]
 RequireAll = Annotated[bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")]
 
 
@@ -97,6 +98,18 @@ def rate(common: Common, alone: Alone = False, port: Port = PORT) -> None:
 
 
 @verb
+def proofread(common: Common) -> None:
+    """Learn from proofread volumes, and rank the joins of others."""
+    common.reach("proofread")
+
+
+@verb
+def review(common: Common, port: Port = PORT, reviewer: Reviewer = "") -> None:
+    """Open the ranked joins in Neuroglancer, to confirm or reject them."""
+    common.reach("review", port=port, reviewer=reviewer)
+
+
+@verb
 def verify(
     common: Common,
     reference: Annotated[Path, Option(help="The folder of reference results.")] = REFERENCE,
@@ -132,8 +145,10 @@ def steps(common: Common, goal: str = "reproduce", after: str = "") -> None:
 
 
 @verb
-def step(common: Common, name: str = "", require_all: RequireAll = False, port: Port = PORT) -> None:
-    common.perform([name], require_all=require_all, port=port)
+def step(
+    common: Common, name: str = "", require_all: RequireAll = False, port: Port = PORT, reviewer: Reviewer = ""
+) -> None:
+    common.perform([name], require_all=require_all, port=port, reviewer=reviewer)
 
 
 @app.command()

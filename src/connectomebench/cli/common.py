@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.terminal import say
-from connectomebench.pipeline.order import default_studies, steps_to
+from connectomebench.pipeline.order import NEED_PROOFREAD, default_studies, steps_to
 
 if TYPE_CHECKING:
     from connectomebench.core.workspace import Workspace
@@ -30,8 +30,8 @@ class Common:
     budget_usd: Annotated[float | None, Option(envvar="BUDGET_USD", min=0, help="The most to spend.")] = None
     full: Annotated[bool, Option("--full", envvar="FULL", help="Run slow and large solvers too.")] = False
     all_items: Annotated[bool, Option("--all-items", envvar="ALL_ITEMS", help="Lift solvers' max_edits.")] = False
-    workers: Annotated[int | None, Option(min=1, help="Processes for prep and render.")] = None
-    cluster: Annotated[str, Option(help="A Dask scheduler's address, for prep and render.")] = ""
+    workers: Annotated[int | None, Option(min=1, help="Processes for prep, render and proofread.")] = None
+    cluster: Annotated[str, Option(help="A Dask scheduler's address, for prep, render and proofread.")] = ""
 
     def workspace(self, default: str = "demo") -> "Workspace":
         from connectomebench.core.workspace import Workspace
@@ -61,7 +61,10 @@ class Common:
         )
 
     def reach(self, goal: str, alone: bool = False, **options: Any) -> None:
-        self.perform(steps_to(goal, alone), default_studies(goal), **options)
+        if goal in NEED_PROOFREAD:
+            self.pipeline().require_proofreading()
+        is_narrowed = any((self.solvers, self.tasks, self.datasets, self.prompts))
+        self.perform(steps_to(goal, alone, is_narrowed), default_studies(goal), **options)
 
     def perform(self, steps: Sequence[str], defaults: Sequence[str] = ("demo",), **options: Any) -> None:
         """On the study, or on each of `defaults` where none is named."""
@@ -70,12 +73,13 @@ class Common:
 
             report_export(Path(self.study).expanduser(), self.folder)
             return
-        from connectomebench.pipeline.steps import STEPS
+        from connectomebench.pipeline.steps import assigned, step_named
 
         pipelines = [self.pipeline(name, **options) for name in ([self.study] if self.study else defaults)]
         for pipeline in pipelines:
             for step in steps:
-                STEPS[step].perform(pipeline)
+                if subject := assigned(pipeline, step):
+                    step_named(step).perform(subject)
         for earlier in pipelines[:-1]:
             say(f"Report: {earlier.workspace.results / 'report.html'}", "bold")
 

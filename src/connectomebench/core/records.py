@@ -199,7 +199,7 @@ class Sheet:
     is_retired: bool = False
     """Whether it can never be completed, since the model is gone."""
     note: str = ""
-    """How its folds depart from the protocol's, if they do."""
+    """How its folds or what it sees depart from the protocol, if they do."""
 
 
 @dataclass(frozen=True)

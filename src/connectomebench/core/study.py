@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.files import digest
+from connectomebench.core.proofreading import ProofreadSpec
 from connectomebench.core.protocol import PROTOCOLS, Protocol
 from connectomebench.core.records import SEGMENT_CLASSES, Task
 from connectomebench.core.settings import AnyCase, Count, Name, Settings, Word
@@ -29,7 +30,7 @@ class DatasetSpec(Settings):
     source: str
     species: str = Field(min_length=1)
     synthetic: bool = False
-    files_from: Literal["fib25", "phantom"] | None = None
+    files_from: Literal["fib25", "phantom", "second-phantom"] | None = None
     """Downloads or generates the files, and looks for them there instead of beside the study."""
     unscored_classes: tuple[Word, ...] = ()
     subjects: ClassVar[tuple[str, ...]] = ("segment", "split", "merge")
@@ -43,6 +44,11 @@ class DatasetSpec(Settings):
     @property
     def gives_items(self) -> bool:
         return True
+
+    @property
+    def volumes(self) -> dict[str, str]:
+        """What the study names for each role, if the dataset is one of volumes."""
+        return {}
 
     @property
     def name_in_paper(self) -> str:
@@ -90,6 +96,7 @@ class Study(Settings):
     solvers: tuple[SolverSpec, ...] = ()
     neurd: dict[str, Any] = Field(default={})
     """The NEURD baseline checks these itself."""
+    proofread: ProofreadSpec | None = None
     path: Path = Field(default=Path("study.toml"), exclude=True)
 
     @model_validator(mode="after")
@@ -107,6 +114,22 @@ class Study(Settings):
                 raise ValueError(f"solver '{solver.label}' has the dataset {unknown}")
             if absent := sorted(set(solver.tasks or ()) - set(self.tasks)):
                 raise ValueError(f"solver '{solver.label}' has the task '{absent[0]}'; add it to the study's tasks")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_proofread(self) -> Self:
+        if not (wanted := self.proofread):
+            return self
+        specs = {dataset.name: dataset for dataset in self.datasets}
+        if unknown := first_unknown((*wanted.train_on, *wanted.datasets), specs):
+            raise ValueError(f"proofread has the dataset {unknown}")
+        for name in (*wanted.train_on, *wanted.datasets):
+            if "automatic" not in specs[name].volumes:
+                raise ValueError(f"proofread needs label volumes, and '{name}' is from {specs[name].source}")
+            if name in wanted.train_on and "proofread" not in specs[name].volumes:
+                raise ValueError(f"proofread.train_on has '{name}', which has no proofread volume to learn from")
+        if unknown := first_unknown(wanted.second_opinion, [s.label for s in self.solvers if s.kind != "human"]):
+            raise ValueError(f"proofread.second_opinion has the solver {unknown}")
         return self
 
     @property

@@ -7,7 +7,7 @@ from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import NO_PROMPT, Task
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
-from connectomebench.solvers.base import Solver
+from connectomebench.solvers.base import Learner, Solver
 from connectomebench.solvers.human import ITEMS_PER_CONDITION
 from connectomebench.solvers.registry import PROBES, make_solver
 from connectomebench.tasks.prompts import NULL, Prompt, Templates
@@ -42,7 +42,7 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
     cells: dict[str, Cell] = {}
     for spec in _with_raters(study.solvers, raters):
         found = list(_solver_cells(study, spec, templates))
-        if not found:
+        if not found and spec.label not in (study.proofread.second_opinion if study.proofread else ()):
             raise BadInputError(
                 f"{study.path}: solver '{spec.label}' has nothing to answer; check its tasks, datasets and prompts"
             )
@@ -52,6 +52,24 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
     for kind in PROBES if study.audit else ():
         for cell in _solver_cells(study, SolverSpec(kind=kind), templates):
             cells.setdefault(str(cell), replace(cell, is_audit=True))
+    return list(cells.values())
+
+
+def opinion_cells(study: Study) -> list[Cell]:
+    """Those that give a second opinion on the joins of each dataset that is proofread."""
+    if not (wanted := study.proofread):
+        return []
+    templates, cells = Templates(study), {}
+    for spec in (spec for spec in study.solvers if spec.label in wanted.second_opinion):
+        solver = make_solver(study, spec)
+        if isinstance(solver, Learner) and solver.train_on in (None, *wanted.datasets):
+            if not (teachers := [name for name in wanted.train_on if study.dataset(name).gives_items]):
+                raise BadInputError(f"{study.path}: solver '{spec.label}' needs a train_on to give a second opinion")
+            solver = solver.model_copy(update={"train_on": teachers[0]})
+        unlimited = spec.model_copy(update={"max_items": None, "max_edits": None})
+        for name in wanted.datasets:
+            for cell in _prompted(study.dataset(name), Task.SPLIT_BINARY, unlimited, solver, templates):
+                cells.setdefault(str(cell), cell)
     return list(cells.values())
 
 
@@ -70,10 +88,17 @@ def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Itera
     solver = make_solver(study, spec)
     if unknown := first_unknown(spec.prompts, templates.names):
         raise BadInputError(f"{study.path}: solver '{spec.label}' has the unknown prompt {unknown}")
-    names = {name: name for name in spec.prompts} if solver.reads_prompts else {NO_PROMPT: NULL}
     for dataset in study.datasets:
         for task in study.tasks_of(dataset):
-            if task in (spec.tasks or Task) and (spec.datasets is None or dataset.name in spec.datasets):
-                for name, template in names.items():
-                    if prompt := templates.prompt(task, template):
-                        yield Cell(dataset, task, spec, solver, name, prompt)
+            is_wanted = task in (spec.tasks or Task) and (spec.datasets is None or dataset.name in spec.datasets)
+            if is_wanted and (not solver.reads_features or (dataset.volumes and task.subject == "split")):
+                yield from _prompted(dataset, task, spec, solver, templates)
+
+
+def _prompted(
+    dataset: DatasetSpec, task: Task, spec: SolverSpec, solver: Solver, templates: Templates
+) -> Iterator[Cell]:
+    names = {name: name for name in spec.prompts} if solver.reads_prompts else {NO_PROMPT: NULL}
+    for name, template in names.items():
+        if prompt := templates.prompt(task, template):
+            yield Cell(dataset, task, spec, solver, name, prompt)

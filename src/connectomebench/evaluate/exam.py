@@ -91,8 +91,12 @@ class Exam:
             if not self._pool(name):
                 return f"{name} has no labelled item for this task"
         needed = [*self.items, *(self._pool(teacher) if teacher else ())]
-        drawn = all(self.questions.option(scene) for item in needed for scene in item.scenes)
-        return "" if drawn else "its pictures have not been drawn"
+        scenes = [scene for item in needed for scene in item.scenes]
+        if not all(map(self.questions.option, scenes)):
+            return "its pictures have not been drawn"
+        if self.cell.solver.reads_features and not all(map(self.questions.has_features, scenes)):
+            return "its features have not been measured"
+        return ""
 
     @property
     def trials(self) -> Iterator[Trial]:

@@ -9,6 +9,8 @@ from connectomebench.solvers.base import Solver
 
 def identity_of(solver: Solver, workspace: Workspace) -> str:
     """A local model or weights file counts by its content: it may move, and may be trained further in place."""
+    if solver.reads_features:  # They can change while the pictures do not.
+        return digest(solver.identity, {name: f.content for name, f in workspace.features.by_dataset.items()})
     folder = workspace.study.folder
     keys = {name: _content(folder / Path(name).expanduser(), workspace) for name in solver.model_paths()}
     if not keys:

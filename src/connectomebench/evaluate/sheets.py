@@ -2,7 +2,10 @@
 
 from connectomebench.core.errors import Cause
 from connectomebench.core.records import Sheet, Vote
+from connectomebench.core.terminal import clauses
 from connectomebench.evaluate.jobs import Job
+
+SEES_MORE = "sees more than the pictures: the voxels, the neighbours and any EM"
 
 
 def sheet_of(job: Job, obstacle: str = "") -> Sheet:
@@ -32,6 +35,6 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         shortcut=solver.is_shortcut,
         settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),
         dollars=job.estimate.dollars + job.estimate.headroom,
-        note=exam.note,
+        note=clauses(SEES_MORE if solver.reads_features else "", exam.note),
         is_retired=bool(why) and (solver.has_ended() or stop.kind is Cause.RETIRED),
     )

@@ -13,17 +13,24 @@ SOLVER_STAGES = {
 }
 """Each with the service whose solvers it asks."""
 PICTURES = ("prep", "render")
+ANSWERS = (*PICTURES, "features", *SOLVER_STAGES)
+OPINION = "opinion-"
+"""In front of a step's name, it makes that step work on a second opinion of uncertain joins."""
+PROOFREADING = ("proofread", *(OPINION + step for step in ANSWERS), "hand-over", "relabel")
+NEED_PROOFREAD = ("proofread", "review")
 GOALS = {
-    "reproduce": ("plan", *PICTURES, *SOLVER_STAGES, "report"),
+    "reproduce": ("plan", *ANSWERS, *PROOFREADING, "report"),
+    "proofread": (*PROOFREADING, "report"),
+    "review": ("proofread", "review"),
     "plan": ("plan",),
     "prep": ("prep",),
     "render": PICTURES,
-    "run": (*PICTURES, *SOLVER_STAGES),
-    "baseline-cpu": (*PICTURES, "baseline-cpu"),
+    "run": ANSWERS,
+    "baseline-cpu": (*PICTURES, "features", "baseline-cpu"),
     "baseline-resnet": (*PICTURES, "baseline-resnet"),
     "eval-open": (*PICTURES, "eval-open", "eval-vllm"),
     "eval-api": (*PICTURES, "eval-api"),
-    "report": (*PICTURES, "baseline-cpu", "report"),
+    "report": (*PICTURES, "features", "baseline-cpu", "report"),
     "heuristics": (*PICTURES, "heuristics"),
     "rate": (*PICTURES, "rate"),
     "export-replies": ("export",),
@@ -34,11 +41,13 @@ GOALS = {
 }
 
 
-def steps_to(goal: str, alone: bool = False) -> tuple[str, ...]:
+def steps_to(goal: str, alone: bool = False, is_narrowed: bool = False) -> tuple[str, ...]:
     """With `alone`, without those that only bring earlier stages up to date."""
+    if goal == "reproduce" and is_narrowed:  # Whoever selects solvers, tasks or datasets wants the benchmark alone.
+        return tuple(step for step in GOALS[goal] if step not in PROOFREADING)
     if not alone:
         return GOALS[goal]
-    return tuple(SOLVER_STAGES) if goal == "run" else GOALS[goal][-1:]
+    return ("features", *SOLVER_STAGES) if goal == "run" else GOALS[goal][-1:]
 
 
 def default_studies(goal: str) -> tuple[str, ...]:

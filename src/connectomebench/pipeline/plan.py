@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from connectomebench.core.records import Dataset
 from connectomebench.core.terminal import duration, say, show_table
 from connectomebench.evaluate.schedule import Assignment, assignments
+from connectomebench.pipeline.proofread import has_ranking_to_do
+from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import current_dataset
 from connectomebench.render import SECONDS_PER_SCENE, undrawn
 from connectomebench.solvers.base import Estimate
 from connectomebench.sources import recipe_for
+
+PROOFREAD_S = 40
+"""For small volumes. The plan opens none."""
 
 
 def show_plan(pipeline: Pipeline) -> None:
@@ -45,6 +50,9 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))
     count = len(missing) + guessed
     yield ("render", f"draw {'~' if guessed else ''}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
+    if (wanted := pipeline.study.proofread) and pipeline.selection == Selection():
+        names, is_due = ", ".join(wanted.datasets), has_ranking_to_do(pipeline)
+        yield "proofread", f"{names}: {'rank' if is_due else 'reuse'} the joins", PROOFREAD_S if is_due else 0
 
 
 def _solver_row(solver: Assignment) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """A goal's steps as lines of tab-separated words, which scripts/stage carries out. It lists what each line means."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from connectomebench.core.workspace import Workspace
@@ -9,9 +9,11 @@ from connectomebench.evaluate.schedule import obstacles, skipped
 from connectomebench.neurd.cohort import local_paths
 from connectomebench.neurd.settings import Neurd
 from connectomebench.pipeline.heuristics import heuristics_cells
-from connectomebench.pipeline.order import PICTURES, REFERENCE, SOLVER_STAGES, steps_to
+from connectomebench.pipeline.order import NEED_PROOFREAD, OPINION, PICTURES, REFERENCE, SOLVER_STAGES, steps_to
+from connectomebench.pipeline.proofread import has_ranking_to_do, unmeasured
+from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.pipeline.steps import STEPS
+from connectomebench.pipeline.steps import assigned, step_named
 from connectomebench.prep import current_dataset
 from connectomebench.render import undrawn
 from connectomebench.solvers.api.solvers import OpenAI, Vllm
@@ -23,13 +25,24 @@ MOST_FILES = 100
 LOCKS = {"api": ("api",), "vllm": ("api",), "open": ("torch",), "resnet": ("torch",)}
 """What .venv needs for the solvers of each service."""
 
+HAS_WORK: dict[str, Callable[[Pipeline], object]] = {
+    "prep": lambda pipeline: not all(current_dataset(pipeline.workspace, *need) for need in pipeline.needs),
+    "render": lambda pipeline: undrawn(pipeline.workspace, pipeline.items(pipeline.datasets()))[0],
+    "features": unmeasured,
+    "proofread": has_ranking_to_do,
+}
+
 Line = tuple[str, ...]
 
 
 def mounts(workspace: Workspace, goal: str) -> list[str]:
     """Single files where they are few, since their folder may hold secrets."""
     study = workspace.study
-    names = [study.templates, *(name for spec in study.solvers for name in make_solver(study, spec).paths())]
+    names = [
+        study.templates,
+        study.proofread and study.proofread.model,
+        *(name for spec in study.solvers for name in make_solver(study, spec).paths()),
+    ]
     paths = [study.folder / Path(name).expanduser() for name in names if name]
     if goal == "baseline-neurd" and (table := Neurd.of(study).table(study)):
         paths += local_paths(table)
@@ -42,18 +55,20 @@ def mounts(workspace: Workspace, goal: str) -> list[str]:
 
 def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
     """A stage with nothing to do is spared its start, and so its packages, its image and its keys."""
-    steps = steps_to(goal)
-    todo = steps[steps.index(after) + 1 :] if after else steps
-    is_drawing = False
-    for step in todo:
-        if step in PICTURES:
-            is_drawing = is_drawing or (not after and _has_work(pipeline, step))
-            yield from _running(pipeline, step) if is_drawing or step == goal else ()
-        elif is_drawing:  # Who has something to answer is known only once the pictures are there.
-            yield ("resume", PICTURES[-1])
-            return
-        elif step in SOLVER_STAGES:
-            yield from _asking(pipeline, step)
+    if goal in NEED_PROOFREAD:
+        pipeline.require_proofreading()
+    steps = steps_to(goal, is_narrowed=pipeline.selection != Selection())
+    for step in steps[steps.index(after) + 1 :] if after else steps:
+        kind, subject = step.removeprefix(OPINION), assigned(pipeline, step)
+        if not subject:
+            continue
+        if kind in HAS_WORK:
+            if HAS_WORK[kind](subject) or (step == goal and kind in PICTURES):
+                yield from _running(subject, step)
+                yield ("resume", step)  # What later steps have to do depends on this one.
+                return
+        elif kind in SOLVER_STAGES:
+            yield from _asking(subject, step)
         elif step == "heuristics":
             solver = heuristics_cells(pipeline)[0].solver
             yield from _with_solvers(solver.service, [solver], ("run", solver.service, step))
@@ -63,15 +78,8 @@ def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
             yield from _running(pipeline, step)
 
 
-def _has_work(pipeline: Pipeline, step: str) -> bool:
-    if step == "prep":
-        return not all(current_dataset(pipeline.workspace, *need) for need in pipeline.needs)
-    missing, _ = undrawn(pipeline.workspace, pipeline.items(pipeline.datasets()))
-    return bool(missing)
-
-
 def _asking(pipeline: Pipeline, step: str) -> Iterator[Line]:
-    service = SOLVER_STAGES[step]
+    service = SOLVER_STAGES[step.removeprefix(OPINION)]
     blocked = obstacles(pipeline.jobs(pipeline.datasets(), pipeline.selected_cells(service)), pipeline.permission)
     due = [job.cell for job, obstacle in blocked.items() if job.todo and not obstacle]
     servers = {cell.spec.label: cell.solver for cell in due if isinstance(cell.solver, Vllm)}
@@ -93,12 +101,13 @@ def _with_solvers(service: str, solvers: Sequence[Solver], line: Line) -> Iterat
 
 
 def _running(pipeline: Pipeline, step: str) -> Iterator[Line]:
-    locks = {*STEPS[step].locks}
-    if step == "prep":
-        locks |= {extra for spec in pipeline.specs for extra in recipe_for(pipeline.workspace, spec).extras()}
-    if step in PICTURES and pipeline.workers.cluster:
+    kind, locks = step.removeprefix(OPINION), {*step_named(step).locks}
+    if "prep" in locks:
+        specs = pipeline.specs if kind == "prep" else [spec for spec in pipeline.study.datasets if spec.volumes]
+        locks |= {extra for spec in specs for extra in recipe_for(pipeline.workspace, spec).extras()}
+    if kind in (*HAS_WORK, "relabel") and pipeline.workers.cluster:
         locks.add("cluster")
     if step in ("verify", "update-reference"):
         yield ("mount", str(REFERENCE.absolute()), "ro" if step == "verify" else "rw")
     yield ("install", "core", *sorted(locks))
-    yield ("run", STEPS[step].service, step)
+    yield ("run", step_named(step).service, step)

@@ -26,6 +26,7 @@ from connectomebench.pipeline.order import PORT, REFERENCE, SOLVER_STAGES
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.upgrade import Upgrade
 from connectomebench.prep import Needs, is_outdated, prepare
+from connectomebench.proofread.job import Job as Proofread
 from connectomebench.render import render
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.budget import Budget
@@ -42,6 +43,7 @@ class Pipeline:
     require_all: bool = False
     port: int = PORT
     reference: Path = REFERENCE
+    reviewer: str = ""
 
     def __post_init__(self) -> None:
         self.selection.check(self.study, self.cells)
@@ -130,7 +132,9 @@ class Pipeline:
             results = self.results()
             selected = [self.selection.has_cell(cell) and not cell.is_audit for cell in self.cells]
             sheets = [sheet for sheet, chosen in zip(results.sheets, selected, strict=True) if chosen]
-            write_report(self.workspace, results, write_manifest(self.workspace, results.datasets), tally)
+            manifest = write_manifest(self.workspace, results.datasets)
+            proofreading = Proofread(self.workspace).finished() if self.study.proofread else None
+            write_report(self.workspace, results, manifest, tally, proofreading)
         say(f"Report: {self.workspace.results / 'report.html'}", "bold")
         if self.require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
             raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
@@ -149,6 +153,9 @@ class Pipeline:
                 note_stage(self.workspace, name)
             if name != "report":
                 say(f"  {tally}")
+
+    def require_proofreading(self) -> None:
+        _ = Proofread(self.workspace).wanted
 
     def prepared(self) -> dict[str, Dataset]:
         datasets = self.datasets()

@@ -6,9 +6,10 @@ from functools import partial
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.terminal import say
-from connectomebench.pipeline import neurd
+from connectomebench.pipeline import neurd, proofread
 from connectomebench.pipeline.heuristics import learn_heuristics
-from connectomebench.pipeline.order import SOLVER_STAGES
+from connectomebench.pipeline.opinions import Consultation
+from connectomebench.pipeline.order import OPINION, PROOFREADING, SOLVER_STAGES
 from connectomebench.pipeline.plan import show_plan
 from connectomebench.pipeline.rate import serve_ratings
 from connectomebench.pipeline.stages import Pipeline
@@ -38,6 +39,11 @@ STEPS = {
     "prep": Step(Pipeline.prep, "prep", ("prep",)),
     "render": Step(Pipeline.render, "render", ("render",)),
     **{name: Step(partial(Pipeline.run, stage=name)) for name in SOLVER_STAGES},
+    "features": Step(proofread.measure_features, "proofread", ("prep",)),
+    "proofread": Step(proofread.proofread, "proofread", ("prep",)),
+    "hand-over": Step(proofread.hand_over),
+    "relabel": Step(proofread.relabel_volumes, "proofread", ("prep",)),
+    "review": Step(proofread.review, "review", ("prep", "review")),
     "report": Step(Pipeline.report),
     "heuristics": Step(learn_heuristics),
     "rate": Step(serve_ratings, "rate"),
@@ -50,3 +56,19 @@ STEPS = {
     "neurd-run": Step(neurd.run, "host"),
     "neurd-control": Step(neurd.control, "host"),
 }
+
+
+def assigned(pipeline: Pipeline, step: str) -> Pipeline | None:
+    """What a step works on. None if the study has no use for the step."""
+    if step not in PROOFREADING:
+        return pipeline
+    if not (wanted := pipeline.study.proofread) or (step == "relabel" and not wanted.relabel):
+        return None
+    if step.startswith(OPINION):
+        consultation = Consultation.of(pipeline)
+        return consultation if consultation.cells and (consultation.needs or step != f"{OPINION}prep") else None
+    return pipeline
+
+
+def step_named(name: str) -> Step:
+    return STEPS[name.removeprefix(OPINION)]

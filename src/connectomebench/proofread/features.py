@@ -29,7 +29,7 @@ def features(graph: Graph) -> pd.DataFrame:
 
 def _shapes(graph: Graph, ends: Whole, is_turned: NDArray[np.bool_]) -> Named:
     pieces, contacts = graph.pieces, graph.contacts
-    area, volumes = contacts["moments"][:, 0], pieces["moments"][:, 0][ends]
+    area, volumes = graph.areas_nm2, pieces["moments"][:, 0][ends]
     contact, union = Shape.of(contacts["moments"]), Shape.of(pieces["moments"][ends].sum(axis=1))
     every = Shape.of(pieces["moments"])
     small, large = every[ends[:, 0]], every[ends[:, 1]]
@@ -70,7 +70,7 @@ def _shapes(graph: Graph, ends: Whole, is_turned: NDArray[np.bool_]) -> Named:
 
 
 def _neighbourhood(graph: Graph, ends: Whole) -> Named:
-    area = graph.contacts["moments"][:, 0]
+    area = graph.areas_nm2
     areas = csr_array((np.repeat(area, 2), (ends.ravel(), ends[:, ::-1].ravel())), shape=(graph.size, graph.size))
     touching = areas.sign()
     degrees = touching.sum(axis=1)

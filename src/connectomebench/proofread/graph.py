@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -29,6 +31,14 @@ class Graph:
     def size(self) -> int:
         return len(self.pieces["voxels"])
 
+    @property
+    def areas_nm2(self) -> Floats:
+        return self.contacts["moments"][:, 0]
+
+    def rows_of(self, pairs: Whole) -> Whole:
+        """The contact of each pair of pieces, or -1 where they do not touch."""
+        return np.asarray(pd.Index(self.ends @ (self.size, 1)).get_indexer(np.sort(pairs) @ (self.size, 1)))
+
     def joined(self, groups: Whole) -> "Graph":
         """With each piece added to the row that `groups` gives it."""
         pieces = summed(self.pieces, groups, self.size)
@@ -50,7 +60,19 @@ class Graph:
         return Graph(self.pieces, ends[largest], summed(contacts, numbers, len(first)), sites, self.site_areas[largest])
 
 
-def turned(sides: NDArray, is_turned: NDArray[np.bool_]) -> NDArray:
+def side_by_side(graphs: Sequence[Graph]) -> Graph:
+    """As one, with each graph's pieces numbered after the last's."""
+    starts = np.cumsum([0, *(graph.size for graph in graphs)])
+    sites = np.concatenate([graph.sites + (start, 0, 0, 0) for graph, start in zip(graphs, starts, strict=False)])
+    pieces, contacts = stacked([graph.pieces for graph in graphs]), stacked([graph.contacts for graph in graphs])
+    return Graph(pieces, sites[..., 0], contacts, sites, np.concatenate([graph.site_areas for graph in graphs]))
+
+
+def stacked(many: Sequence[Sums]) -> Sums:
+    return {name: np.concatenate([sums[name] for sums in many]) for name in many[0]}
+
+
+def turned(sides: NDArray[Any], is_turned: NDArray[np.bool_]) -> NDArray[Any]:
     """With the two ends of these rows exchanged."""
     result = sides.copy()
     result[is_turned] = sides[is_turned, ::-1]
@@ -61,7 +83,3 @@ def summed(sums: Sums, rows: Whole, count: int) -> Sums:
     adder = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(count, len(rows)))
     flat = {name: values.reshape(len(rows), np.prod(values.shape[1:], dtype=int)) for name, values in sums.items()}
     return {name: (adder @ flat[name]).reshape(count, *values.shape[1:]) for name, values in sums.items()}
-
-
-def stacked(many: Sequence[Sums]) -> Sums:
-    return {name: np.concatenate([sums[name] for sums in many]) for name in many[0]}

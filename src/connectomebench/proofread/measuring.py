@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,20 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from connectomebench.core.geometry import Point
-from connectomebench.proofread.graph import Floats, Graph, Sums, Whole
+from connectomebench.proofread.graph import Floats, Sums, Whole, summed, turned
 from connectomebench.proofread.shapes import FIRST, SECOND, length
 from connectomebench.proofread.surroundings import surroundings
 from connectomebench.sources.volumes.blocks import Block
 from connectomebench.sources.volumes.chunks import Chunk, grown
-from connectomebench.sources.volumes.volume import Ids, Numbers, Volume
+from connectomebench.sources.volumes.scan import Arrays
+from connectomebench.sources.volumes.volume import Numbers, Volume
 
 GREY_EDGES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)
 """In standard deviations from the volume's mean."""
 BLURS = (1, 2.5)
 """In mean voxel sides."""
+SHARP = "sharp"
+PIECE, CONTACT = "piece ", "contact "
 
 
 @dataclass(frozen=True)
@@ -42,66 +46,100 @@ class Subject:
     grow_voxels: int
 
 
-def measure(subject: Subject, chunk: Chunk, relabel=None) -> tuple[Ids, Graph]:
-    """The ids of the segments in and around the chunk, and their graph."""
+def measure(subject: Subject, chunk: Chunk) -> Arrays:
+    """The `ids` of the segments in and around the chunk, and by their numbers, the parts of a Graph."""
     region, inner = subject.region, chunk.inner(subject.region)
     labels, ids = subject.automatic.numbered(chunk.read(subject.automatic, region))
-    original = labels
-    if relabel is not None:
-        _, first, inverse = np.unique(relabel(ids), return_index=True, return_inverse=True)
-        labels = first[inverse].astype(np.int32)[labels]
     window = chunk.window(region)
     grid = [np.arange(window.low[0], window.high[0]), np.arange(window.low[1], window.high[1]), np.array(chunk.slices)]
     grid_nm = [(along - low + 0.5) * nm for along, low, nm in zip(grid, region.low, subject.voxel_nm, strict=True)]
-    greys = dict(_greys(subject, chunk))
-    pieces = _pieces(subject, labels[inner], len(ids), [nm[span] for nm, span in zip(grid_nm, inner[::-1], strict=True)])
-    for name, grey in greys.items():
-        if name.endswith("0"):
-            pieces[f"grey {name}"] = _grey_sums(labels[inner].ravel(), len(ids), grey[inner].ravel())
+    core_nm = [along[span] for along, span in zip(grid_nm, inner[::-1], strict=True)]
+    pieces = _pieces(subject, labels[inner], len(ids), core_nm)
 
     # Each voxel of background takes the place, and so the label, of the voxel that has grown into it.
-    origins = grown(np.arange(1, labels.size + 1, dtype=np.int32).reshape(labels.shape) * (labels > 0), subject.grow_voxels)
-    labels = np.where(origins > 0, labels.take(origins - 1), 0)
-    places, axes = _faces(labels, inner)
-    face_ends = labels.take(places)
-    areas = (np.prod(subject.voxel_nm) / np.array(subject.voxel_nm))[axes]
-    pieces["surface"] = np.bincount(face_ends.ravel(), np.repeat(areas, 2), len(ids))
-    is_contact = face_ends.all(axis=1)
-    places, axes, face_ends, areas = places[is_contact], axes[is_contact], face_ends[is_contact], areas[is_contact]
-    is_turned = face_ends[:, 0] > face_ends[:, 1]
-    rows, pairs = pd.factorize(face_ends.min(axis=1) * np.int64(len(ids)) + face_ends.max(axis=1))
-    ends, count = np.column_stack(np.divmod(pairs, len(ids))), len(pairs)
-    voxels = np.column_stack(np.unravel_index(places[:, 0], labels.shape)[::-1])
-    points_nm = np.column_stack([nm[along] for nm, along in zip(grid_nm, voxels.T, strict=True)])
-    points_nm += np.eye(3)[axes] * subject.voxel_nm / 2
-    moments = _moments(rows, count, areas, list(points_nm.T))
-    normals = np.bincount(3 * rows + axes, np.where(is_turned, -areas, areas), 3 * count).reshape(-1, 3)
-    away = length(points_nm - (moments[:, 1:4] / moments[:, :1])[rows])
-    middle = pd.Series(away).groupby(rows).idxmin().to_numpy()
-    centres = voxels[middle] + 0.5 + np.eye(3)[axes[middle]] / 2
-    both, each = surroundings(labels, subject.voxel_nm, subject.unit_nm, centres, normals, ends)
-    area = moments[:, 0]
+    places = np.arange(1, labels.size + 1, dtype=np.int32).reshape(labels.shape)
+    origins = grown(places * (labels > 0), subject.grow_voxels) - 1
+    whole = np.where(origins >= 0, labels.take(origins), 0)
+    faces = _Faces.within(whole, inner, subject.voxel_nm)
+    pieces["surface"] = np.bincount(faces.ends.ravel(), np.repeat(faces.areas_nm2, 2), len(ids)).astype(float)
+    faces = faces[faces.ends.all(axis=1)]
+    rows, pairs = pd.factorize(faces.ends @ (len(ids), 1))
+    contacts, middle = _contacts(subject, whole, faces, rows, grid_nm)
+    is_grown = origins.take(faces.places) != faces.places
+    contacts["gap"] = np.bincount(rows, faces.areas_nm2 * is_grown.mean(axis=1)).astype(float)
+    for name, grey in _greys(subject, chunk):
+        contacts[name] = _grey_sums(rows, len(pairs), grey.take(faces.places).mean(axis=1))
+        if name.endswith(SHARP):
+            pieces[name] = _grey_sums(labels[inner].ravel(), len(ids), grey[inner].ravel())
+
+    inside = np.unravel_index(origins.take(middle.places), labels.shape)[::-1]
+    sites = np.stack([middle.ends, *(along[index] for along, index in zip(grid, inside, strict=True))], axis=-1)
+    named = {PIECE + name: sums for name, sums in pieces.items()} | {CONTACT + n: s for n, s in contacts.items()}
+    return named | {"ids": ids, "sites": sites, "corner": np.array(chunk.core.low)}
+
+
+@dataclass(frozen=True)
+class _Faces:
+    """Between voxels of different labels. Each has the lower label first."""
+
+    places: Whole
+    """Of its two voxels, in the flattened array."""
+    ends: Whole
+    normals_nm2: Floats
+    """Towards the second voxel, and as long as the face is large."""
+
+    @classmethod
+    def within(cls, labels: Numbers, inner: tuple[slice, ...], voxel_nm: Point) -> "_Faces":
+        """A face belongs to the chunk that has the nearer of its voxels."""
+        places, normals = [], []
+        for axis, stride in enumerate((1, labels.shape[2], labels[0].size)):
+            is_face = np.zeros(labels.shape, bool)
+            is_face[inner] = (labels != np.roll(labels, -1, 2 - axis))[inner]
+            np.moveaxis(is_face, 2 - axis, 0)[-1] = False
+            places.append(np.flatnonzero(is_face)[:, None] + (0, stride))
+            normals.append(np.tile(np.eye(3)[axis] * np.prod(voxel_nm) / voxel_nm[axis], (len(places[-1]), 1)))
+        both, normals_nm2 = np.concatenate(places), np.concatenate(normals)
+        is_turned = np.diff(labels.take(both))[:, 0] < 0
+        both, normals_nm2[is_turned] = turned(both, is_turned), -normals_nm2[is_turned]
+        return cls(both, labels.take(both).astype(np.int64), normals_nm2)
+
+    def __getitem__(self, rows: NDArray[Any]) -> "_Faces":
+        return _Faces(self.places[rows], self.ends[rows], self.normals_nm2[rows])
+
+    @cached_property
+    def areas_nm2(self) -> Floats:
+        return np.asarray(np.abs(self.normals_nm2) @ np.ones(3))
+
+
+def _contacts(
+    subject: Subject, labels: Numbers, faces: _Faces, rows: Whole, grid_nm: list[Floats]
+) -> tuple[Sums, _Faces]:
+    """The sums over each contact's faces, and the face nearest to its middle."""
+    count, voxels = rows.max(initial=-1) + 1, np.unravel_index(faces.places, labels.shape)[::-1]
+    points_nm = [along[index] @ (0.5, 0.5) for along, index in zip(grid_nm, voxels, strict=True)]
+    moments = _moments(rows, count, faces.areas_nm2, points_nm)
+    away_nm = length(np.column_stack(points_nm) - (moments[:, 1:4] / moments[:, :1])[rows])
+    nearest = pd.Series(away_nm).groupby(rows).idxmin().to_numpy(np.int64)
+    centres = np.column_stack([index[nearest].mean(axis=1) + 0.5 for index in voxels])
+    sums = summed({"normal": faces.normals_nm2, "facing": np.abs(faces.normals_nm2)}, rows, count)
+    both, each = surroundings(labels, subject.voxel_nm, subject.unit_nm, centres, sums["normal"], faces.ends[nearest])
     contacts = {
         "moments": moments,
-        "facing": np.bincount(3 * rows + axes, areas, 3 * count).reshape(-1, 3),
-        "side normal": np.stack([normals, -normals], axis=1),
-        "around": both * area[:, None],
-        "side around": each * area[:, None, None],
-        "gap": np.bincount(rows, areas * (origins.take(places) != places + 1).mean(axis=1), count),
+        "facing": sums["facing"],
+        "side normal": np.stack([sums["normal"], -sums["normal"]], axis=1),
+        "around": both * moments[:, :1],
+        "side around": each * moments[:, :1, None],
     }
-    for name, grey in greys.items():
-        contacts[f"grey {name}"] = _grey_sums(rows, count, grey.take(places).mean(axis=1))
-    inside = origins.take(np.where(is_turned[middle, None], places[middle, ::-1], places[middle])) - 1
-    xyz = (along[index] for along, index in zip(grid, np.unravel_index(inside, labels.shape)[::-1], strict=True))
-    return ids, Graph(pieces, ends, contacts, np.stack([original.take(inside), *xyz], axis=-1), area)
+    return contacts, faces[nearest]
 
 
 def _greys(subject: Subject, chunk: Chunk) -> Iterator[tuple[str, NDArray[np.float32]]]:
     for role, grey in subject.greys:
         values = np.nan_to_num((chunk.read(grey.volume, subject.region).astype(np.float32) - grey.mean) / grey.spread)
-        yield f"{role} 0", values
+        yield f"grey {role} {SHARP}", values
         for blur in BLURS:
-            yield f"{role} {blur}", gaussian_filter(values, np.divide(blur * subject.unit_nm, subject.voxel_nm[::-1]), truncate=3)
+            sigmas = np.divide(blur * subject.unit_nm, subject.voxel_nm[::-1])
+            yield f"grey {role} {blur}", gaussian_filter(values, sigmas, truncate=3)
 
 
 def _pieces(subject: Subject, labels: Numbers, count: int, grid_nm: list[Floats]) -> Sums:
@@ -127,17 +165,3 @@ def _grey_sums(rows: NDArray[Any], count: int, values: NDArray[np.floating]) -> 
     bins = len(GREY_EDGES) + 1
     histogram = np.bincount(rows * bins + np.digitize(values, GREY_EDGES), minlength=count * bins).reshape(-1, bins)
     return np.column_stack([np.bincount(rows, values, count), np.bincount(rows, values**2, count), histogram])
-
-
-def _faces(labels: Numbers, inner: tuple[slice, ...]) -> tuple[Whole, Whole]:
-    """The two voxels of each face between labels, as places in the array, and whether it faces x, y or z."""
-    places, axes = [], []
-    for axis, stride in enumerate(np.array(labels.strides[::-1]) // labels.itemsize):
-        is_face = np.zeros(labels.shape, bool)
-        np.moveaxis(is_face, 2 - axis, 0)[:-1] = np.moveaxis(np.diff(labels, axis=2 - axis) != 0, 2 - axis, 0)
-        is_ours = np.zeros(labels.shape, bool)
-        is_ours[inner] = is_face[inner]
-        first = np.flatnonzero(is_ours)
-        places.append(np.column_stack([first, first + stride]))
-        axes.append(np.full(len(first), axis))
-    return np.concatenate(places), np.concatenate(axes)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from connectomebench.proofread.graph import Floats
+from connectomebench.proofread.graph import Floats, Whole
 
 FIRST, SECOND = np.triu_indices(3)
 TINY = 1e-9
@@ -30,7 +30,7 @@ class Shape:
         variances, axes = np.linalg.eigh(covariance)
         return cls(centre, np.sqrt(variances.clip(0)), axes)
 
-    def __getitem__(self, rows: np.ndarray) -> "Shape":
+    def __getitem__(self, rows: Whole) -> "Shape":
         return Shape(self.centre[rows], self.spreads[rows], self.axes[rows])
 
     @property

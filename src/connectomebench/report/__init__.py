@@ -8,23 +8,31 @@ from typing import Any
 from pydantic_core import to_json
 
 from connectomebench.core.files import digest, digest_bytes, write_json
+from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
 from connectomebench.report.paper.comparison import compare
 from connectomebench.report.paper.export import write_comparison
+from connectomebench.report.proofreading import show_proofreading, write_proofreading
 from connectomebench.report.score_tables import show_scores, write_scores
 from connectomebench.report.scored import Scored
 from connectomebench.scoring.results import Results
 from connectomebench.tasks.parser import PARSING
 
 
-def write_report(workspace: Workspace, results: Results, manifest: dict[str, Any], tally: Tally) -> None:
+def write_report(
+    workspace: Workspace,
+    results: Results,
+    manifest: dict[str, Any],
+    tally: Tally,
+    proofreading: Proofreading | None = None,
+) -> None:
     scored, folder = Scored.of(results), workspace.results
     comparison = compare(scored, workspace)
     content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
-    key = digest(content, PARSING, manifest, [cell.reason for cell in comparison])
+    key = digest(content, PARSING, manifest, proofreading, [cell.reason for cell in comparison])
     if workspace.cache.get("report") == digest(key, _sizes(folder)):
         tally.reused = len(scored.scores)
     else:
@@ -35,10 +43,14 @@ def write_report(workspace: Workspace, results: Results, manifest: dict[str, Any
         write_pairs(folder, compared)
         write_comparison(folder, comparison)
         write_neurd(folder, results.detections)
-        write_page(workspace, scored, compared, comparison, manifest)
+        if proofreading:
+            write_proofreading(folder, results.study, proofreading)
+        write_page(workspace, scored, compared, comparison, manifest, proofreading)
         workspace.cache.put([("report", digest(key, _sizes(folder)))])
         tally.done = len(scored.scores)
     show_scores(scored, comparison)
+    if proofreading:
+        show_proofreading(results.study, proofreading)
 
 
 def report_export(path: Path, out: Path) -> None:

@@ -12,6 +12,7 @@ from matplotlib.rcsetup import cycler
 
 from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Detections, Task
 from connectomebench.core.terminal import marked, with_note
+from connectomebench.report.proofreading import Part
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.curves import Curve
 from connectomebench.scoring.detections import CURVE_RADII_NM, RADIUS_NM, chance_rate, finished, hit_rate
@@ -58,6 +59,24 @@ def score_plots(scored: Scored) -> Iterator[Plot]:
         yield from _precision(scored, binary)
     yield from _prompts(scored, groups)
     yield from _classes(scored, groups)
+
+
+def proofreading_plots(parts: Sequence[Part]) -> Iterator[Plot]:
+    for number, part in enumerate(parts, 1):
+        figure, (left, right) = _panels([f"Precision\n{part.title}", f"Variation of information\n{part.title}"], 3)
+        assessment = part.assessment
+        left.plot(*np.reshape(assessment.precisions, (-1, 2)).T, color=BLUE)
+        left.set(xlabel="joins reviewed, by rank", ylabel="share that is right")
+        left.axvline(part.after.judged, color=GREY, linestyle=":")
+        joins = [0, *(level.joins for level in assessment.levels)]
+        states = [assessment.before, *(level.variation for level in assessment.levels)]
+        for name in ("split", "merge", "total"):
+            right.plot(joins, [getattr(state, name) for state in states], label=name)
+        right.axhline(assessment.oracle.total, color=GREY, linestyle="--", label="the oracle's total")
+        right.axvline(part.after.joins, color=GREY, linestyle=":")
+        right.set(xlabel="joins made", ylabel="bits", ylim=(0, None))
+        _legend(figure)
+        yield Plot(f"proofreading-{number}", f"Joins in {part.title}. Dotted: the last that is accepted.", figure)
 
 
 def _panels(

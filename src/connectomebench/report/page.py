@@ -10,6 +10,7 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from connectomebench.core.files import write
+from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.terminal import duration
 from connectomebench.core.workspace import Workspace
 from connectomebench.report import figures
@@ -18,6 +19,7 @@ from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.comparison import Compared
 from connectomebench.report.paper.export import paper_tables
+from connectomebench.report.proofreading import parts, rule
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.report.usage import main_runs
 from connectomebench.scoring.scores import class_metric, headline, outcomes, right_answers
@@ -33,20 +35,28 @@ HELPERS = (
     outcomes,
     right_answers,
     row_name,
+    rule,
     unparsed_warning,
 )
 
 
 def write_page(
-    workspace: Workspace, scored: Scored, pairs: list[Pair], comparison: Sequence[Compared], manifest: dict[str, Any]
+    workspace: Workspace,
+    scored: Scored,
+    pairs: list[Pair],
+    comparison: Sequence[Compared],
+    manifest: dict[str, Any],
+    proofreading: Proofreading | None,
 ) -> None:
     stages, samples = main_runs(workspace.telemetry)
     detections, gallery = scored.results.detections, cards(workspace, scored)
+    assessed = parts(scored.study, proofreading) if proofreading else []
     for stale in (workspace.results / "figures").glob("*.png"):
         stale.unlink()
     with matplotlib.rc_context(figures.STYLE):
         plots = _saved(workspace, figures.score_plots(scored))
         neurd_plots = _saved(workspace, figures.radius_plot(detections))
+        proofreading_plots = _saved(workspace, figures.proofreading_plots(assessed))
         usage_plots = _saved(workspace, figures.usage_plot(samples))
     templates = Environment(
         loader=PackageLoader(__package__),
@@ -70,6 +80,9 @@ def write_page(
         overviews=_overviews(workspace, scored),
         plots=plots,
         neurd_plots=neurd_plots,
+        proofreading=proofreading,
+        parts=assessed,
+        proofreading_plots=proofreading_plots,
         usage_plots=usage_plots,
     )
     write(workspace.results / "report.html", page)

@@ -102,6 +102,8 @@ class Solver(Settings, ABC):
     version: ClassVar[int] = 1
     """Raise this when stored replies should no longer count."""
     reads_prompts: ClassVar[bool] = False
+    reads_features: ClassVar[bool] = False
+    """Such a solver sees more than the pictures, and answers only the split tasks of volumes."""
     is_random: ClassVar[bool] = False
     """Only then is a question worth more than one vote."""
     is_shortcut: ClassVar[bool] = False

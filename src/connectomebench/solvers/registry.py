@@ -14,6 +14,7 @@ BUILT_IN = {
     "constant": "constant:Constant",
     "human": "human:Human",
     "openai": "api.solvers:OpenAI",
+    "proofreader": "trees:Proofreader",
     "size-only": "probes:SizeOnly",
     "staging-only": "probes:StagingOnly",
     "position-only": "probes:PositionOnly",

@@ -70,16 +70,17 @@ class Recipe(ABC, Generic[Spec]):
         study, maker = self.workspace.study, self.spec.files_from
         if not maker:
             return study.folder
-        return self.workspace.inputs(f"phantom-{study.seed}" if maker == "phantom" else maker)
+        return self.workspace.inputs(maker if maker == "fib25" else f"{maker}-{study.seed}")
 
     def provide_files(self) -> None:
         if self.spec.files_from == "fib25":
             write_fib25(self.folder)
-        elif self.spec.files_from == "phantom" and not self.folder.exists():
-            from connectomebench.sources.phantom import write_phantom
+        elif self.spec.files_from and not self.folder.exists():
+            from connectomebench.sources.phantom import write_phantom, write_second_phantom
 
-            say("  generating the synthetic phantom")
-            write_phantom(self.folder, self.workspace.study.seed)
+            say(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")
+            write = write_phantom if self.spec.files_from == "phantom" else write_second_phantom
+            write(self.folder, self.workspace.study.seed)
 
     @abstractmethod
     def inputs(self) -> dict[str, str]:

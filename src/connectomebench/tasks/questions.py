@@ -43,6 +43,8 @@ class Option:
     """Loads what the pictures show, blue first. A dataset of finished pictures has none."""
     center_nm: Point = field(default=(0, 0, 0), repr=False, compare=False)
     """Where in the dataset it lies."""
+    features: Callable[[], dict[str, float]] = field(default=dict, repr=False, compare=False)
+    """Figures of the contact, from the volume and without its truth, if the solver has `reads_features`."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,9 @@ class Questions:
             raise BenchError(f"the pictures of {item.id} have not been drawn; run render")
         return Question(item.task, sys.intern(text), options)
 
+    def has_features(self, scene: Scene) -> bool:
+        return any(scene.key in features.rows for features in self._workspace.features.by_dataset.values())
+
     def option(self, scene: Scene) -> Option | None:
         """None while its pictures are still to be drawn."""
         if scene not in self._options:
@@ -95,7 +100,8 @@ class Questions:
             views = zip(VIEWS, store.find(scene), strict=False)
             pictures = tuple(Picture(view, key, partial(store.read, scene, view, key)) for view, key in views)
             meshes = partial(self._workspace.meshes.in_view, scene)
-            self._options[scene] = Option(pictures, meshes, scene.box.center_nm) if pictures else None
+            features = partial(self._workspace.features.of, scene)
+            self._options[scene] = Option(pictures, meshes, scene.box.center_nm, features) if pictures else None
         return self._options[scene]
 
 

@@ -11,6 +11,7 @@ from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest, sha256, write_json
 from connectomebench.core.records import FORMAT, NON_CLASSES, SEGMENT_CLASSES, Dataset, Scene
 from connectomebench.core.study import DatasetSpec, Study
+from connectomebench.core.workspace.features import FeatureStore
 from connectomebench.core.workspace.meshes import MeshStore
 from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.core.workspace.stores import Cache, ReplyStore, read_record
@@ -40,6 +41,10 @@ class Workspace:
         self.ledger = self.work / "budget.json"
         self.stage_notes = self.work / "stages"
         self.edition = self.work / "edition.json"
+        self.decisions = self.work / "decisions.sqlite"
+        self.proofreading = self.work / "proofread" / "outcome.json"
+        self.scorer = self.results / "proofread" / "model.json"
+        self.features = FeatureStore(self.work / "features")
         self.meshes = MeshStore(self.work / "meshes")
         self.pictures = PictureStore(self.work / "pictures")
 
@@ -62,6 +67,15 @@ class Workspace:
 
     def contacts(self, dataset: str) -> Path:
         return self.work / "volumes" / dataset / "contacts.parquet"
+
+    def ranking(self, dataset: str) -> Path:
+        return self.work / "proofread" / dataset / "ranking.npz"
+
+    def doubts(self, dataset: str) -> Path:
+        return self.work / "proofread" / dataset / "doubts.json"
+
+    def handed_over(self, dataset: str) -> Path:
+        return self.results / "proofread" / dataset
 
     def solver_folder(self, name: str) -> Path:
         return self.work / "solvers" / name

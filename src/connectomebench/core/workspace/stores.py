@@ -50,7 +50,7 @@ def require_known_format(path: Path, version: int, newest: int = FORMAT) -> None
         raise BadInputError(f"{path}: has format {version}, from a later release; upgrade connectomebench")
 
 
-def _connect(path: Path, table: str, synchronous: str) -> sqlite3.Connection | None:
+def connect(path: Path, table: str, synchronous: str) -> sqlite3.Connection | None:
     """None if the file is damaged."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # No write-ahead log: it needs shared memory, which network disks and Docker Desktop's mounts lack.
@@ -75,7 +75,7 @@ class Cache:
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
-        while not (database := _connect(path, self.TABLE, synchronous="OFF")):
+        while not (database := connect(path, self.TABLE, synchronous="OFF")):
             say(f"{path} was damaged, and is being rebuilt")
             path.unlink()
         self._database = database
@@ -116,7 +116,7 @@ class ReplyStore:
     TABLE = "replies (key TEXT PRIMARY KEY, text TEXT NOT NULL, status TEXT NOT NULL, confidence REAL)"
 
     def __init__(self, path: Path) -> None:
-        if not (database := _connect(path, self.TABLE, synchronous="NORMAL")):
+        if not (database := connect(path, self.TABLE, synchronous="NORMAL")):
             raise BenchError(
                 f"{path} is damaged. It holds replies that may have cost money, so it is left as it is: "
                 "restore a copy, salvage it with sqlite3's .recover, or move it away to ask everything again"

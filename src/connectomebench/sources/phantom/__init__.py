@@ -12,6 +12,7 @@ from connectomebench.sources.phantom.objects import MAKERS
 from connectomebench.sources.phantom.tissue import SHAPE_ZYX, grow_tissue
 
 OBJECTS_PER_CLASS = 22
+SECOND_SHAPE_ZYX = (130, 160, 160)
 
 
 def write_phantom(
@@ -29,3 +30,8 @@ def write_phantom(
         rows.append((number, f"{number}.ply", SEGMENT_CLASSES[letter]))
     write_table(draft / "labels.csv", ("segment_id", "file", "label"), rows)
     draft.rename(folder)
+
+
+def write_second_phantom(folder: Path, seed: int) -> None:
+    """Other tissue of the same kind, for the demo to proofread."""
+    write_phantom(folder, seed + 1, SECOND_SHAPE_ZYX, per_class=0)

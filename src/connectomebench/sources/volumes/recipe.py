@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from connectomebench.sources.volumes.survey import Survey
 
 
+TABLES = 2
+"""Raise this when a survey's tables change."""
 GROUP_NOTES = (".zattrs", "zarr.json", "attributes.json")
 """Where a group may state the voxel size and offset of an array within it."""
 
@@ -56,7 +58,7 @@ class FromVolumes(Recipe[VolumesSpec]):
         from connectomebench.sources.volumes.survey import Survey
 
         layout = self.layout.readable(self.workspace.scratch("unpacked"))
-        return Survey(layout, self.workspace.scratch("volumes", f"sampling-{SAMPLING}", self.content))
+        return Survey(layout, self.workspace.scratch("volumes", f"sampling-{SAMPLING}-{TABLES}", self.content))
 
     def inputs(self) -> dict[str, str]:
         return {role: self._fingerprint(reference) for role, reference in self.references.items()}
@@ -74,6 +76,16 @@ class FromVolumes(Recipe[VolumesSpec]):
         _ = self.layout
 
     def read(self, workers: Workers, tally: Tally) -> None:
+        name, contacts = self.spec.name, self.workspace.contacts(self.spec.name)
+        self.describe(workers, tally)
+        self._require_errors()
+        self.survey.write_contacts(contacts)
+        machine.release_memory()
+        if not self.spec.gives_items:
+            say(f"    {name} gives no items, and can be proofread. Its contacts: {contacts}")
+
+    def describe(self, workers: Workers, tally: Tally) -> None:
+        """Makes the survey, and says what it found."""
         from connectomebench.sources.volumes.overview import overview_png
         from connectomebench.sources.volumes.scan import Scanner
         from connectomebench.sources.volumes.summary import understood
@@ -86,11 +98,9 @@ class FromVolumes(Recipe[VolumesSpec]):
             say(f"Warning: {name}: {warning}", "bold")
         write(self.workspace.overview(name), overview_png(survey))
         say(f"    One slice of each: {self.workspace.overview(name)}")
-        self._require_errors()
-        survey.write_contacts(self.workspace.contacts(name))
-        machine.release_memory()
-        if not self.spec.gives_items:
-            say(f"    With no proofread volume it gives no items. Its contacts: {self.workspace.contacts(name)}")
+        for volume, table in ((self.layout.automatic, "segments"), (self.layout.proofread, "bodies")):
+            if volume and len(survey.table(table)) == 1:
+                raise volume.reference.error(f"holds no label in {self.layout.region}; check mip, box and unlabelled")
 
     def offer(self, subject: str) -> Offer:
         from connectomebench.sources.volumes.segmentation import Volumes
@@ -112,11 +122,8 @@ class FromVolumes(Recipe[VolumesSpec]):
             yield f"The volume's edge cuts {cut} of {len(boxes)} crops, which so show less context than the paper's."
 
     def _require_errors(self) -> None:
-        survey, proofread = self.survey, self.layout.proofread
-        for volume, table in ((self.layout.automatic, "segments"), (proofread, "bodies")):
-            if volume and len(survey.table(table)) == 1:
-                raise volume.reference.error(f"holds no label in {self.layout.region}; check mip, box and unlabelled")
-        if proofread and survey.table("joins").empty and not survey.table("segments").merged.any():
+        table = self.survey.table
+        if self.spec.gives_items and table("joins").empty and not table("segments").merged.any():
             raise BadInputError(
                 f"{self.where}: no errors found against the proofread volume. Check that the two differ, "
                 f"that voxel_nm is in nm, and that min_piece_um3 ({self.spec.min_piece_um3}) is not too large"

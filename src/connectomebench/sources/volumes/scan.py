@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from connectomebench.core import machine
 from connectomebench.core.files import digest, write
@@ -23,6 +25,8 @@ ROWS_AT_ONCE = 10**6
 BYTES_PER_ROW = 400
 """At the peak, while the tables are added up."""
 
+Arrays = dict[str, NDArray[Any]]
+
 
 @dataclass(frozen=True)
 class Scanner:
@@ -32,7 +36,7 @@ class Scanner:
     tally: Tally
     label: str
 
-    def each(self, work: Callable[[Chunk], Tables], todo: Sequence[Chunk]) -> Iterator[Tables]:
+    def each(self, work: Callable[[Chunk], Arrays], todo: Sequence[Chunk]) -> Iterator[Arrays]:
         missing = []
         with progress(self.label, len(todo)) as advance:
             for chunk in todo:
@@ -70,7 +74,8 @@ def blank_slices(filled: Iterable[int], layout: Layout) -> frozenset[int]:
 def _added(layout: Layout, scanner: Scanner, todo: Sequence[Chunk]) -> Tables:
     parts, contacts, filled = [], [], set()
     part_rows = contact_rows = 0
-    for tables in scanner.each(partial(measure, layout), todo):
+    for records in scanner.each(partial(_records, layout), todo):
+        tables = {name: pd.DataFrame(rows) for name, rows in records.items()}
         parts.append(tables["parts"])
         contacts.append(tables["contacts"])
         filled |= set(tables["filled"].z)
@@ -87,21 +92,25 @@ def _added(layout: Layout, scanner: Scanner, todo: Sequence[Chunk]) -> Tables:
     return {"parts": every_part, "contacts": add_contacts(contacts), "filled": pd.DataFrame({"z": sorted(filled)})}
 
 
+def _records(layout: Layout, chunk: Chunk) -> Arrays:
+    return {name: table.to_records(index=False) for name, table in measure(layout, chunk).items()}
+
+
 def _path(folder: Path, chunk: Chunk) -> Path:
     key = digest(chunk)
     return folder / key[:2] / f"{key}.npz"
 
 
-def _work_and_keep(work: Callable[[Chunk], Tables], folder: Path, chunk: Chunk) -> Tables:
+def _work_and_keep(work: Callable[[Chunk], Arrays], folder: Path, chunk: Chunk) -> Arrays:
     tables, file = work(chunk), io.BytesIO()
-    np.savez(file, **{name: table.to_records(index=False) for name, table in tables.items()})
+    np.savez(file, allow_pickle=False, **tables)
     write(_path(folder, chunk), file.getvalue())
     return tables
 
 
-def _load(path: Path) -> Tables | None:
+def _load(path: Path) -> Arrays | None:
     try:
         with np.load(path) as archive:
-            return {name: pd.DataFrame(archive[name]) for name in archive}
+            return dict(archive)
     except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError):
         return None

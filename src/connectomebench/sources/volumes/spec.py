@@ -64,6 +64,8 @@ class VolumesSpec(DatasetSpec):
     offset: Offset | None = _if_given()
     automatic_offset: Offset | None = _if_given()
     unlabelled: Labels | None = _if_given()
+    items: bool | None = _if_given()
+    """False keeps a dataset with a truth out of the benchmark, for proofreading alone."""
     min_piece_um3: Length = 0.005
     grow_voxels: int = Field(default=1, ge=0, le=20)
     chunk_voxels: int = Field(default=192, ge=8, le=1024, exclude=True)
@@ -72,15 +74,14 @@ class VolumesSpec(DatasetSpec):
 
     @property
     def gives_items(self) -> bool:
-        return self.proofread is not None
+        return self.proofread is not None and self.items is not False
 
     @property
     def labelled_role(self) -> str:
         """The volume that `offset` and `unlabelled` speak of."""
-        return "proofread" if self.gives_items else "automatic"
+        return "proofread" if self.proofread else "automatic"
 
     @property
     def volumes(self) -> dict[str, str]:
-        """What the study names for each role."""
         named = {role: getattr(self, role) for role in ("automatic", "proofread", "image", "boundary")}
         return {role: text for role, text in named.items() if text is not None}

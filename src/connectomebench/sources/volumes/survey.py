@@ -41,6 +41,7 @@ class Survey:
         for side in PAIR:
             contacts[side] = segment_ids.searchsorted(contacts[side]).astype(np.int32)
         self._keep("contacts", contacts)
+        self._keep("filled", tables["filled"])
         self._keep("parts", parts.sort_values("segment").astype(dict.fromkeys(NARROW, np.int32)))
         segments = segment_table(parts, spec.min_piece_um3 * NM3_PER_UM3 / np.prod(self.layout.voxel_nm))
         self._keep("segments", segments.assign(id=segment_ids))

@@ -1,0 +1,51 @@
+"""Figures of each scene's site, which were measured in the volume without its truth."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from connectomebench.core.files import write
+from connectomebench.core.records import Scene
+
+
+@dataclass(frozen=True)
+class Features:
+    content: str
+    """The key of the dataset that they were measured in."""
+    names: list[str]
+    rows: dict[str, NDArray[np.float32]]
+
+    def of(self, scene: Scene) -> dict[str, float]:
+        return dict(zip(self.names, self.rows[scene.key].tolist(), strict=True)) if scene.key in self.rows else {}
+
+
+@dataclass
+class FeatureStore:
+    folder: Path
+
+    @cached_property
+    def by_dataset(self) -> dict[str, Features]:
+        found = {}
+        for path in sorted(self.folder.glob("[!.]*.npz")):
+            with suppress(zipfile.BadZipFile, EOFError, ValueError), np.load(path) as file:  # It is measured again.
+                rows = dict(zip(file["scenes"].tolist(), file["rows"], strict=True))
+                found[path.stem] = Features(str(file["content"]), file["names"].tolist(), rows)
+        return found
+
+    def of(self, scene: Scene) -> dict[str, float]:
+        return next(filter(None, (features.of(scene) for features in self.by_dataset.values())), {})
+
+    def put(
+        self, dataset: str, content: str, scenes: Sequence[Scene], names: list[str], rows: NDArray[np.float32]
+    ) -> None:
+        keys = [scene.key for scene in scenes]
+        np.savez(file := io.BytesIO(), content=content, scenes=keys, names=names, rows=rows)
+        write(self.folder / f"{dataset}.npz", file.getvalue())
+        self.by_dataset[dataset] = Features(content, names, dict(zip(keys, rows, strict=True)))

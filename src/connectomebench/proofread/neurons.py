@@ -1,0 +1,72 @@
+"""Which segments form one neuron, once reviewers' decisions are laid over the scorer's joins."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from connectomebench.proofread.decisions import Pair
+
+
+class Neurons:
+    def __init__(self, accepted: Iterable[Pair], verdicts: Mapping[Pair, bool]) -> None:
+        """Both come in the order in which they count. What contradicts an earlier one gives way."""
+        self._sets = DisjointSet()
+        self._apart: dict[str, set[str]] = defaultdict(set)
+        """For each neuron's root, segments that it must not take in."""
+        self._links: dict[str, list[str]] = defaultdict(list)
+        self.overruled: list[Pair] = []
+        for pair, is_join in verdicts.items():
+            if not (self._join(pair) if is_join else self._part(pair)):
+                self.overruled.append(pair)
+        for pair in accepted:
+            self._join(pair)
+
+    def are_one(self, pair: Pair) -> bool:
+        return self._root(pair[0]) == self._root(pair[1])
+
+    def are_apart(self, pair: Pair) -> bool:
+        """Whether a "no" stands between their neurons."""
+        one, other = sorted(map(self._root, pair), key=lambda root: len(self._apart.get(root, ())))
+        return any(self._root(segment) == other for segment in self._apart.get(one, ()))
+
+    def piece(self, segment: str, without: str) -> set[str]:
+        """All that is joined to a segment, other than through `without`."""
+        found, waiting = {without}, [segment]
+        while waiting:
+            if (member := waiting.pop()) not in found:
+                found.add(member)
+                waiting += self._links.get(member, ())
+        return found - {without}
+
+    def mapping(self) -> list[tuple[str, str]]:
+        """Each segment that was joined or ruled on, with the least id of its neuron."""
+        neurons = sorted((sorted(members, key=int) for members in self._sets.subsets()), key=lambda ids: int(ids[0]))
+        return [(segment, members[0]) for members in neurons for segment in members]
+
+    def _root(self, segment: str) -> str:
+        return str(self._sets[segment]) if segment in self._sets else segment
+
+    def _join(self, pair: Pair) -> bool:
+        one, other = self._added(pair)
+        if self.are_apart(pair):
+            return False
+        if self._sets.merge(one, other):
+            fewer, more = sorted((self._apart.pop(root, set()) for root in (one, other)), key=len)
+            more |= fewer
+            self._apart[self._root(one)] = more
+            self._links[pair[0]].append(pair[1])
+            self._links[pair[1]].append(pair[0])
+        return True
+
+    def _part(self, pair: Pair) -> bool:
+        one, other = self._added(pair)
+        if one != other:
+            self._apart[one].add(other)
+            self._apart[other].add(one)
+        return one != other
+
+    def _added(self, pair: Pair) -> Pair:
+        for segment in pair:
+            self._sets.add(segment)
+        return self._root(pair[0]), self._root(pair[1])

@@ -1,0 +1,54 @@
+"""One person's way through the queue of joins."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from connectomebench.proofread.decisions import Decision, Pair, Verdict
+from connectomebench.proofread.handover import Handover
+from connectomebench.telemetry.log import now
+
+
+@dataclass
+class Review:
+    handover: Handover
+    reviewer: str
+
+    def __post_init__(self) -> None:
+        self._queue = self.handover.job.queue(self.handover.ranked)
+        self._move_on()
+
+    def decide(self, verdict: Verdict) -> None:
+        if self.join:
+            volume = self.handover.outcome.volume
+            self.handover.decisions.add(Decision(*self.join.pair, verdict, self.reviewer, now(), volume))
+        self._move_on()
+
+    def undo(self) -> None:
+        self._move_on(self.handover.decisions.undo(self.reviewer))
+
+    @property
+    def pieces(self) -> tuple[set[str], set[str]]:
+        """The segments on each side of the join, as they are joined so far."""
+        assert self.join
+        one, other = str(self.join.segment_a), str(self.join.segment_b)
+        return self._neurons.piece(one, without=other), self._neurons.piece(other, without=one)
+
+    @property
+    def progress(self) -> str:
+        counts = Counter(decision.verdict for decision in self._standing.values())
+        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict)
+        return f"{counts.total():,} of {len(self._queue):,} reviewed ({tally})"
+
+    def _move_on(self, to: Pair | None = None) -> None:
+        """To the first join that is open. Those that someone else was unsure of are."""
+        self._neurons, self._standing = self.handover.neurons(), self.handover.decisions.standing()
+        seen = {made.pair for made in self.handover.decisions.all() if made.reviewer == self.reviewer}
+        seen |= self.handover.decisions.verdicts().keys()
+
+        def is_open(join: Any) -> bool:
+            is_settled = self._neurons.are_apart(join.pair) or (not join.accepted and self._neurons.are_one(join.pair))
+            return join.pair not in seen and not is_settled
+
+        again = (join for join in self._queue.itertuples() if join.pair == to) if to else iter(())
+        self.join = next(again, None) or next(filter(is_open, self._queue.itertuples()), None)
