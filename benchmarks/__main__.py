@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baselines, drawing, gpu, scale, services, volumes
+from benchmarks import baselines, drawing, gpu, proofreading, scale, services, volumes
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say
 
@@ -23,6 +23,9 @@ BENCHMARKS = {
     "gpu": gpu.gpu,
     "shortcuts": baselines.shortcuts,
     "baselines": baselines.baselines,
+    "proofread": proofreading.proofread,
+    "pinky": proofreading.pinky,
+    "peers": proofreading.peers,
 }
 
 if __name__ == "__main__":

@@ -80,6 +80,16 @@ def tiny(lab, *solvers):
     return write_study(lab, TINY + "".join(solvers))
 
 
+def proofreading_study(folder, keys='train_on = ["tissue"]', rest="", solvers=""):
+    """`rest` lies at an offset, has ids of 19 digits, and has no truth."""
+    target = (
+        '[[datasets]]\nname = "rest"\nsource = "volumes"\nspecies = "mouse"\nautomatic = "rest.npz:automatic"\n'
+        'axes = "zyx"\nvoxel_nm = { x = 32, y = 32, z = 40 }\nautomatic_offset = { x = 1000, y = -200, z = 30 }\n'
+    )
+    table = f'\n[proofread]\ndatasets = ["rest"]\n{keys}\n'
+    return write_study(folder, f"{HEAD}max_edits = 24\n{TISSUE}{target}{rest}{table}{solvers}")
+
+
 def small_study(scrap, folder, *solvers):
     """A copy of the smallest phantom, for tests that prepare and draw it themselves."""
     return write_study(shutil.copytree(scrap, folder / "small"), SMALL + "".join(solvers))

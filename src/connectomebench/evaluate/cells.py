@@ -59,7 +59,8 @@ def opinion_cells(study: Study) -> list[Cell]:
     """Those that give a second opinion on the joins of each dataset that is proofread."""
     if not (wanted := study.proofread):
         return []
-    templates, cells = Templates(study), {}
+    templates = Templates(study)
+    cells: dict[str, Cell] = {}
     for spec in (spec for spec in study.solvers if spec.label in wanted.second_opinion):
         solver = make_solver(study, spec)
         if isinstance(solver, Learner) and solver.train_on in (None, *wanted.datasets):

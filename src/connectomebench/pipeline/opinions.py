@@ -1,7 +1,7 @@
 """Asks a study's solvers about uncertain joins, through the stages that serve the benchmark."""
 
 from collections import defaultdict
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from connectomebench.core.records import NO, NO_PROMPT, YES, Dataset, Task
@@ -30,9 +30,8 @@ class Consultation(Pipeline):
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> "Consultation":
-        own = {field.name: getattr(pipeline, field.name) for field in fields(pipeline)}
-        solvers = pipeline.selection.solvers
-        return cls(**own | {"selection": Selection(solvers, tasks=(Task.SPLIT_BINARY,))})
+        selection = Selection(pipeline.selection.solvers, tasks=(Task.SPLIT_BINARY,))
+        return cls(pipeline.workspace, selection, pipeline.permission, pipeline.workers)
 
     def __post_init__(self) -> None:
         """The selection has been checked."""

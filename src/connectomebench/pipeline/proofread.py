@@ -147,8 +147,9 @@ def _handovers(pipeline: Pipeline) -> list["Handover"]:
 def _write(handover: "Handover") -> None:
     outcome, neurons = handover.outcome, handover.write()
     joined = sum(segment != neuron for segment, neuron in neurons.mapping())
+    reviewed = len(handover.decisions.standing())
     say(
-        f"  {outcome.dataset}: {outcome.accepted:,} joins accepted and {len(handover.decisions.standing()):,} reviewed, "
+        f"  {outcome.dataset}: {outcome.accepted:,} joins accepted and {reviewed:,} reviewed, "
         f"so {outcome.segments:,} segments become {outcome.segments - joined:,}: {handover.folder / 'mapping.csv'}"
     )
     for warning in handover.warnings(neurons):

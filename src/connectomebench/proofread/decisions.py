@@ -57,7 +57,8 @@ class Decisions:
 
     def standing(self) -> dict[Pair, Decision]:
         """The last on each pair, the latest first. An "unsure" does not displace a yes or a no."""
-        latest = sorted(reversed(self.all()), key=lambda decision: decision.verdict == Verdict.UNSURE)
+        latest = self.all()[::-1]
+        latest.sort(key=lambda decision: decision.verdict == Verdict.UNSURE)
         found: dict[Pair, Decision] = {}
         for decision in latest:
             found.setdefault(decision.pair, decision)
@@ -75,7 +76,8 @@ class Decisions:
     def undo(self, reviewer: str) -> Pair | None:
         """That reviewer's last."""
         with self._open() as database:
-            query = "SELECT max(number), segment_a, segment_b FROM decisions WHERE dataset = ? AND reviewer = ? AND NOT undone"
+            own = "dataset = ? AND reviewer = ? AND NOT undone"
+            query = f"SELECT max(number), segment_a, segment_b FROM decisions WHERE {own}"
             number, one, other = database.execute(query, [self.dataset, reviewer]).fetchone()
             database.execute("UPDATE decisions SET undone = 1 WHERE number = ?", [number])
         return (one, other) if number else None

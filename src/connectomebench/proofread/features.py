@@ -49,10 +49,11 @@ def _shapes(graph: Graph, ends: Whole, is_turned: NDArray[np.bool_]) -> Named:
     yield "union spread", union.spreads / (large.spreads + 1)
     yield "union fill", volumes.sum(axis=1) / (union.spreads.prod(axis=1) + 1)
     yield "around", contacts["around"] / area[:, None]
-    around, calibres = turned(contacts["side around"], is_turned), volumes / (pieces["surface"][ends] + 1)
+    around, surfaces = turned(contacts["side around"], is_turned), graph.surfaces_nm2[ends]
+    calibres = volumes / surfaces
     yield "calibre ratio", calibres[:, 0] / calibres[:, 1]
     for n, (side, shape) in enumerate(zip(SIDES, (small, large), strict=True)):
-        surface, outward = pieces["surface"][ends[:, n]] + 1, contact.centre - shape.centre
+        surface, outward = surfaces[:, n], contact.centre - shape.centre
         yield f"{side} volume", volumes[:, n]
         yield f"{side} calibre", calibres[:, n]
         yield f"{side} compactness", volumes[:, n] ** (2 / 3) / surface
@@ -83,11 +84,11 @@ def _neighbourhood(graph: Graph, ends: Whole) -> Named:
     yield from _rivals("area", np.log(area), ends)
 
 
-def _common(areas: csr_array, touching: csr_array, ends: Whole) -> tuple[Floats, Floats]:
+def _common(areas: csr_array, touching: csr_array, ends: Whole) -> list[Floats]:
     """How many of the smaller piece's neighbours touch the larger, and its area with them."""
     around = areas[ends[:, 0]].tocoo()
     is_common = np.asarray(touching[ends[around.row, 1], around.col]) if around.nnz else np.zeros(0)
-    return np.bincount(around.row, is_common, len(ends)), np.bincount(around.row, is_common * around.data, len(ends))
+    return [np.bincount(around.row, is_common * weights, len(ends)).astype(float) for weights in (1, around.data)]
 
 
 def _rivals(name: str, values: Floats, ends: Whole) -> Named:

@@ -35,6 +35,11 @@ class Graph:
     def areas_nm2(self) -> Floats:
         return self.contacts["moments"][:, 0]
 
+    @property
+    def surfaces_nm2(self) -> Floats:
+        """Of each piece, against background and other pieces."""
+        return self.pieces["bare"] + np.bincount(self.ends.ravel(), np.repeat(self.areas_nm2, 2), self.size)
+
     def rows_of(self, pairs: Whole) -> Whole:
         """The contact of each pair of pieces, or -1 where they do not touch."""
         return np.asarray(pd.Index(self.ends @ (self.size, 1)).get_indexer(np.sort(pairs) @ (self.size, 1)))
@@ -63,7 +68,9 @@ class Graph:
 def side_by_side(graphs: Sequence[Graph]) -> Graph:
     """As one, with each graph's pieces numbered after the last's."""
     starts = np.cumsum([0, *(graph.size for graph in graphs)])
-    sites = np.concatenate([graph.sites + (start, 0, 0, 0) for graph, start in zip(graphs, starts, strict=False)])
+    sites = np.concatenate(
+        [np.add(graph.sites, (start, 0, 0, 0)) for graph, start in zip(graphs, starts, strict=False)]
+    )
     pieces, contacts = stacked([graph.pieces for graph in graphs]), stacked([graph.contacts for graph in graphs])
     return Graph(pieces, sites[..., 0], contacts, sites, np.concatenate([graph.site_areas for graph in graphs]))
 

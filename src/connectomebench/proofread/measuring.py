@@ -61,8 +61,9 @@ def measure(subject: Subject, chunk: Chunk) -> Arrays:
     origins = grown(places * (labels > 0), subject.grow_voxels) - 1
     whole = np.where(origins >= 0, labels.take(origins), 0)
     faces = _Faces.within(whole, inner, subject.voxel_nm)
-    pieces["surface"] = np.bincount(faces.ends.ravel(), np.repeat(faces.areas_nm2, 2), len(ids)).astype(float)
-    faces = faces[faces.ends.all(axis=1)]
+    is_contact = faces.ends[:, 0] > 0
+    pieces["bare"] = np.bincount(faces.ends[:, 1], faces.areas_nm2 * ~is_contact, len(ids)).astype(float)
+    faces = faces[is_contact]
     rows, pairs = pd.factorize(faces.ends @ (len(ids), 1))
     contacts, middle = _contacts(subject, whole, faces, rows, grid_nm)
     is_grown = origins.take(faces.places) != faces.places

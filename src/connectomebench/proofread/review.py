@@ -20,8 +20,8 @@ class Review:
 
     def decide(self, verdict: Verdict) -> None:
         if self.join:
-            volume = self.handover.outcome.volume
-            self.handover.decisions.add(Decision(*self.join.pair, verdict, self.reviewer, now(), volume))
+            (one, other), volume = self.join.pair, self.handover.outcome.volume
+            self.handover.decisions.add(Decision(one, other, verdict, self.reviewer, now(), volume))
         self._move_on()
 
     def undo(self) -> None:

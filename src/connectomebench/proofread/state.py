@@ -20,7 +20,7 @@ def viewer_state(outcome: Outcome, queue: pd.DataFrame, neurons: Neurons) -> dic
         {
             "type": "line",
             "id": f"join-{join.rank}",
-            "description": f"rank {join.rank}, probability {join.probability:.2f}{', accepted' if join.accepted else ''}",
+            "description": f"rank {join.rank}, probability {join.probability:.2f}",
             "pointA": [join.x_a + 0.5, join.y_a + 0.5, join.z_a + 0.5],
             "pointB": [join.x_b + 0.5, join.y_b + 0.5, join.z_b + 0.5],
             "segments": [list(join.pair)],
