@@ -56,7 +56,7 @@ def _figure(row):
 def _datasets(study):
     """A shipped study's entries for volumes."""
     entries = (SHIPPED / f"{study}.toml").read_text().partition("[[solvers]]")[0].split("[[datasets]]")
-    return "".join(f"[[datasets]]{entry}" for entry in entries if '"volumes"' in entry)
+    return "".join(f"[[datasets]]{entry}" for entry in entries if '"volumes"' in entry and "items" not in entry)
 
 
 def _scored(folder, protocol, more, entries):
@@ -76,6 +76,7 @@ def baselines(folder):
     solvers = [
         solver("geometry"),
         solver("geometry", name="geometry-from-mouse", train_on="snemi3d", datasets=["watershed", "flood-filling"]),
+        solver("proofreader"),
         solver("resnet", name="resnet-quick", recipe="quick", weights=WEIGHTS),
     ]
     yield from _scored(folder, "strict", "", "".join(solvers))
