@@ -53,7 +53,7 @@ def _both_ways(folder, name, voxel_nm, keys, axis, length):
 def proofread(folder):
     """Trained on one half and tested on the other, both ways; and on gala's two volumes."""
     snemi = _volumes(shared("data/snemi3d/snemi3d_train.npz"))
-    for axis, length in (("y", 333), ("x", 333), ("z", 88)):
+    for axis, length in (("y", 333), ("z", 88)):
         yield from _both_ways(folder, f"snemi3d-{axis}", (18, 18, 30), snemi, axis, length)
     fib = _volumes(_fib25(folder), "watershed", "proofread")
     yield from _both_ways(folder, "fib25", (10, 10, 10), fib, "z", 250)

@@ -54,7 +54,7 @@ def test_shipped_studies_load(path):
 
 def test_init_writes_a_study_that_loads_with_its_examples_and_never_overwrites(tmp_path):
     cli("init", path := tmp_path / "mine.toml")
-    text = re.sub(r"^# (\[\[|\w+ = )", r"\1", path.read_text(), flags=re.MULTILINE)
+    text = re.sub(r"^# (\[|\w+ = )", r"\1", path.read_text(), flags=re.MULTILINE)
     assert (
         len(study_cells(load_study(write_study(tmp_path, text.replace("tasks = [", 'tasks = ["segment-type", '))))) > 20
     )

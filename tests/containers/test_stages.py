@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from support import (
     cli,
     datasets,
     make,
+    proofreading_study,
     rows,
     scores,
     small_study,
@@ -98,6 +101,22 @@ def test_volumes_in_folders_are_mounted_and_not_prepared_twice(scrap, tmp_path):
     assert "Proofread: zarr" in in_docker("render", study, tmp_path, "TASKS=split-binary")
     assert "tiny: prep" not in in_docker("render", study, tmp_path, "TASKS=split-binary")
     assert all("precomputed" in item.link for item in datasets(study, tmp_path)[0].items)
+
+
+def test_proofreading_and_review_run_in_containers(engine, phantom, scrap, tmp_path):
+    shutil.copy(phantom / "tissue.npz", tmp_path)
+    shutil.copy(scrap / "tissue.npz", tmp_path / "rest.npz")
+    study, out = proofreading_study(tmp_path), tmp_path / "out"
+    in_docker("proofread", study, out)
+    assert rows(out / "results/tiny/proofread/rest/mapping.csv")
+    arguments = ["make", "review", f"STUDY={study}", f"OUT={out}", "RUNNER=docker", "PORT=0", "REVIEWER=Ana"]
+    process = subprocess.Popen(arguments, cwd=ROOT, start_new_session=True, stdout=subprocess.PIPE, text=True)
+    url = next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
+    assert b"neuroglancer" in urlopen(url).read()
+    os.killpg(process.pid, signal.SIGTERM)
+    process.communicate()
+    assert {"proofread", "review"} <= {row["stage"] for row in rows(out / "telemetry/tiny/stages.csv")}
+    assert not ours(engine)
 
 
 def test_results_belong_to_the_calling_user(scrap, tmp_path):

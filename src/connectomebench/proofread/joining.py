@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from connectomebench.proofread.graph import Floats, Graph, Whole
 
@@ -35,6 +36,21 @@ THRESHOLDS = (
 SITE = [f"{name}_{end}" for end in "ab" for name in ("segment", "x", "y", "z")]
 
 Scorer = Callable[[Graph], Floats]
+
+
+class Remembering:
+    """Scores rows of features. A round changes few of them, and only those go through the trees again."""
+
+    def __init__(self, score: Callable[[NDArray[np.float32]], Floats]) -> None:
+        self._score, self._known = score, pd.Series(index=pd.Index([], dtype=np.uint64), dtype=float)
+
+    def __call__(self, rows: pd.DataFrame) -> Floats:
+        keys = pd.util.hash_pandas_object(rows, index=False).to_numpy()
+        scores = self._known.reindex(keys).to_numpy(copy=True)
+        is_new = np.isnan(scores)
+        scores[is_new] = self._score(rows[is_new].to_numpy())
+        self._known = pd.Series(scores, keys).groupby(level=0).first()
+        return np.asarray(scores)
 
 
 class Joining:

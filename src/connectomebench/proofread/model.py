@@ -15,7 +15,7 @@ from connectomebench.core.proofreading import SCORING, Assessment, ProofreadSpec
 from connectomebench.core.records import FORMAT
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.features import features
-from connectomebench.proofread.graph import Floats, Graph
+from connectomebench.proofread.joining import Remembering, Scorer
 from connectomebench.solvers.trees import log_odds
 
 MAX_MODEL_BYTES = 200 * 10**6
@@ -42,11 +42,10 @@ class Model:
     """LightGBM may crash on a damaged model."""
     format: int = FORMAT
 
-    def score(self, graph: Graph) -> Floats:
-        rows, (slope, intercept) = features(graph).to_numpy(), self.calibration
-        return np.asarray(
-            expit(slope * np.mean([log_odds(trees, rows) for trees in self._boosters], axis=0) + intercept)
-        )
+    def scorer(self) -> Scorer:
+        slope, intercept = self.calibration
+        mean = Remembering(lambda rows: np.mean([log_odds(trees, rows) for trees in self._boosters], axis=0))
+        return lambda graph: expit(slope * mean(features(graph)) + intercept)
 
     def threshold(self, wanted: ProofreadSpec) -> float:
         held_out = self.held_out

@@ -94,7 +94,7 @@ class Ranking:
     def _rank(self, recipe: FromVolumes, model: Model, threshold: float, unlike: Sequence[str]) -> Outcome:
         name, layout, tissue = recipe.spec.name, recipe.layout, self._tissue(recipe)
         say(f"  {name}: joining")
-        joining = Joining(tissue.graph, model.score)
+        joining = Joining(tissue.graph, model.scorer())
         assessment = assess(joining, Truth.of(recipe.survey), threshold) if layout.proofread else None
         joining.descend(threshold)
         ranked = _with_ids(joining.ranked(), tissue)

@@ -18,7 +18,7 @@ from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import say
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Floats, Graph, Whole, side_by_side
-from connectomebench.proofread.joining import Joining
+from connectomebench.proofread.joining import Joining, Remembering
 from connectomebench.proofread.likeness import profile
 from connectomebench.proofread.model import Model
 from connectomebench.proofread.tissue import Tissue
@@ -93,9 +93,12 @@ def train(
         return scores
 
     slope, intercept = _calibration(unseen(examples.features, examples.slabs), examples.is_join)
-    trial = Joining(
-        graph, lambda state: expit(slope * unseen(features(state).to_numpy(), course.slabs(state)) + intercept)
-    )
+    remembered = Remembering(lambda rows: unseen(rows[:, :-1], rows[:, -1].astype(np.int64)))
+
+    def probabilities(state: Graph) -> Floats:
+        rows = features(state).assign(slab=course.slabs(state).astype(np.float32))
+        return np.asarray(expit(slope * remembered(rows) + intercept))
+
     return Model(
         trained_on=names,
         is_synthetic=any(tissue.recipe.spec.synthetic for tissue in tissues),
@@ -103,7 +106,7 @@ def train(
         unit_nm=unit_nm,
         greys=tuple(greys),
         profile=profile(graph),
-        held_out=assess(trial, truth),
+        held_out=assess(Joining(graph, probabilities), truth),
         calibration=(slope, intercept),
         trees=tuple(models[slab].model_to_string() for slab in range(SLABS)),
     )
