@@ -1,7 +1,6 @@
 """The review, in a real browser."""
 
 import re
-import signal
 from functools import partial
 
 import pytest
@@ -68,8 +67,8 @@ def test_keys_decide_and_undo_and_a_kill_loses_nothing(review, ranked):
     process, page = review("Bo")
     assert shown(page) == third
     page.keyboard.press("u")  # He has nothing to undo.
-    process.send_signal(signal.SIGINT)
-    assert process.wait() == 0
+    process.terminate()  # As Ctrl-C, which a test in the background would ignore.
+    assert process.wait(60) == 0
     assert [(row["decision"], row["reviewer"]) for row in handed("decisions")] == [
         (verdict, "İrem") for verdict in ("no", "yes", "unsure")
     ]

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support import TINY, cli, scores, solver, write_study
@@ -46,7 +47,7 @@ def test_a_local_model_is_known_by_its_content_and_not_its_path(lab):
         write_study(lab / name, weights, "model.safetensors")
 
     def identity(name):
-        return identity_of(OpenModel(model=str(lab / name)), workspace)
+        return identity_of(SimpleNamespace(solver=OpenModel(model=str(lab / name))), workspace)
 
     first = identity("one")
     assert first == identity("moved") != identity("other")

@@ -4,13 +4,16 @@ from pathlib import Path
 
 from connectomebench.core.files import digest
 from connectomebench.core.workspace import Workspace
-from connectomebench.solvers.base import Solver
+from connectomebench.evaluate.cells import Cell
+from connectomebench.solvers.base import Learner
 
 
-def identity_of(solver: Solver, workspace: Workspace) -> str:
+def identity_of(cell: Cell, workspace: Workspace) -> str:
     """A local model or weights file counts by its content: it may move, and may be trained further in place."""
+    solver = cell.solver
     if solver.reads_features:  # They can change while the pictures do not.
-        return digest(solver.identity, {name: f.content for name, f in workspace.features.by_dataset.items()})
+        names = (cell.dataset.name, solver.train_on if isinstance(solver, Learner) else None)
+        return digest(solver.identity, {n: f.content for n, f in workspace.features.by_dataset.items() if n in names})
     folder = workspace.study.folder
     keys = {name: _content(folder / Path(name).expanduser(), workspace) for name in solver.model_paths()}
     if not keys:

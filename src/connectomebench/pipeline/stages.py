@@ -82,9 +82,7 @@ class Pipeline:
         """One for each of these cells, by default the selected ones."""
         questions = Questions(self.workspace)
         chosen = self.selected_cells() if cells is None else cells
-        exams = (
-            Exam(cell, self.study, datasets, questions, identity_of(cell.solver, self.workspace)) for cell in chosen
-        )
+        exams = (Exam(cell, self.study, datasets, questions, identity_of(cell, self.workspace)) for cell in chosen)
         return [Job(exam, self.workspace) for exam in exams]
 
     def selected_cells(self, service: str = "") -> list[Cell]:

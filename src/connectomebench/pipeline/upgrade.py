@@ -117,7 +117,7 @@ class Upgrade:
         questions = Questions(self.workspace)
         for cell in cells:
             solver = cell.solver
-            names = [solver.identity_at(solver.version), solver.identity, identity_of(solver, self.workspace)]
+            names = [solver.identity_at(solver.version), solver.identity, identity_of(cell, self.workspace)]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
             exams = (
                 Exam(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
