@@ -2,7 +2,7 @@
 
 RUNNER ?= auto
 export RUNNER NETWORK STUDY OUT SOLVERS TASKS DATASETS PROMPTS WORKERS CLUSTER PORT CONTROL REVIEWER
-export BUDGET_USD FULL ALL_ITEMS REQUIRE_ALL
+export BUDGET_USD FULL ALL_ITEMS REQUIRE_ALL MODEL BASE_URL ANSWERS SET ITEM MISTAKES LIMIT
 
 ifndef CONNECTOMEBENCH_RUN
 export CONNECTOMEBENCH_RUN := $(shell date -u +%Y%m%dT%H%M%SZ)
@@ -24,6 +24,9 @@ help: ## Show this list
 # scripts/stage asks Python for the steps to each of these.
 
 reproduce: ## Run every stage; with no STUDY, demo and then paper
+score: ## Score MODEL=name, perhaps at BASE_URL=address; or ANSWERS=file
+dataset: ## Write the items as Parquet files, with splits for training
+show: ## Print what solvers were given and said; ITEM=id MISTAKES=1 LIMIT=n
 plan: ## Say what would run, and what it would take
 prep: ## Find the edits, and make items and meshes
 render: ## Draw the pictures
@@ -40,7 +43,7 @@ export-replies: ## Write the replies to one file
 verify: ## Compare a finished run of demo with the reference results
 update-reference: ## Make a finished run of demo the reference
 
-reproduce plan prep render baseline-cpu baseline-resnet eval-open eval-api heuristics proofread review rate report export-replies verify update-reference: runner
+reproduce score dataset show plan prep render baseline-cpu baseline-resnet eval-open eval-api heuristics proofread review rate report export-replies verify update-reference: runner
 	$(STAGE) $@
 
 runner:

@@ -20,6 +20,7 @@ from connectomebench.solvers.base import (
     Workload,
 )
 from connectomebench.tasks.folds import folds
+from connectomebench.tasks.parser import parse_answer
 from connectomebench.tasks.questions import Option, Picture, Question
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "folds",
     "machine",
     "model_folder",
+    "parse_answer",
     "replacing",
     "say",
 ]

@@ -3,8 +3,9 @@
 import signal
 import sqlite3
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from inspect import signature
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +13,10 @@ import typer
 from typer import Argument, Option
 
 from connectomebench.cli.common import Common
+from connectomebench.cli.scoring import Scoring
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.terminal import complain, say
-from connectomebench.pipeline.order import PORT, REFERENCE, default_studies
+from connectomebench.pipeline.order import PORT, REFERENCE, SHOWN, Wish
 
 app = typer.Typer(
     help="Turn proofreading edits into picture questions, and score solvers on them.",
@@ -28,17 +30,22 @@ app = typer.Typer(
 Alone = Annotated[bool, Option("--alone", help="Do not bring the earlier stages up to date first.")]
 Port = Annotated[int, Option(min=0, max=65535)]
 Reviewer = Annotated[str, Option(envvar=["REVIEWER", "LOGNAME", "USER"], help="Who decides. By default, your login.")]
+ItemName = Annotated[str, Option(help="An item or edit, as predictions.csv or the exported dataset names it.")]
+Mistakes = Annotated[bool, Option("--mistakes", help="Only verdicts that are not right.")]
+Limit = Annotated[int, Option(min=1, help="The most items to show.")]
 RequireAll = Annotated[bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")]
 
 
 def verb(action: Callable[..., None]) -> Callable[..., None]:
-    """Registers a command that takes the common options as its first argument, and its own after them."""
-    common, further = signature(Common).parameters, list(signature(action).parameters.values())[1:]
+    """Registers a command that takes a class of options as its first argument, and its own after them."""
+    first, *further = signature(action).parameters.values()
+    options = first.annotation
+    common = signature(options).parameters
 
     def command(**values: Any) -> None:
-        action(Common(**{name: values.pop(name) for name in common}), **values)
+        action(options(**{name: values.pop(name) for name in common}), **values)
 
-    command.__signature__ = signature(Common).replace(parameters=[*common.values(), *further])  # type: ignore[attr-defined]
+    command.__signature__ = signature(options).replace(parameters=[*common.values(), *further])  # type: ignore[attr-defined]
     app.command(action.__name__, help=action.__doc__, hidden=not action.__doc__)(command)
     return action
 
@@ -77,6 +84,24 @@ def run(common: Common, alone: Alone = False) -> None:
 def report(common: Common, alone: Alone = False, require_all: RequireAll = False) -> None:
     """Score the replies, and write the tables and the page. The study may be an exported file."""
     common.reach("report", alone, require_all=require_all)
+
+
+@verb
+def score(scoring: Scoring) -> None:
+    """Score one model, or a file of answers. With no study: on the best real data that can be had."""
+    scoring.reach("score")
+
+
+@verb
+def dataset(common: Common) -> None:
+    """Write the items as Parquet files, with splits for training."""
+    common.reach("dataset")
+
+
+@verb
+def show(common: Common, item: ItemName = "", mistakes: Mistakes = False, limit: Limit = SHOWN) -> None:
+    """Print what solvers were given, what they said, and how it was read."""
+    common.reach("show", wish=Wish(item, mistakes, limit))
 
 
 @verb
@@ -130,25 +155,34 @@ def mounts(common: Common, goal: str = "") -> None:
 
 
 @verb
-def steps(common: Common, goal: str = "reproduce", after: str = "") -> None:
+def steps(scoring: Scoring, goal: str = "reproduce", after: str = "") -> None:
     from connectomebench.pipeline.script import script
 
-    lines: Iterable[Iterable[str]]
+    common, lines = scoring.or_plain(goal == "score"), list[tuple[str, ...]]()
     if not common.study:
-        lines = [("study", name) for name in default_studies(goal)]
-        lines += [("say", f"Report: {common.folder}/results/{name}/report.html") for name in default_studies(goal)[:-1]]
+        done = int(after or 0)
+        if leg := next(islice(common.tour(goal), done, None), None):
+            lines = [("study", *leg), ("resume", str(done + 1))]
     elif common.is_export and goal == "report":
         lines = [("run", "core", "report")]
     else:
-        lines = script(common.pipeline(), goal, after)
+        lines = list(script(common.pipeline(), goal, after))
     print(*map("\t".join, lines), sep="\n")
 
 
 @verb
 def step(
-    common: Common, name: str = "", require_all: RequireAll = False, port: Port = PORT, reviewer: Reviewer = ""
+    scoring: Scoring,
+    name: str = "",
+    require_all: RequireAll = False,
+    port: Port = PORT,
+    reviewer: Reviewer = "",
+    item: ItemName = "",
+    mistakes: Mistakes = False,
+    limit: Limit = SHOWN,
 ) -> None:
-    common.perform([name], require_all=require_all, port=port, reviewer=reviewer)
+    common, wish = scoring.or_plain(bool(scoring.model or scoring.answers)), Wish(item, mistakes, limit)
+    common.perform([name], require_all=require_all, port=port, reviewer=reviewer, wish=wish)
 
 
 @app.command()

@@ -42,12 +42,19 @@ class RetiredError(UnavailableError):
     kind = Cause.RETIRED
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The mend for an unknown word: its nearest match, else the whole list."""
+def suggest(word: str, known: Iterable[str], most: int | None = None) -> str:
+    """The mend for an unknown word: its nearest match, else the list, or the start of it."""
     names = list(known)
     if close := difflib.get_close_matches(word, names, n=1):
         return f"did you mean '{close[0]}'?"
-    return "use one of: " + ", ".join(names)
+    return "use one of: " + ", ".join(names[:most]) + (", ..." if most and len(names) > most else "")
+
+
+def near_names(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown model. Empty if no name is like it."""
+    names = {name.lower(): name for name in known if name != word}
+    close = difflib.get_close_matches(word.lower(), names, cutoff=0.5)
+    return f". Near names: {', '.join(names[name] for name in close)}" if close else ""
 
 
 def first_unknown(words: Iterable[str], known: Iterable[str]) -> str:

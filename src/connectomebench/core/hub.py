@@ -11,6 +11,8 @@ from connectomebench.core.errors import UnavailableError
 from connectomebench.core.terminal import console
 
 PATIENCE_S = 10
+QUOTED_CHARACTERS = 200
+MOST_LISTED = 200
 # No pickles: weights come as safetensors or not at all.
 MODEL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"]
 
@@ -23,8 +25,9 @@ def repository_revision(repository: str, kind: str, revision: str | None = None)
     try:
         return answer.result(max(0, deadline - time.monotonic()))
     except HfHubHTTPError as error:
+        said = f", {error.server_message[:QUOTED_CHARACTERS]!r}" if error.server_message else ""
         raise UnavailableError(
-            f"Hugging Face refused {repository} (HTTP {error.response.status_code}): "
+            f"Hugging Face refused {repository} (HTTP {error.response.status_code}{said}): "
             "set HF_TOKEN if it needs a login, and check its name, its revision and any proxy"
         ) from None
     except Exception as error:
@@ -48,6 +51,18 @@ def _asking(repository: str, kind: str, revision: str | None) -> tuple[Future[st
 
     Thread(target=ask, daemon=True).start()
     return answer, time.monotonic() + PATIENCE_S
+
+
+def models_beside(model: str) -> list[str]:
+    """Those of the same owner, and those with the same name. None if Hugging Face does not say."""
+    from huggingface_hub import HfApi
+
+    owner, _, name = model.rpartition("/")
+    try:
+        listings = (HfApi().list_models(limit=MOST_LISTED, **query) for query in ({"author": owner}, {"search": name}))  # type: ignore[arg-type]
+        return [found.id for listing in listings for found in listing]
+    except Exception:  # They are only a hint.
+        return []
 
 
 def model_folder(model: str, revision: str | None = None, with_code: bool = False) -> Path:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from connectomebench.core.errors import BadInputError
-from connectomebench.core.files import read_text, require_file, write
+from connectomebench.core.files import read_text, replacing, require_file
 
 MAX_TABLE_BYTES, MAX_WORKBOOK_BYTES = 500 * 10**6, 50 * 10**6
 SEPARATORS = ",;\t|"
@@ -74,7 +74,7 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     best: list[str] = []
     for start, line in enumerate(lines[:MAX_LINES_ABOVE_HEADER]):
         for separator in SEPARATORS:
-            header = [_column_name(cell) for cell in line.split(separator)]
+            header = [column_name(cell) for cell in line.split(separator)]
             if set(columns) <= set(header):
                 return list(_rows(path, lines, start, separator))
             best = max(best, [name for name in columns if name in header], key=len)
@@ -100,14 +100,15 @@ def _sheet_as_csv(path: Path) -> str:
     return str(sheet.map(exact).to_csv(index=False, header=False, sep="\t"))
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().strip('"').strip().lower())
 
 
 def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Row]:
+    csv.field_size_limit(MAX_TABLE_BYTES)  # A cell may hold a model's whole reply.
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     try:
-        header = [_column_name(cell) for cell in next(reader)]
+        header = [column_name(cell) for cell in next(reader)]
         if twice := [name for name in header if name and header.count(name) > 1]:
             raise BadInputError(f"{path}: two columns are named {twice[0]}; rename or delete one")
         for cells in reader:
@@ -115,18 +116,17 @@ def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[
             row = Row(path, start + reader.line_num, dict(zip(header, cells, strict=False)), separator)
             if any(cells[len(header) :]):
                 raise row.error(f"has more cells than the header; put quotes around text with '{separator}'")
-            if any(cells) and list(map(_column_name, cells)) != header:
+            if any(cells) and list(map(column_name, cells)) != header:
                 yield row
     except csv.Error as error:
         raise BadInputError(f"{path}, row {start + reader.line_num}: not CSV: {error}") from None
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    import pandas as pd
-
-    # As objects, or one empty cell would turn a column of ids into floats.
-    table = pd.DataFrame([list(map(_cell, row)) for row in rows], columns=list(header), dtype=object)
-    write(path, table.to_csv(index=False, lineterminator="\r\n"))
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:

@@ -1,5 +1,6 @@
 """What a run shows while it works."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,11 +33,17 @@ class Tally:
 
 
 def say(text: str, style: str | None = None) -> None:
-    console.print(text, style=style, soft_wrap=True)
+    console.print(_harmless(text), style=style, soft_wrap=True)
 
 
 def complain(text: str) -> None:
-    Console(stderr=True, markup=False, highlight=False, emoji=False).print(f"Error: {text}", soft_wrap=True)
+    errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    errors.print(f"Error: {_harmless(text)}", soft_wrap=True)
+
+
+def _harmless(text: str) -> str:
+    """A reply or a name could otherwise steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -44,7 +51,7 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]])
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(_harmless, row))
     console.print(table)
 
 

@@ -31,9 +31,12 @@ class Cell:
     def both_orders(self, protocol: Protocol) -> bool:
         return self.solver.sees_both_orders and self.task in protocol.both_orders
 
+    @property
+    def name(self) -> str:
+        return self.spec.label if self.prompt_name == NO_PROMPT else f"{self.spec.label} + {self.prompt_name}"
+
     def __str__(self) -> str:
-        prompt = "" if self.prompt_name == NO_PROMPT else f" + {self.prompt_name}"
-        return f"{self.spec.label}{prompt} on {self.dataset.name}, {self.task}"
+        return f"{self.name} on {self.dataset.name}, {self.task}"
 
 
 def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:

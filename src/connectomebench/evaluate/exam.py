@@ -6,7 +6,7 @@ from functools import cached_property
 
 from connectomebench.core.files import digest, digest_bytes, seeded
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import Dataset, Item
+from connectomebench.core.records import Dataset, Item, Reply, Vote
 from connectomebench.core.study import Study
 from connectomebench.evaluate.cells import Cell
 from connectomebench.solvers.base import Example, Learner, Request, Training
@@ -27,6 +27,9 @@ class Trial:
     swapped: bool
     vote: int
     request: Request
+
+    def voted(self, reply: Reply) -> Vote:
+        return Vote(self.item.id, self.swapped, self.vote, reply)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from connectomebench.core.records import Reply, Status
 from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.evaluate.exam import Exam, Trial, request_key
+from connectomebench.evaluate.given import GivenExam
 from connectomebench.solvers.base import Request
 
 
@@ -13,6 +14,8 @@ class Replies(dict[str, Reply]):
 
     @classmethod
     def stored(cls, exam: Exam, store: ReplyStore) -> "Replies":
+        if isinstance(exam, GivenExam):
+            return cls(exam.stored_replies())
         found = cls(store.find([trial.request.key for trial in exam.trials]))
         for synonym in dict.fromkeys(exam.cell.solver.synonyms()):
             keys = {request_key(synonym, t.request.question, t.vote): t.request.key for t in exam.trials}

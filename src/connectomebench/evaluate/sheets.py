@@ -1,7 +1,7 @@
 """A job's votes, as the report takes them."""
 
 from connectomebench.core.errors import Cause
-from connectomebench.core.records import Sheet, Vote
+from connectomebench.core.records import Sheet
 from connectomebench.core.terminal import clauses
 from connectomebench.evaluate.jobs import Job
 
@@ -27,7 +27,7 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         task=cell.task,
         solver=cell.spec.label,
         prompt=cell.prompt_name,
-        votes=tuple(Vote(trial.item.id, trial.swapped, trial.vote, replies[trial.request.key]) for trial in finished),
+        votes=tuple(trial.voted(replies[trial.request.key]) for trial in finished),
         wanted=len({trial.item.id for trial in exam.trials}) or len(exam.items),
         failed=len({trial.item.id for trial in open_trials if trial.request.key in replies}),
         obstacle=why,

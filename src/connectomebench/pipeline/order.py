@@ -1,9 +1,12 @@
 """The steps to each goal. Make's targets and the command line's verbs are goals, and know no order of their own."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 REFERENCE = Path("results/reference")
 PORT = 8765
+SHOWN = 5
 SOLVER_STAGES = {
     "baseline-cpu": "core",
     "baseline-resnet": "resnet",
@@ -31,6 +34,20 @@ GOALS = {
     "eval-open": (*PICTURES, "eval-open", "eval-vllm"),
     "eval-api": (*PICTURES, "eval-api"),
     "report": (*PICTURES, "features", "baseline-cpu", "report"),
+    "score": (
+        "plan",
+        "admit",
+        *PICTURES,
+        "features",
+        "baseline-cpu",
+        "eval-open",
+        "eval-vllm",
+        "eval-api",
+        "scorecard",
+    ),
+    "dataset": (*PICTURES, "features", "baseline-cpu", "dataset"),
+    "show": ("show",),
+    "probe": ("probe",),
     "heuristics": (*PICTURES, "heuristics"),
     "rate": (*PICTURES, "rate"),
     "export-replies": ("export",),
@@ -50,5 +67,23 @@ def steps_to(goal: str, alone: bool = False, is_narrowed: bool = False) -> tuple
     return ("features", *SOLVER_STAGES) if goal == "run" else GOALS[goal][-1:]
 
 
-def default_studies(goal: str) -> tuple[str, ...]:
-    return ("demo", "paper") if goal == "reproduce" else ("demo",)
+def tour(goal: str, is_narrowed: bool, out_of_reach: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+    """With no study named: the shipped ones to work on, each with its goal. Each is done before the next is chosen."""
+    if goal == "score":
+        for study in ("paper", "fib25"):
+            yield study, "probe"
+            if not out_of_reach(study):
+                yield study, goal
+                return
+    yield "demo", goal
+    if goal == "reproduce":
+        yield "paper", goal
+
+
+@dataclass(frozen=True)
+class Wish:
+    """Which items `show` shows."""
+
+    item: str = ""
+    mistakes: bool = False
+    limit: int = SHOWN

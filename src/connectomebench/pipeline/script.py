@@ -9,8 +9,9 @@ from connectomebench.evaluate.schedule import obstacles, skipped
 from connectomebench.neurd.cohort import local_paths
 from connectomebench.neurd.settings import Neurd
 from connectomebench.pipeline.heuristics import heuristics_cells
-from connectomebench.pipeline.order import NEED_PROOFREAD, OPINION, PICTURES, REFERENCE, SOLVER_STAGES, steps_to
+from connectomebench.pipeline.order import OPINION, PICTURES, REFERENCE, SOLVER_STAGES, steps_to
 from connectomebench.pipeline.proofread import has_ranking_to_do, unmeasured
+from connectomebench.pipeline.score import entrant_solver
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.steps import assigned, step_named
@@ -55,8 +56,7 @@ def mounts(workspace: Workspace, goal: str) -> list[str]:
 
 def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
     """A stage with nothing to do is spared its start, and so its packages, its image and its keys."""
-    if goal in NEED_PROOFREAD:
-        pipeline.require_proofreading()
+    pipeline.require_fit(goal)
     steps = steps_to(goal, is_narrowed=pipeline.selection != Selection())
     for step in steps[steps.index(after) + 1 :] if after else steps:
         kind, subject = step.removeprefix(OPINION), assigned(pipeline, step)
@@ -72,6 +72,10 @@ def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
         elif step == "heuristics":
             solver = heuristics_cells(pipeline)[0].solver
             yield from _with_solvers(solver.service, [solver], ("run", solver.service, step))
+        elif step == "admit":
+            solver = entrant_solver(pipeline)
+            service = solver.service if solver.service in ("api", "open") else "core"
+            yield from _with_solvers(service, [solver], ("run", service, step))
         elif step == "neurd-image":
             yield ("build", "neurd")
         else:
@@ -103,7 +107,9 @@ def _with_solvers(service: str, solvers: Sequence[Solver], line: Line) -> Iterat
 def _running(pipeline: Pipeline, step: str) -> Iterator[Line]:
     kind, locks = step.removeprefix(OPINION), {*step_named(step).locks}
     if "prep" in locks:
-        specs = pipeline.specs if kind == "prep" else [spec for spec in pipeline.study.datasets if spec.volumes]
+        specs = (
+            pipeline.specs if kind in ("prep", "probe") else [spec for spec in pipeline.study.datasets if spec.volumes]
+        )
         locks |= {extra for spec in specs for extra in recipe_for(pipeline.workspace, spec).extras()}
     if kind in (*HAS_WORK, "relabel") and pipeline.workers.cluster:
         locks.add("cluster")

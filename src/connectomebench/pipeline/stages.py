@@ -5,33 +5,39 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from connectomebench.core.errors import BenchError
+from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Dataset, Detections, Item
-from connectomebench.core.study import DatasetSpec, Study
+from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell, study_cells
 from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.given import AnswerFiles, GivenExam
 from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.jobs import Job
 from connectomebench.evaluate.run import run_jobs
 from connectomebench.evaluate.schedule import Permission, obstacles
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.pipeline.manifest import note_stage, write_manifest
-from connectomebench.pipeline.order import PORT, REFERENCE, SOLVER_STAGES
+from connectomebench.pipeline.order import NEED_PROOFREAD, PORT, REFERENCE, SOLVER_STAGES, Wish
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.upgrade import Upgrade
-from connectomebench.prep import Needs, is_outdated, prepare
+from connectomebench.prep import Needs, is_outdated, prepare, probe
 from connectomebench.proofread.job import Job as Proofread
 from connectomebench.render import render
 from connectomebench.scoring.results import Results
+from connectomebench.solvers.answers import Answers
 from connectomebench.solvers.budget import Budget
 from connectomebench.tasks.questions import Questions
 from connectomebench.telemetry.watch import watching
+
+if TYPE_CHECKING:
+    from connectomebench.report import Report
 
 
 @dataclass
@@ -44,6 +50,9 @@ class Pipeline:
     port: int = PORT
     reference: Path = REFERENCE
     reviewer: str = ""
+    entrant: SolverSpec | None = None
+    """The solver that `score` is about."""
+    wish: Wish = field(default_factory=Wish)
 
     def __post_init__(self) -> None:
         self.selection.check(self.study, self.cells)
@@ -80,10 +89,17 @@ class Pipeline:
 
     def jobs(self, datasets: dict[str, Dataset], cells: Sequence[Cell] | None = None) -> list[Job]:
         """One for each of these cells, by default the selected ones."""
-        questions = Questions(self.workspace)
-        chosen = self.selected_cells() if cells is None else cells
-        exams = (Exam(cell, self.study, datasets, questions, identity_of(cell, self.workspace)) for cell in chosen)
-        return [Job(exam, self.workspace) for exam in exams]
+        questions, files = Questions(self.workspace), AnswerFiles(self.study, datasets)
+
+        def exam(cell: Cell) -> Exam:
+            common = (cell, self.study, datasets, questions, identity_of(cell, self.workspace))
+            if not isinstance(solver := cell.solver, Answers):
+                return Exam(*common)
+            if not Path(solver.file).is_relative_to(self.workspace.added.folder):  # Those were checked when added.
+                files.check(solver)
+            return GivenExam(*common, solver=solver, files=files)
+
+        return [Job(exam(cell), self.workspace) for cell in (self.selected_cells() if cells is None else cells)]
 
     def selected_cells(self, service: str = "") -> list[Cell]:
         return [cell for cell in self.cells if self.selection.has_cell(cell) and service in ("", cell.solver.service)]
@@ -91,6 +107,9 @@ class Pipeline:
     def prep(self) -> None:
         with self.stage("prep") as tally, self.workers:
             prepare(self.workspace, self.needs, self.workers, tally)
+
+    def probe(self) -> None:
+        probe(self.workspace)
 
     def render(self) -> None:
         with self.stage("render") as tally, self.workers:
@@ -120,6 +139,17 @@ class Pipeline:
         return Results(self.study, tuple(datasets.values()), tuple(reversed(sheets)), detections)
 
     def report(self) -> None:
+        from connectomebench.report import show_report
+
+        report = self.write_report()
+        show_report(report)
+        say(f"Report: {self.workspace.results / 'report.html'}", "bold")
+        selected = [self.selection.has_cell(cell) and not cell.is_audit for cell in self.cells]
+        sheets = [sheet for sheet, chosen in zip(report.scored.results.sheets, selected, strict=True) if chosen]
+        if self.require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
+            raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
+
+    def write_report(self) -> "Report":
         from connectomebench.report import write_report
 
         with self.stage("report") as tally:
@@ -128,14 +158,9 @@ class Pipeline:
             for line in self.upgrade.lost_ratings(self.datasets):
                 say(f"  {line}")
             results = self.results()
-            selected = [self.selection.has_cell(cell) and not cell.is_audit for cell in self.cells]
-            sheets = [sheet for sheet, chosen in zip(results.sheets, selected, strict=True) if chosen]
             manifest = write_manifest(self.workspace, results.datasets)
             proofreading = Proofread(self.workspace).finished() if self.study.proofread else None
-            write_report(self.workspace, results, manifest, tally, proofreading)
-        say(f"Report: {self.workspace.results / 'report.html'}", "bold")
-        if self.require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
-            raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
+            return write_report(self.workspace, results, manifest, tally, proofreading)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Tally]:
@@ -152,8 +177,13 @@ class Pipeline:
             if name != "report":
                 say(f"  {tally}")
 
-    def require_proofreading(self) -> None:
-        _ = Proofread(self.workspace).wanted
+    def require_fit(self, goal: str) -> None:
+        """Refuses, before any work, a goal that this study or selection cannot reach."""
+        if goal in NEED_PROOFREAD:
+            _ = Proofread(self.workspace).wanted
+        is_whole_needed = goal == "dataset" or (self.entrant and self.entrant.kind == "answers")
+        if is_whole_needed and (self.selection.tasks or self.selection.datasets):
+            raise BadInputError("the splits span all of a study's tasks and datasets, so select none of them here")
 
     def prepared(self) -> dict[str, Dataset]:
         datasets = self.datasets()

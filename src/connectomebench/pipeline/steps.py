@@ -6,12 +6,13 @@ from functools import partial
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.terminal import say
-from connectomebench.pipeline import neurd, proofread
+from connectomebench.pipeline import neurd, proofread, score
 from connectomebench.pipeline.heuristics import learn_heuristics
 from connectomebench.pipeline.opinions import Consultation
 from connectomebench.pipeline.order import OPINION, PROOFREADING, SOLVER_STAGES
 from connectomebench.pipeline.plan import show_plan
 from connectomebench.pipeline.rate import serve_ratings
+from connectomebench.pipeline.show import show
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.verify import update_reference, verify
 
@@ -34,6 +35,15 @@ def _export(pipeline: Pipeline) -> None:
     say(f"Exported {count} replies to {pipeline.workspace.export}")
 
 
+def _dataset(pipeline: Pipeline) -> None:
+    from connectomebench.report.dataset import write_dataset
+    from connectomebench.report.scored import Scored
+
+    with pipeline.stage("dataset") as tally:
+        pipeline.prepared()
+        write_dataset(pipeline.workspace, Scored.of(pipeline.results()), tally)
+
+
 STEPS = {
     "plan": Step(show_plan),
     "prep": Step(Pipeline.prep, "prep", ("prep",)),
@@ -45,6 +55,11 @@ STEPS = {
     "relabel": Step(proofread.relabel_volumes, "proofread", ("prep",)),
     "review": Step(proofread.review, "review", ("prep", "review")),
     "report": Step(Pipeline.report),
+    "probe": Step(Pipeline.probe, "prep", ("prep",)),
+    "admit": Step(score.admit),
+    "scorecard": Step(score.scorecard),
+    "dataset": Step(_dataset),
+    "show": Step(show),
     "heuristics": Step(learn_heuristics),
     "rate": Step(serve_ratings, "rate"),
     "export": Step(_export),

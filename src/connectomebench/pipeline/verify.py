@@ -4,7 +4,6 @@ import io
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -14,6 +13,7 @@ from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.records import VIEWS, Item, Scene
 from connectomebench.core.tables import read_table, write_table
 from connectomebench.core.terminal import say
+from connectomebench.core.workspace import Workspace
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.tasks.colours import tints
 from connectomebench.tasks.questions import Questions
@@ -93,7 +93,7 @@ def _parts(pipeline: Pipeline) -> list[Part]:
     return [
         Part("item", ("item", "content"), {name: _content(item) for name, item in items.items()}, str.__eq__),
         Part("picture", ("item", "measures"), pictures, _pictures_match),
-        Part("score", ("score", "value_and_n"), _scores(pipeline.workspace.results / "scores.csv"), _scores_match),
+        Part("score", ("score", "value_and_n"), _scores(pipeline.workspace), _scores_match),
     ]
 
 
@@ -119,13 +119,14 @@ def _pictures_match(found: str, expected: str) -> bool:
     return bool((np.abs(ours - theirs) <= allowed).all())
 
 
-def _scores(path: Path) -> Entries:
+def _scores(workspace: Workspace) -> Entries:
+    path, added = workspace.results / "scores.csv", {spec.label for spec in workspace.added.all()}
     cell = ("dataset", "task", "solver", "prompt", "metric")
     rows = [row.cells for row in read_table(path, (*cell, "value", "n"))] if path.exists() else []
     return {
         "/".join(row[column] for column in cell): row["value"] and f"{row['value']} {row['n']}"
         for row in rows
-        if row["metric"] in METRICS
+        if row["metric"] in METRICS and row["solver"] not in added
     }
 
 

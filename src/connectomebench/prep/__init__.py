@@ -52,6 +52,34 @@ def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) 
             workspace.save_dataset(_build(recipe, subjects | set(stored.census if stored else ()), workers, tally))
 
 
+def probe(workspace: Workspace) -> None:
+    """Finds out whether the study's data can be had, for `out_of_reach` to tell. It makes no item."""
+    for spec in workspace.study.datasets:
+        stored, recipe = workspace.load_dataset(spec), recipe_for(workspace, spec)
+        if stored and not stored.unavailable:
+            continue
+        try:
+            recipe.provide_files()
+            recipe.check()
+        except UnavailableError as error:
+            say(f"The data of {workspace.study.name} cannot be had: {error}")
+            _note_unavailable(workspace, spec, error)
+            return
+        if stored:
+            workspace.items(spec.name).unlink()
+
+
+def out_of_reach(workspace: Workspace) -> str:
+    """Why the last try gave none of the study's data, if so."""
+    stored = list(filter(None, map(workspace.load_dataset, workspace.study.datasets)))
+    return stored[0].unavailable if stored and all(dataset.unavailable for dataset in stored) else ""
+
+
+def _note_unavailable(workspace: Workspace, spec: DatasetSpec, error: UnavailableError) -> None:
+    settings = workspace.study.settings_of(spec)
+    workspace.save_dataset(Dataset(spec.name, spec.species, settings, unavailable=str(error)))
+
+
 @contextmanager
 def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
     try:
@@ -65,8 +93,7 @@ def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
         if stored and stored.items and all(map(workspace.can_show, _scenes(stored))):
             workspace.save_dataset(replace(stored, pending=dict.fromkeys(stored.pending, str(error))))
         else:
-            settings = workspace.study.settings_of(spec)
-            workspace.save_dataset(Dataset(spec.name, spec.species, settings, unavailable=str(error)))
+            _note_unavailable(workspace, spec, error)
 
 
 def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[str]) -> Dataset | None:

@@ -1,7 +1,7 @@
 """The report stage: from replies to tables, figures and one page."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,21 @@ from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
-from connectomebench.report.paper.comparison import compare
+from connectomebench.report.paper.comparison import Compared, compare
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.proofreading import show_proofreading, write_proofreading
-from connectomebench.report.score_tables import show_scores, write_scores
+from connectomebench.report.score_tables import write_predictions, write_scores
 from connectomebench.report.scored import Scored
+from connectomebench.report.terminal import show_scores
 from connectomebench.scoring.results import Results
 from connectomebench.tasks.parser import PARSING
+
+
+@dataclass(frozen=True)
+class Report:
+    scored: Scored
+    comparison: list[Compared]
+    proofreading: Proofreading | None
 
 
 def write_report(
@@ -28,7 +36,7 @@ def write_report(
     manifest: dict[str, Any],
     tally: Tally,
     proofreading: Proofreading | None = None,
-) -> None:
+) -> Report:
     scored, folder = Scored.of(results), workspace.results
     comparison = compare(scored, workspace)
     content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
@@ -40,6 +48,7 @@ def write_report(
 
         compared = pairs(scored)
         write_scores(folder, scored)
+        write_predictions(folder, scored)
         write_pairs(folder, compared)
         write_comparison(folder, comparison)
         write_neurd(folder, results.detections)
@@ -48,9 +57,13 @@ def write_report(
         write_page(workspace, scored, compared, comparison, manifest, proofreading)
         workspace.cache.put([("report", digest(key, _sizes(folder)))])
         tally.done = len(scored.scores)
-    show_scores(scored, comparison)
-    if proofreading:
-        show_proofreading(results.study, proofreading)
+    return Report(scored, comparison, proofreading)
+
+
+def show_report(report: Report) -> None:
+    show_scores(report.scored, report.comparison)
+    if report.proofreading:
+        show_proofreading(report.scored.study, report.proofreading)
 
 
 def report_export(path: Path, out: Path) -> None:
@@ -61,7 +74,7 @@ def report_export(path: Path, out: Path) -> None:
     manifest = {"export": path.name, "study": json.loads(results.study.model_dump_json())}
     with workspace.locked():
         write_json(workspace.results / "manifest.json", manifest, indent=2)
-        write_report(workspace, replace(results, study=study), manifest, Tally())
+        show_report(write_report(workspace, replace(results, study=study), manifest, Tally()))
     say(f"Report: {workspace.results / 'report.html'}", "bold")
 
 

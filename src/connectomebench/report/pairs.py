@@ -8,7 +8,7 @@ from connectomebench.core.records import Task
 from connectomebench.core.tables import write_table
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.intervals import Interval
-from connectomebench.scoring.scores import agreement, difference
+from connectomebench.scoring.scores import Score, agreement, difference
 
 HEADER = ("dataset", "task", "first", "second", "n", "difference", "ci_low", "ci_high", "agreement", "kappa")
 
@@ -33,18 +33,24 @@ class Pair:
 
 
 def pairs(scored: Scored) -> list[Pair]:
-    found = []
-    for (task, dataset), group in scored.groups.items():
-        for one, other in combinations(group, 2):
-            if shared := [name for name in one.verdicts if name in other.verdicts]:
-                mine, theirs = ([score.verdicts[name] for name in shared] for score in (one, other))
-                names = marked_name(one.sheet), marked_name(other.sheet)
-                change = difference(mine, theirs, scored.study.seed)
-                people = one.sheet.settings["kind"] == other.sheet.settings["kind"] == "human"
-                found.append(
-                    Pair(scored.title(dataset), task, *names, len(shared), change, *agreement(mine, theirs), people)
-                )
-    return found
+    found = (pair(scored, *two) for group in scored.groups.values() for two in combinations(group, 2))
+    return list(filter(None, found))
+
+
+def pair(scored: Scored, one: Score, other: Score) -> Pair | None:
+    if not (shared := [name for name in one.verdicts if name in other.verdicts]):
+        return None
+    mine, theirs = ([score.verdicts[name] for name in shared] for score in (one, other))
+    return Pair(
+        scored.title(one.sheet.dataset),
+        one.sheet.task,
+        marked_name(one.sheet),
+        marked_name(other.sheet),
+        len(shared),
+        difference(mine, theirs, scored.study.seed),
+        *agreement(mine, theirs),
+        of_people=one.sheet.settings["kind"] == other.sheet.settings["kind"] == "human",
+    )
 
 
 def write_pairs(folder: Path, compared: list[Pair]) -> None:

@@ -1,19 +1,21 @@
-"""Scores as CSV files and in the terminal."""
+"""Scores and verdicts as CSV files."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from connectomebench.core.tables import write_table
-from connectomebench.core.terminal import clauses, say, show_table, with_note
-from connectomebench.report.paper.comparison import Compared
-from connectomebench.report.scored import COUNTED_APART, Scored, marked_name, row_name, unparsed_warning
-from connectomebench.scoring.detections import finished, hit_rate
+from connectomebench.core.terminal import clauses
+from connectomebench.report.scored import COUNTED_APART, Scored
 from connectomebench.scoring.intervals import Interval
-from connectomebench.scoring.scores import Score, headline, outcomes, right_answers
+from connectomebench.scoring.scores import Score, outcomes, right_answers
 from connectomebench.tasks.answers import answer_name
+from connectomebench.tasks.splits import public_id
 
+PREDICTIONS = (
+    *("dataset", "task", "item", "solver", "prompt", "answer", "verdict", "correct"),
+    *("segments", "x_nm", "y_nm", "z_nm", "link", "id", "note"),
+)
 CELL = ("dataset", "protocol", "task", "solver", "prompt")
 EMPTY = dict.fromkeys(("accuracy", "balanced_accuracy"), Interval(math.nan))
 
@@ -30,44 +32,23 @@ def write_scores(folder: Path, scored: Scored) -> None:
     write_table(folder / "confusion.csv", (*CELL, "right_answer", "verdict", "items", "note"), confusions)
 
 
-def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
-    for dataset in scored.datasets:
-        rows = [
-            (
-                task,
-                marked_name(score.sheet),
-                str(score.n),
-                str(score.metrics[headline(task)]),
-                f"{scored.chance(task, name):.2f}",
-            )
-            for (task, name), group in scored.groups.items()
-            for score in group
-            if name == dataset and score.n
-        ]
-        for warning in scored.datasets[dataset].warnings:
-            say(f"Warning: {dataset}: {warning}", "bold")
-        for task in (task for task, name in scored.groups if name == dataset):
-            if warning := scored.shortcut_warning(task, dataset):
-                say(f"Warning: {scored.title(dataset)}, {task}: {warning}", "bold")
-        if rows:
-            show_table(scored.title(dataset), ("Task", "Solver", "n", "Accuracy* (95% interval)", "Chance"), rows)
-    if any(score.n for score in scored.scores):
-        say("* balanced, for segment types")
-    for score in filter(unparsed_warning, scored.scores):
+def write_predictions(folder: Path, scored: Scored) -> None:
+    write_table(folder / "predictions.csv", PREDICTIONS, _predictions(scored))
+
+
+def _predictions(scored: Scored) -> Iterator[tuple[object, ...]]:
+    ids = {
+        (name, item.id): public_id(name, item) for name, dataset in scored.datasets.items() for item in dataset.items
+    }
+    for score in scored.scores:
         sheet = score.sheet
-        say(f"Warning: {row_name(sheet)} on {sheet.dataset}, {sheet.task}: {unparsed_warning(score)}", "bold")
-    stuck: dict[str, dict[str, None]] = defaultdict(dict)
-    for sheet in (score.sheet for score in scored.scores if score.sheet.obstacle):
-        stuck[sheet.obstacle][sheet.solver] = None
-    if stuck:
-        say("Not run, or not finished:", "bold")
-    for cause, solvers in stuck.items():
-        say(f"  {', '.join(solvers)}: {cause}")
-    if (found := scored.results.detections) and (events := finished(found.events)):
-        name, count = with_note("NEURD", found.stand_in), len(found.events)
-        say(f"{name}: hit rate {hit_rate(events)} on {len(events)} of {count} events")
-    if statuses := Counter(cell.status for cell in comparison if cell.paper):
-        say("The paper's figures: " + ", ".join(f"{count} {status}" for status, count in statuses.most_common()))
+        note = clauses(scored.data_mark(sheet.dataset), sheet.stand_in and f"stand-in: {sheet.stand_in}")
+        for verdict in score.verdicts.values():
+            item, scene = verdict.item, verdict.item.scenes[0]
+            judged = (item.answer, verdict.answer, f"{verdict.credit:g}")
+            place = [round(nm) for nm in scene.box.center_nm] if scene.meshes else [""] * 3
+            further = (" ".join(item.segments), *place, item.link, ids[sheet.dataset, item.id], note)
+            yield sheet.dataset, sheet.task, item.id, sheet.solver, sheet.prompt, *judged, *further
 
 
 def _metrics(score: Score) -> Iterator[tuple[str, Interval]]:

@@ -11,9 +11,11 @@ import transformers
 from connectomebench.core.errors import UnavailableError
 from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.base import Request
+from connectomebench.solvers.open_reuse import FAMILIES, Reuse
 from connectomebench.tasks.questions import Question
 
 OPENING = "<answer>"
+GPU_BATCH, CPU_BATCH = 8, 4
 # What each family's image processor calls cutting a picture into tiles.
 TILING_SWITCHES = ("crop_to_patches", "do_image_splitting")
 
@@ -27,7 +29,7 @@ class Engine:
         tiling: bool,
         background: str,
         max_tokens: int,
-        batch_size: int,
+        batch_size: int | None,
         trust_remote_code: bool,
     ) -> None:
         transformers.logging.set_verbosity_error()
@@ -49,7 +51,11 @@ class Engine:
         images = self.processor.image_processor
         self.tiling = {switch: tiling for switch in TILING_SWITCHES if hasattr(images, switch)}
         self.background = background
-        self.by_likelihood, self.max_tokens, self.batch_size = by_likelihood, max_tokens, batch_size
+        self.by_likelihood, self.max_tokens = by_likelihood, max_tokens
+        can_reuse = self.model.config.model_type in FAMILIES and not trust_remote_code
+        self.reuse = Reuse(self.model, self.inputs, self.processor.tokenizer.pad_token_id or 0) if can_reuse else None
+        # On a CPU, a batch pays only while writing, when each step reads all weights for a single token.
+        self.batch_size = batch_size or (GPU_BATCH if on_gpu else 1 if by_likelihood or not can_reuse else CPU_BATCH)
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
         start = 0
@@ -65,7 +71,7 @@ class Engine:
             start += len(batch)
 
     def close(self) -> None:
-        del self.model
+        del self.model, self.reuse
         gc.collect()
         torch.cuda.empty_cache()
 
@@ -90,8 +96,9 @@ class Engine:
         return str(self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False))
 
     def _replies(self, questions: Sequence[Question]) -> list[Reply]:
-        inputs = self.inputs(questions)
         with torch.inference_mode():
+            has_pictures = all(question.pictures for question in questions)
+            inputs = self.reuse.inputs(questions) if self.reuse and has_pictures else self.inputs(questions)
             output = self.model.generate(
                 **inputs,
                 do_sample=False,

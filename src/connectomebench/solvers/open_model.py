@@ -17,8 +17,6 @@ from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, Sized
 if TYPE_CHECKING:
     from connectomebench.solvers.open_engine import Engine
 
-GPU_BATCH = 8
-
 # Measured with SmolVLM-256M on a CPU. The GPU's factor is a guess.
 CORE_SECONDS_PER_TILE_AND_BILLION = 14.0
 CORE_SECONDS_PER_TOKEN_AND_BILLION = 0.25
@@ -87,6 +85,6 @@ class OpenModel(Sized):
             tiling=self.tiling,
             background=self.background,
             max_tokens=self.max_tokens,
-            batch_size=self.batch_size or (GPU_BATCH if machine.torch_has_gpu() else 1),
+            batch_size=self.batch_size,
             trust_remote_code=self.trust_remote_code,
         )

@@ -10,6 +10,7 @@ from connectomebench.solvers.base import Learner, Solver
 
 GROUP = "connectomebench.solvers"
 BUILT_IN = {
+    "answers": "answers:Answers",
     "anthropic": "api.solvers:Anthropic",
     "constant": "constant:Constant",
     "human": "human:Human",

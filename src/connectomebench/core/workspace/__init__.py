@@ -11,6 +11,7 @@ from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest, sha256, write_json
 from connectomebench.core.records import FORMAT, NON_CLASSES, SEGMENT_CLASSES, Dataset, Scene
 from connectomebench.core.study import DatasetSpec, Study
+from connectomebench.core.workspace.added import AddedSolvers
 from connectomebench.core.workspace.features import FeatureStore
 from connectomebench.core.workspace.meshes import MeshStore
 from connectomebench.core.workspace.pictures import PictureStore
@@ -44,6 +45,7 @@ class Workspace:
         self.decisions = self.work / "decisions.sqlite"
         self.proofreading = self.work / "proofread" / "outcome.json"
         self.scorer = self.results / "proofread" / "model.json"
+        self.added = AddedSolvers(self.work / "added")
         self.features = FeatureStore(self.work / "features")
         self.meshes = MeshStore(self.work / "meshes")
         self.pictures = PictureStore(self.work / "pictures")

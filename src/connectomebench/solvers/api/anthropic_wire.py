@@ -25,7 +25,7 @@ class AnthropicWire(Wire):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.client = anthropic.Anthropic(
+        self.client: anthropic.Anthropic = anthropic.Anthropic(
             api_key=call.key, base_url=call.base_url, max_retries=0, timeout=call.timeout_s
         )
 

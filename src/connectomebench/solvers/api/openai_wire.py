@@ -31,7 +31,9 @@ class OpenAIWire(Wire):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self.client = openai.OpenAI(api_key=call.key, base_url=call.base_url, max_retries=0, timeout=call.timeout_s)
+        self.client: openai.OpenAI = openai.OpenAI(
+            api_key=call.key, base_url=call.base_url, max_retries=0, timeout=call.timeout_s
+        )
         self._limit_field = call.limit_field or (OWN_LIMIT if call.is_home else COMMON_LIMIT)
 
     def body(self, question: Question, cache: bool) -> Json:

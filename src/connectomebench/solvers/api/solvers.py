@@ -166,11 +166,24 @@ class OpenAI(Served):
             return missing
         if self.tariff is None:
             return "its price is unknown: give price = { input = ..., output = ... } in US$ per million tokens"
-        if not self.base_url and machine.is_set(redirect := f"{self.sdk.upper()}_BASE_URL"):
+        if redirect := self._redirection:
             return f"{redirect} is set, but only a study can name a server: put it in base_url, or unset it"
-        if (self.api_key_env or not self.base_url) and not machine.is_set(self.key_name):
-            return f"it needs a key: set {self.key_name}"
-        return ""
+        return f"it needs a key: set {self.key_name}" if self._lacks_key else ""
+
+    @property
+    def _lacks_key(self) -> bool:
+        return bool(self.api_key_env or not self.base_url) and not machine.is_set(self.key_name)
+
+    def refusal(self) -> str:
+        """The server's words and near names, if it does not know the model. Finding out costs nothing."""
+        if self._lacks_key or self.has_ended() or self._redirection or super().obstacle():
+            return ""
+        return self.wire.unknown_model(may_ask=self.tariff == FREE)
+
+    @property
+    def _redirection(self) -> str:
+        variable = f"{self.sdk.upper()}_BASE_URL"
+        return variable if not self.base_url and machine.is_set(variable) else ""
 
     def stand_in(self) -> str:
         return f"served by {urlsplit(self.base_url).hostname}, not by the model's provider" if self.base_url else ""

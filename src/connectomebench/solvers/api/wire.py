@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, ClassVar, TypeVar
 
-from connectomebench.core.errors import RetiredError, UnavailableError
-from connectomebench.core.records import Reply, Status
+from connectomebench.core.errors import RetiredError, UnavailableError, near_names
+from connectomebench.core.records import Reply, Status, Task
 from connectomebench.core.retries import ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
 from connectomebench.solvers.api.prices import Tokens, listing_of
 from connectomebench.tasks.questions import Picture, Question
@@ -25,6 +25,8 @@ QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
 MODERATED = re.compile(r"moderat|flagged|content.policy|safety", re.IGNORECASE)
 GATEWAY_GAVE_UP = (408, 502, 504, 520, 524)
 """The model behind it may have gone on working."""
+GREETING = Question(Task.SPLIT_BINARY, "Reply with the one word: yes", ())
+MOST_MODELS_NAMED = 10
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -72,6 +74,7 @@ class Ended:
 class Wire(ABC):
     BATCH_BYTES: ClassVar[int]
     BATCH_REQUESTS: ClassVar[int]
+    client: Any
     errors: tuple[type[Exception], ...]
     """What the SDK and its HTTP library raise."""
 
@@ -120,6 +123,28 @@ class Wire(ABC):
         with suppress(*self.errors, ValueError, AttributeError):  # Many compatible servers cannot be asked.
             if self.is_retired():
                 raise RetiredError(f"retired: the server says that {self.call.model} has ended")
+
+    def unknown_model(self, may_ask: bool) -> str:
+        """What the server says against the model, if it does not list it. Some answer to any name all the same."""
+        try:
+            names = [model.id for model in self.client.models.list(timeout=10)]
+        except (*self.errors, ValueError, AttributeError, TypeError) as error:
+            if "Connect" in type(error.__cause__).__name__:
+                return self._silence(error).text
+            return ""
+        if not names or self.call.model in names:
+            return ""
+        try:
+            with self.failures():
+                if may_ask:
+                    self.send(self.body(GREETING, cache=False))
+                else:
+                    self.client.models.retrieve(self.call.model, timeout=10)
+        except (ModelFailure, UnavailableError) as error:
+            said = error.text if isinstance(error, ModelFailure) else str(error)
+            near = near_names(self.call.model, names) or f". It has: {', '.join(names[:MOST_MODELS_NAMED])}"
+            return f"the server has no model '{self.call.model}': {said}{near}"
+        return ""
 
     def ask(self, body: Json) -> tuple[Reply, Tokens]:
         with self.failures():

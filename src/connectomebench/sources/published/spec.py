@@ -8,6 +8,10 @@ from connectomebench.core.settings import AnyCase, Settings
 from connectomebench.core.study import DatasetSpec
 
 PAPER_NAMES = {"fly": "FlyWire", "mouse": "MICrONS"}
+TERMS = {
+    "fly": "the FlyWire consortium's data. CC BY-NC 4.0: non-commercial",
+    "mouse": "the MICrONS consortium's data. CC BY 4.0",
+}
 ENTRIES = {"mouse": {"segment": 377, "split": 494, "merge": 148}, "fly": {"segment": 374, "split": 304, "merge": 137}}
 
 
@@ -26,6 +30,10 @@ class PublishedSpec(DatasetSpec, Publication):
     @property
     def name_in_paper(self) -> str:
         return PAPER_NAMES[self.species]
+
+    @property
+    def terms(self) -> str:
+        return self.licence or f"pictures by the paper's authors, of {TERMS[self.species]}"
 
     def known_count(self, subject: str) -> int:
         return ENTRIES[self.species][subject]

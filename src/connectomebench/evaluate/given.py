@@ -1,0 +1,116 @@
+"""An exam that was sat elsewhere. Its replies stay in their file, and are read each time."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from connectomebench.core.errors import BadInputError
+from connectomebench.core.records import Dataset, Item, Reply, Status
+from connectomebench.core.study import Study
+from connectomebench.evaluate.exam import Exam, Round
+from connectomebench.solvers.answers import Answers, Given, read_answers, some_of
+from connectomebench.tasks.splits import TEST, TRAIN, VALIDATION, Entry, entries
+
+
+@dataclass
+class AnswerFiles:
+    """Reads each file once for all its cells."""
+
+    study: Study
+    datasets: Mapping[str, Dataset]
+
+    def __post_init__(self) -> None:
+        self._read: dict[Path, dict[str, Given]] = {}
+
+    @cached_property
+    def is_prepared(self) -> bool:
+        """The splits depend on all of a study's items."""
+        found = [self.datasets.get(spec.name) for spec in self.study.datasets if spec.gives_items]
+        return all(dataset and not dataset.pending for dataset in found)
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        return {entry.id: entry for entry in entries(list(self.datasets.values()), self.study.seed)}
+
+    def of(self, solver: Answers) -> dict[str, Given]:
+        path = self.study.folder / Path(solver.file).expanduser()
+        if path not in self._read:
+            self._read[path] = read_answers(path)
+        return self._read[path]
+
+    def unknown(self, solver: Answers) -> list[str]:
+        return [name for name in self.of(solver) if name not in self.entries]
+
+    def check(self, solver: Answers) -> None:
+        if self.of(solver) and self.is_prepared and (unknown := self.unknown(solver)):
+            raise BadInputError(
+                f"{solver.file}: the study {self.study.name} has no item {some_of(unknown)}; "
+                "use the ids of its exported dataset, and name the study that it came from"
+            )
+
+
+@dataclass(eq=False, kw_only=True)
+class GivenExam(Exam):
+    solver: Answers
+    files: AnswerFiles
+
+    @cached_property
+    def items(self) -> list[Item]:
+        return [entry.item for entry in self._wanted]
+
+    @cached_property
+    def rounds(self) -> list[Round]:
+        if self.missing_input:
+            return []
+        # Two items may show the same pictures, and still have an answer each.
+        return [Round([trial for entry in self._wanted for trial in self._trials([entry.item], entry.id, [0])])]
+
+    @cached_property
+    def missing_input(self) -> str:
+        name = Path(self.solver.file).name
+        if not self.files.is_prepared:
+            return "the whole study must be prepared first"
+        if self.files.unknown(self.solver):
+            return f"{name} answers items that the study no longer has: export the dataset again"
+        return super().missing_input or ("" if self._answered else f"{name} has no answer to this task")
+
+    @property
+    def note(self) -> str:
+        counts = Counter(entry.split for entry in self._answered.values())
+        parts = (
+            f"{counts[split]} {name}"
+            for split, name in ((TRAIN, "training"), (VALIDATION, "validation"), ("", "left-out"))
+            if counts[split]
+        )
+        seen = " and ".join(parts)
+        return f"it answers {seen} items, so a model that trained on them scores too high" if seen else ""
+
+    def stored_replies(self) -> dict[str, Reply]:
+        given, ids = self.files.of(self.solver), {entry.item.id: name for name, entry in self._answered.items()}
+        return {
+            trial.request.key: given[ids[trial.item.id]].reply(self.cell.task)
+            if trial.item.id in ids
+            else Reply("not in the file", Status.FAILED)
+            for trial in self.trials
+        }
+
+    @cached_property
+    def _own(self) -> list[Entry]:
+        every = self.files.entries.values() if self.files.is_prepared else ()
+        return [
+            entry for entry in every if (entry.dataset, entry.item.task) == (self.cell.dataset.name, self.cell.task)
+        ]
+
+    @cached_property
+    def _answered(self) -> dict[str, Entry]:
+        given = self.files.of(self.solver)
+        return {entry.id: entry for entry in self._own if entry.id in given and given[entry.id].text}
+
+    @cached_property
+    def _wanted(self) -> list[Entry]:
+        """What the file names, and the rest of the test split if it has any of that."""
+        given = self.files.of(self.solver)
+        has_test = any(entry.split == TEST and entry.id in given for entry in self._own)
+        return [entry for entry in self._own if entry.id in given or (has_test and entry.split == TEST)]

@@ -1,0 +1,100 @@
+"""Turns what `score` is told into a [[solvers]] entry."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from connectomebench.core import machine
+from connectomebench.core.errors import BadInputError, near_names
+from connectomebench.core.settings import validated
+from connectomebench.core.study import SolverSpec, Study
+from connectomebench.pipeline.selection import Selection
+from connectomebench.solvers.api.prices import catalogue
+from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, billions_in_name
+
+EDITS, EDITS_ON_A_CPU = 25, 5
+"""Of each kind of error and dataset. An edit gives two binary items and a choice."""
+OPENAI_NAME = re.compile(r"(ft:|chat)?gpt|o\d", re.IGNORECASE)
+NO_MODEL = "name a model with MODEL or --model, or a file of answers with ANSWERS or --answers, but not both"
+
+
+@dataclass(frozen=True)
+class Entrant:
+    model: str
+    base_url: str
+    answers: str
+    settings: Sequence[str]
+    """Each is `key=value`."""
+
+    def spec(self, study: Study, earlier: Sequence[SolverSpec], selection: Selection) -> SolverSpec:
+        """`study` has only its own solvers, and `earlier` those that were scored before."""
+        if bool(self.model) == bool(self.answers):
+            raise BadInputError(NO_MODEL)
+        chosen = self._settings()
+        keys = self._of_file() if self.answers else self._of_model(chosen)
+        spec = validated(SolverSpec, keys | chosen, "score")
+        if spec.label.lower() in (solver.label.lower() for solver in study.solvers):
+            spec = spec.model_copy(update={"name": f"{spec.label} (scored)"})
+        before = next((old for old in earlier if old.label.lower() == spec.label.lower()), None)
+        return _narrowed(spec, study, selection, before)
+
+    def _of_file(self) -> dict[str, Any]:
+        path = Path(self.answers).expanduser().absolute()
+        return {"kind": "answers", "name": path.stem.replace(",", " "), "file": str(path)}
+
+    def _of_model(self, chosen: dict[str, Any]) -> dict[str, Any]:
+        keys: dict[str, Any] = {"kind": chosen.get("kind") or self._kind(), "model": self.model}
+        edits = EDITS
+        if self.base_url:
+            keys["base_url"] = self.base_url
+        if keys["kind"] == "transformers":
+            if (folder := Path(self.model).expanduser()).is_dir():
+                keys |= {"model": str(folder.resolve()), "name": folder.resolve().name}
+            if (chosen.get("billions") or billions_in_name(self.model) or 0) <= MAX_CPU_BILLIONS:
+                keys |= {"mode": "likelihood", "tiling": False}  # Small models ignore answer tags.
+            edits = EDITS if machine.torch_has_gpu() else EDITS_ON_A_CPU
+        return keys if {"max_items", "max_edits"} & set(chosen) else keys | {"max_edits": edits, "max_items": 2 * edits}
+
+    def _kind(self) -> str:
+        is_claude = self.model.lower().startswith("claude")
+        if self.base_url:  # Anthropic's SDK adds /v1 itself.
+            return "anthropic" if is_claude and "/v1" not in self.base_url else "openai"
+        if "/" in self.model or Path(self.model).is_dir():
+            return "transformers"
+        if is_claude or OPENAI_NAME.match(self.model):
+            return "anthropic" if is_claude else "openai"
+        raise BadInputError(
+            f"cannot tell where the model '{self.model}' runs. Give a name of OpenAI's or Anthropic's, a Hugging Face "
+            f"name such as owner/model, or its server with BASE_URL or --base-url{near_names(self.model, catalogue())}"
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads("\n".join(map(_as_toml, self.settings)))
+        except tomllib.TOMLDecodeError as error:
+            raise BadInputError(f"SET or --set takes each key once, as in max_items=100 ({error})") from None
+
+
+def _as_toml(setting: str) -> str:
+    """A word needs no quotes on a command line."""
+    key, _, value = (part.strip() for part in setting.partition("="))
+    is_typed = re.fullmatch(r"true|false|-?[\d.]+|[\[{\"'].*|", value)
+    return f"{key} = {value}" if is_typed else f"{key} = '''{value}'''"
+
+
+def _narrowed(spec: SolverSpec, study: Study, selection: Selection, before: SolverSpec | None) -> SolverSpec:
+    """To what is selected now, and what it was scored on before."""
+    selected = {
+        "tasks": [task for task in study.tasks if selection.tasks and selection.has_task(task)],
+        "datasets": [each.name for each in study.datasets if selection.datasets and selection.has_dataset(each)],
+        "prompts": selection.prompts,
+    }
+    changes = {}
+    for key, names in selected.items():
+        earlier = getattr(before, key) if before else ()
+        if names and earlier is not None:
+            changes[key] = tuple(dict.fromkeys([*earlier, *names]))
+    return spec.model_copy(update=changes)

@@ -1,0 +1,117 @@
+"""What a solver was given for an item, what it said, and how that was read."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from textwrap import indent
+
+from connectomebench.core.errors import BadInputError, suggest
+from connectomebench.core.records import VIEWS, Item, Status
+from connectomebench.core.terminal import say, with_note
+from connectomebench.evaluate.exam import Trial
+from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.sheets import sheet_of
+from connectomebench.pipeline.stages import Pipeline
+from connectomebench.scoring.votes import Ballot, Verdict, decide, read_vote
+from connectomebench.tasks.answers import answer_name
+from connectomebench.tasks.splits import public_id
+
+MARGIN = " " * 6
+
+
+@dataclass(frozen=True)
+class _Sitting:
+    """One cell's work on one item."""
+
+    job: Job
+    trials: list[Trial]
+    verdict: Verdict | None
+    """None while a vote is outstanding."""
+
+
+def show(pipeline: Pipeline) -> None:
+    wish, datasets = pipeline.wish, pipeline.datasets()
+    every = [(name, item) for name, dataset in datasets.items() for item in dataset.items if item.answer]
+    if not every:
+        raise BadInputError(f"{pipeline.workspace.work} has no items yet; run the study first, or check OUT or --out")
+    named = [(name, item) for name, item in every if not wish.item or _is_called(wish.item, name, item)]
+    if not named:
+        mend = suggest(wish.item, [item.id for _, item in every], most=5)
+        raise BadInputError(f"the study {pipeline.study.name} has no item '{wish.item}'; {mend}")
+    sittings = _sittings(pipeline, {(name, item.id) for name, item in named})
+    found = [(name, item) for name, item in named if (name, item.id) in sittings]
+    for name, item in found[: wish.limit]:
+        _show_item(name, item, datasets[name].stand_in)
+        for sitting in sittings[name, item.id]:
+            _show_sitting(sitting)
+    more = "; for more, raise LIMIT or --limit" if len(found) > wish.limit else ""
+    say(f"\n{min(len(found), wish.limit)} of {len(found)} items that have such a reply{more}")
+
+
+def _is_called(wanted: str, dataset: str, item: Item) -> bool:
+    return wanted.strip().lower() in (item.id.lower(), item.edit.lower(), public_id(dataset, item))
+
+
+def _sittings(pipeline: Pipeline, wanted: set[tuple[str, str]]) -> dict[tuple[str, str], list[_Sitting]]:
+    """A probe that the study does not name is shown only if it is selected."""
+    solvers, found = pipeline.selection.solvers, defaultdict(list)
+    cells = [cell for cell in pipeline.selected_cells() if not cell.is_audit or cell.spec.kind in solvers]
+    for job in pipeline.jobs(pipeline.datasets(), cells):
+        trials, ballots = defaultdict(list), defaultdict(list)
+        for trial in job.exam.trials:
+            if (job.cell.dataset.name, trial.item.id) in wanted and trial.request.key in job.replies:
+                trials[trial.item.id].append(trial)
+        for vote in (vote for vote in sheet_of(job).votes if vote.item in trials):
+            ballots[vote.item].append(read_vote(trials[vote.item][0].item, vote))
+        for name, asked in trials.items():
+            verdict = decide(asked[0].item, ballots[name], pipeline.study.rules) if name in ballots else None
+            if not pipeline.wish.mistakes or (verdict and verdict.credit < 1):
+                found[job.cell.dataset.name, name].append(_Sitting(job, asked, verdict))
+    return found
+
+
+def _show_item(dataset: str, item: Item, mark: str) -> None:
+    say(f"\n{with_note(dataset, mark)}, {item.task}: {item.id}, exported as {public_id(dataset, item)}", "bold")
+    say(f"Right answer: {_in_words(item, item.answer)}. Segments: {', '.join(item.segments)}")
+    if item.link:
+        say(item.link)
+
+
+def _show_sitting(sitting: _Sitting) -> None:
+    job, verdict = sitting.job, sitting.verdict
+    if verdict:
+        outcome = {1: "right", 0: "wrong"}.get(verdict.credit, f"{verdict.credit:.0%} right")
+        say(f"\n  {job.cell.name}: {answer_name(verdict.item.task, verdict.answer)}, {outcome}", "bold")
+    else:
+        say(f"\n  {job.cell.name}: no verdict, since a vote is outstanding", "bold")
+    for swapped in dict.fromkeys(trial.swapped for trial in sitting.trials):
+        trials = [trial for trial in sitting.trials if trial.swapped == swapped]
+        if swapped:
+            say("    With the options reversed:")
+        if job.cell.solver.reads_prompts:
+            _show_message(job, trials[0])
+        for trial in trials:
+            _show_vote(trial, read_vote(trial.item, trial.voted(job.replies[trial.request.key])))
+
+
+def _show_message(job: Job, trial: Trial) -> None:
+    scenes = trial.item.scenes[:: -1 if trial.swapped else 1]
+    paths = (job.workspace.pictures.path(scene, view) for scene in scenes for view in VIEWS)
+    background = getattr(job.cell.solver, "background", "as-is")
+    is_flattened = background != "as-is" and not scenes[0].scale_bar
+    say(f"    It was given{f', on {background}' if is_flattened else ''}:")
+    for part in trial.request.question.parts():
+        say(indent(part if isinstance(part, str) else f"[{next(paths)}]", MARGIN))
+
+
+def _show_vote(trial: Trial, ballot: Ballot) -> None:
+    reply, is_read = ballot.vote.reply, ballot.status in (Status.ANSWERED, Status.NEITHER)
+    reading = f"read as {_in_words(trial.item, ballot.said)}" if is_read else f"{ballot.status}, so no answer"
+    if is_read and ballot.meant != ballot.said:
+        reading += f", which is option {ballot.meant} of the item"
+    sureness = "" if reply.confidence is None else f", with probability {reply.confidence:.2f}"
+    say(f"    Vote {trial.vote + 1}, {reading}{sureness}:")
+    say(indent(reply.text, MARGIN))
+
+
+def _in_words(item: Item, answer: str) -> str:
+    return f"{answer} ({answer_name(item.task, answer)})"
