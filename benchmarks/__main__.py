@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baselines, drawing, gpu, proofreading, scale, services, volumes
+from benchmarks import baselines, drawing, gpu, open_models, proofreading, scale, services, volumes
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say
 
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "cave": services.cave,
     "resnet": baselines.resnet,
     "geometry": baselines.geometry,
+    "reuse": open_models.reuse,
     "gpu": gpu.gpu,
     "shortcuts": baselines.shortcuts,
     "baselines": baselines.baselines,

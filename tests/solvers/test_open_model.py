@@ -4,6 +4,8 @@ import socket
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
+from unittest.mock import Mock
 from urllib.request import urlopen
 
 import pytest
@@ -169,3 +171,20 @@ def test_smolvlm_is_scored_through_transformers_serve_and_says_the_same_as_in_pr
     with sqlite3.connect(folder / "work/tiny/replies.sqlite") as store:
         one, other = ((text.strip(), status) for text, status in store.execute("SELECT text, status FROM replies"))
     assert one[0] and one == other
+
+
+@pytest.mark.parametrize(
+    ("family", "mode"), [("internvl", "generate"), ("smolvlm", "likelihood"), ("smolvlm", "generate")]
+)
+def test_reusing_pictures_changes_no_reply_and_encodes_each_once(internvl, drawn, download, monkeypatch, family, mode):
+    folder = internvl if family == "internvl" else download(SMOLVLM)
+    model = OpenModel(model=str(folder), mode=mode, tiling=family == "internvl", max_tokens=4)
+    (first,) = requests(drawn, "split-binary", ["Is it one piece? Say 1 or -1."])
+    asked, engine = [first, Request("again", replace(first.question, text="2 colours?"))], model._engine
+    encode = Mock(wraps=engine.model.get_image_features)
+    monkeypatch.setattr(engine.model, "get_image_features", encode)
+    quick = dict(model.answer_all(asked, None))
+    assert encode.call_count == 3
+    engine.reuse, engine.batch_size = None, 1
+    for key, reply in model.answer_all(asked, None):
+        assert (quick[key].text, quick[key].confidence) == (reply.text, pytest.approx(reply.confidence, abs=1e-4))

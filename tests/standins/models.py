@@ -54,11 +54,13 @@ class Models(Standin):
         quirk=lambda message: None,
         obeys=LIMITS,
         output_tokens=OUTPUT_TOKENS,
+        names=(),
         **options,
     ):
         super().__init__(**options)
         self.reply, self.key, self.fields, self.refusal = reply, key, fields, refusal
         self.quirk, self.obeys, self.output_tokens = quirk, obeys, output_tokens
+        self.names = names
         self.queue, self.queued, self.turned_away = None, {}, 0
         self.answered, self.tokens, self.cached = Counter(), Counter(), set()
         self.files, self.batches, self.holding, self.last_body = {}, {}, False, None
@@ -82,8 +84,14 @@ class Models(Standin):
     def health(self, request):
         return {}
 
+    @route("GET", "/v1/models")
+    def listing(self, request):
+        return {"object": "list", "data": [{"id": name, "object": "model"} for name in self.names]}
+
     @route("POST", "/v1/chat/completions")
     def chat(self, request):
+        model = request.json.get("model")
+        require(not self.names or model in self.names, f"The model `{model}` does not exist.", 404)
         return self._completion(request.json)
 
     @route("POST", "/v1/messages")

@@ -87,7 +87,7 @@ def _as_toml(setting: str) -> str:
 
 def _narrowed(spec: SolverSpec, study: Study, selection: Selection, before: SolverSpec | None) -> SolverSpec:
     """To what is selected now, and what it was scored on before."""
-    selected = {
+    selected: dict[str, Sequence[str]] = {
         "tasks": [task for task in study.tasks if selection.tasks and selection.has_task(task)],
         "datasets": [each.name for each in study.datasets if selection.datasets and selection.has_dataset(each)],
         "prompts": selection.prompts,

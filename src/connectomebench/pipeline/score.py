@@ -1,4 +1,4 @@
-"""The first and last steps of `score`: it tries the model before the long work, and sets its scores among the others."""
+"""The first and last steps of `score`: trying the model before the long work, and setting it among the others."""
 
 from pathlib import Path
 

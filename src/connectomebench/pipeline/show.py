@@ -79,7 +79,7 @@ def _show_item(dataset: str, item: Item, mark: str) -> None:
 def _show_sitting(sitting: _Sitting) -> None:
     job, verdict = sitting.job, sitting.verdict
     if verdict:
-        outcome = {1: "right", 0: "wrong"}.get(verdict.credit, f"{verdict.credit:.0%} right")
+        outcome = {1.0: "right", 0.0: "wrong"}.get(verdict.credit, f"{verdict.credit:.0%} right")
         say(f"\n  {job.cell.name}: {answer_name(verdict.item.task, verdict.answer)}, {outcome}", "bold")
     else:
         say(f"\n  {job.cell.name}: no verdict, since a vote is outstanding", "bold")

@@ -62,9 +62,8 @@ def write_dataset(workspace: Workspace, scored: Scored, tally: Tally) -> None:
             path.unlink()
     write(folder / "README.md", _card(scored, every, files))
     counts = Counter(entry.split for entry in every)
-    say(
-        f"  {', '.join(f'{counts[split]} {split}' for split in SPLITS)}; {counts['']} would bridge two, and are left out"
-    )
+    kept = ", ".join(f"{counts[split]} {split}" for split in SPLITS)
+    say(f"  {kept}; {counts['']} would bridge two, and are left out")
     say(f"Dataset: {folder}", "bold")
 
 

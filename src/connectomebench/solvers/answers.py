@@ -30,7 +30,7 @@ class Answers(Answerer):
         return [self.file]
 
     def obstacle(self) -> str:
-        return f"{Path(self.file).name} has no answer to the others"
+        return f"add the missing answers to {Path(self.file).name}"
 
 
 @dataclass(frozen=True, slots=True)

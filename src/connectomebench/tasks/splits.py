@@ -87,7 +87,8 @@ def _edits(dataset: Dataset, tissue: str, seed: int) -> Iterable[_Edit]:
 
 
 def _divided(edits: Sequence[_Edit], *shares: float) -> dict[_Edit, str]:
-    counts, splits, free = Counter(edit.stratum for edit in edits), {}, list(edits)
+    counts, free = Counter(edit.stratum for edit in edits), list(edits)
+    splits: dict[_Edit, str] = {}
     for split, share in zip((TEST, VALIDATION), shares, strict=True):
         taken = _grown(free, {stratum: share * count for stratum, count in counts.items()})
         splits |= {edit: split for edit in free if edit.shown <= taken}

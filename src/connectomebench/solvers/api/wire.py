@@ -126,9 +126,10 @@ class Wire(ABC):
 
     def unknown_model(self, may_ask: bool) -> str:
         """What the server says against the model, if it does not list it. Some answer to any name all the same."""
+        unreadable: tuple[type[Exception], ...] = (*self.errors, ValueError, AttributeError, TypeError)
         try:
             names = [model.id for model in self.client.models.list(timeout=10)]
-        except (*self.errors, ValueError, AttributeError, TypeError) as error:
+        except unreadable as error:
             if "Connect" in type(error.__cause__).__name__:
                 return self._silence(error).text
             return ""
