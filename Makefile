@@ -23,7 +23,7 @@ help: ## Show this list
 
 # scripts/stage asks Python for the steps to each of these.
 
-reproduce: ## Run every stage; with no STUDY, demo and then paper
+reproduce: ## Run every stage; with no STUDY, demo, paper, and fib25 if the paper's data cannot be had
 score: ## Score MODEL=name, perhaps at BASE_URL=address; or ANSWERS=file
 dataset: ## Write the items as Parquet files, with splits for training
 show: ## Print what solvers were given and said; ITEM=id MISTAKES=1 LIMIT=n

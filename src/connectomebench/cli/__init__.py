@@ -31,7 +31,9 @@ Alone = Annotated[bool, Option("--alone", help="Do not bring the earlier stages 
 Port = Annotated[int, Option(min=0, max=65535)]
 Reviewer = Annotated[str, Option(envvar=["REVIEWER", "LOGNAME", "USER"], help="Who decides. By default, your login.")]
 ItemName = Annotated[str, Option(help="An item or edit, as predictions.csv or the exported dataset names it.")]
-Mistakes = Annotated[bool, Option("--mistakes", help="Only verdicts that are not right.")]
+Mistakes = Annotated[
+    bool, Option("--mistakes", help="Only wrong verdicts. A tie that includes the right answer is none.")
+]
 Limit = Annotated[int, Option(min=1, help="The most items to show.")]
 RequireAll = Annotated[bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")]
 
@@ -52,7 +54,7 @@ def verb(action: Callable[..., None]) -> Callable[..., None]:
 
 @verb
 def reproduce(common: Common, require_all: RequireAll = False) -> None:
-    """Run every stage. With no study: demo, then paper."""
+    """Run every stage. With no study: demo, then paper, and fib25 if the paper's data cannot be had."""
     common.reach("reproduce", require_all=require_all)
 
 

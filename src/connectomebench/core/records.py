@@ -29,7 +29,8 @@ SEGMENT_CLASSES = {
     "d": "nucleus",
     "e": "non-neuronal",
 }
-NON_CLASSES = {"f": "none of these", "g": "unsure"}
+UNSURE = "g"
+NON_CLASSES = {"f": "none of these", UNSURE: "unsure"}
 
 
 class Task(StrEnum):
@@ -200,6 +201,8 @@ class Sheet:
     """Whether it can never be completed, since the model is gone."""
     note: str = ""
     """How its folds or what it sees depart from the protocol, if they do."""
+    causes: tuple[str, str] | None = None
+    """The two parts of `obstacle`: what its questions lack, and what the solver lacks."""
 
 
 @dataclass(frozen=True)

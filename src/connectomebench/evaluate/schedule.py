@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from connectomebench.core.terminal import duration
+from connectomebench.core.terminal import clauses, duration
 from connectomebench.evaluate.jobs import Job
 from connectomebench.solvers.base import Estimate
 
@@ -40,10 +40,10 @@ class Assignment:
 
     def obstacle(self, job: Job) -> str:
         solver, seconds = job.cell.solver, self.estimate.seconds
-        if cause := solver.obstacle():
+        is_unfunded = job.estimate.dollars and not self.permission.budget_usd and not solver.has_ended()
+        cause = clauses(solver.obstacle(), "it costs money: set BUDGET_USD" if is_unfunded else "")
+        if cause or job.estimate.dollars:  # A budget is permission enough, however long it takes.
             return cause
-        if job.estimate.dollars:  # A budget is permission enough, however long it takes.
-            return "" if self.permission.budget_usd else "it costs money: set BUDGET_USD"
         # An API that costs nothing is a server that the user has set up for the purpose.
         if self.permission.full or self.label.lower() in self.permission.named or solver.service == "api":
             return ""

@@ -15,13 +15,16 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
     open_items = {trial.item.id for trial in open_trials}
     finished = (trial for trial in exam.trials if trial.item.id not in open_items)
     if not open_items and not exam.missing_input:
-        why = ""
+        causes = ("", "")
     elif solver.has_ended():
-        why = solver.obstacle()
+        causes = ("", solver.obstacle())
     elif stop.kind is Cause.RETIRED:
-        why = stop.text
+        causes = ("", stop.text)
+    elif exam.missing_input:
+        causes = (exam.missing_input, obstacle)
     else:
-        why = exam.missing_input or obstacle or stop.text or "it has not been run"
+        causes = ("", obstacle or stop.text or "it has not been run")
+    why = clauses(*causes)
     return Sheet(
         dataset=cell.dataset.name,
         task=cell.task,
@@ -31,6 +34,7 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         wanted=len({trial.item.id for trial in exam.trials}) or len(exam.items),
         failed=len({trial.item.id for trial in open_trials if trial.request.key in replies}),
         obstacle=why,
+        causes=causes,
         stand_in=solver.stand_in(),
         shortcut=solver.is_shortcut,
         settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),

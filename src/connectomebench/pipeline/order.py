@@ -16,36 +16,30 @@ SOLVER_STAGES = {
 }
 """Each with the service whose solvers it asks."""
 PICTURES = ("prep", "render")
-ANSWERS = (*PICTURES, "features", *SOLVER_STAGES)
+QUICK_ANSWERS = (*PICTURES, "features", "baseline-cpu")
+SLOW_ANSWERS = tuple(stage for stage in SOLVER_STAGES if stage not in QUICK_ANSWERS)
+ANSWERS = (*QUICK_ANSWERS, *SLOW_ANSWERS)
+FIRST_RUN = ("demo", "paper", "fib25")
 OPINION = "opinion-"
 """In front of a step's name, it makes that step work on a second opinion of uncertain joins."""
 PROOFREADING = ("proofread", *(OPINION + step for step in ANSWERS), "hand-over", "relabel")
 NEED_PROOFREAD = ("proofread", "review")
 GOALS = {
-    "reproduce": ("plan", *ANSWERS, *PROOFREADING, "report"),
+    "reproduce": ("plan", *QUICK_ANSWERS, "preview", *SLOW_ANSWERS, *PROOFREADING, "report"),
+    "conclude": ("conclude",),
     "proofread": (*PROOFREADING, "report"),
     "review": ("proofread", "review"),
     "plan": ("plan",),
     "prep": ("prep",),
     "render": PICTURES,
     "run": ANSWERS,
-    "baseline-cpu": (*PICTURES, "features", "baseline-cpu"),
+    "baseline-cpu": QUICK_ANSWERS,
     "baseline-resnet": (*PICTURES, "baseline-resnet"),
     "eval-open": (*PICTURES, "eval-open", "eval-vllm"),
     "eval-api": (*PICTURES, "eval-api"),
-    "report": (*PICTURES, "features", "baseline-cpu", "report"),
-    "score": (
-        "plan",
-        "admit",
-        *PICTURES,
-        "features",
-        "baseline-cpu",
-        "eval-open",
-        "eval-vllm",
-        "eval-api",
-        "scorecard",
-    ),
-    "dataset": (*PICTURES, "features", "baseline-cpu", "dataset"),
+    "report": (*QUICK_ANSWERS, "report"),
+    "score": ("plan", "admit", *QUICK_ANSWERS, "eval-open", "eval-vllm", "eval-api", "scorecard"),
+    "dataset": (*QUICK_ANSWERS, "dataset"),
     "show": ("show",),
     "probe": ("probe",),
     "heuristics": (*PICTURES, "heuristics"),
@@ -78,6 +72,11 @@ def tour(goal: str, is_narrowed: bool, out_of_reach: Callable[[str], str]) -> It
     yield "demo", goal
     if goal == "reproduce":
         yield "paper", goal
+        if out_of_reach("paper") and not is_narrowed:
+            yield "fib25", "probe"
+            if not out_of_reach("fib25"):
+                yield "fib25", goal
+        yield "demo", "conclude"
 
 
 @dataclass(frozen=True)

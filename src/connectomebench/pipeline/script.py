@@ -69,6 +69,8 @@ def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
                 return
         elif kind in SOLVER_STAGES:
             yield from _asking(subject, step)
+        elif step == "preview" and not pipeline.has_slow_work():
+            continue
         elif step == "heuristics":
             solver = heuristics_cells(pipeline)[0].solver
             yield from _with_solvers(solver.service, [solver], ("run", solver.service, step))

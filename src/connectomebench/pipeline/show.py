@@ -64,7 +64,7 @@ def _sittings(pipeline: Pipeline, wanted: set[tuple[str, str]]) -> dict[tuple[st
             ballots[vote.item].append(read_vote(trials[vote.item][0].item, vote))
         for name, asked in trials.items():
             verdict = decide(asked[0].item, ballots[name], pipeline.study.rules) if name in ballots else None
-            if not pipeline.wish.mistakes or (verdict and verdict.credit < 1):
+            if not pipeline.wish.mistakes or (verdict and not verdict.credit):
                 found[job.cell.dataset.name, name].append(_Sitting(job, asked, verdict))
     return found
 

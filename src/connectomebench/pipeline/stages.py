@@ -20,6 +20,7 @@ from connectomebench.evaluate.exam import Exam
 from connectomebench.evaluate.given import AnswerFiles, GivenExam
 from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.ratings import RatingExam
 from connectomebench.evaluate.run import run_jobs
 from connectomebench.evaluate.schedule import Permission, obstacles
 from connectomebench.evaluate.sheets import sheet_of
@@ -33,11 +34,12 @@ from connectomebench.render import render
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.answers import Answers
 from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.human import Human
 from connectomebench.tasks.questions import Questions
 from connectomebench.telemetry.watch import watching
 
 if TYPE_CHECKING:
-    from connectomebench.report import Report
+    from connectomebench.report.contents import Report
 
 
 @dataclass
@@ -63,7 +65,7 @@ class Pipeline:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return study_cells(self.study, self.workspace.raters())
+        return study_cells(self.study, self.workspace.people.raters())
 
     @property
     def specs(self) -> list[DatasetSpec]:
@@ -93,6 +95,8 @@ class Pipeline:
 
         def exam(cell: Cell) -> Exam:
             common = (cell, self.study, datasets, questions, identity_of(cell, self.workspace))
+            if isinstance(cell.solver, Human):
+                return RatingExam(*common, store=self.workspace.replies)
             if not isinstance(solver := cell.solver, Answers):
                 return Exam(*common)
             if not Path(solver.file).is_relative_to(self.workspace.added.folder):  # Those were checked when added.
@@ -142,18 +146,31 @@ class Pipeline:
         from connectomebench.report import show_report
 
         report = self.write_report()
-        show_report(report)
-        say(f"Report: {self.workspace.results / 'report.html'}", "bold")
+        show_report(self.workspace, report)
         selected = [self.selection.has_cell(cell) and not cell.is_audit for cell in self.cells]
         sheets = [sheet for sheet, chosen in zip(report.scored.results.sheets, selected, strict=True) if chosen]
         if self.require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
             raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
 
+    def preview(self) -> None:
+        """The quick solvers' scores, while slower ones are still to come."""
+        from connectomebench.report.scored import Scored
+        from connectomebench.report.terminal import show_tables
+
+        if self.has_slow_work():
+            say(f"{self.study.name}: first scores", "bold")
+            show_tables(Scored.of(self.results()))
+
+    def has_slow_work(self) -> bool:
+        cells = [cell for cell in self.selected_cells() if cell.solver.service != "core"]
+        blocked = obstacles(self.jobs(self.datasets(), cells), self.permission)
+        return any(job.todo and not obstacle for job, obstacle in blocked.items())
+
     def write_report(self) -> "Report":
         from connectomebench.report import write_report
 
         with self.stage("report") as tally:
-            for name in self.workspace.labelled_elsewhere():
+            for name in sorted(self.workspace.people.labelled_datasets() - {spec.name for spec in self.study.datasets}):
                 say(f"  people.json has labels for '{name}': if you renamed that dataset, rename it there too")
             for line in self.upgrade.lost_ratings(self.datasets):
                 say(f"  {line}")

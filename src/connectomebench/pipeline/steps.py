@@ -9,7 +9,7 @@ from connectomebench.core.terminal import say
 from connectomebench.pipeline import neurd, proofread, score
 from connectomebench.pipeline.heuristics import learn_heuristics
 from connectomebench.pipeline.opinions import Consultation
-from connectomebench.pipeline.order import OPINION, PROOFREADING, SOLVER_STAGES
+from connectomebench.pipeline.order import FIRST_RUN, OPINION, PROOFREADING, SOLVER_STAGES
 from connectomebench.pipeline.plan import show_plan
 from connectomebench.pipeline.rate import serve_ratings
 from connectomebench.pipeline.show import show
@@ -44,6 +44,13 @@ def _dataset(pipeline: Pipeline) -> None:
         write_dataset(pipeline.workspace, Scored.of(pipeline.results()), tally)
 
 
+def _conclude(pipeline: Pipeline) -> None:
+    from connectomebench.report.front import conclude, every_study
+
+    studies = [findings for findings in every_study(pipeline.workspace) if findings.study in FIRST_RUN]
+    conclude(studies, pipeline.workspace.front_page)
+
+
 STEPS = {
     "plan": Step(show_plan),
     "prep": Step(Pipeline.prep, "prep", ("prep",)),
@@ -55,6 +62,8 @@ STEPS = {
     "relabel": Step(proofread.relabel_volumes, "proofread", ("prep",)),
     "review": Step(proofread.review, "review", ("prep", "review")),
     "report": Step(Pipeline.report),
+    "preview": Step(Pipeline.preview),
+    "conclude": Step(_conclude),
     "probe": Step(Pipeline.probe, "prep", ("prep",)),
     "admit": Step(score.admit),
     "scorecard": Step(score.scorecard),

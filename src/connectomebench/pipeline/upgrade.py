@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from connectomebench.core.files import write_json
@@ -14,12 +15,14 @@ from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.exam import Exam
 from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.jobs import Job, Stop
+from connectomebench.evaluate.ratings import RatingExam
 from connectomebench.evaluate.run import collect_batches
 from connectomebench.evaluate.schedule import Permission, obstacles
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.api.batches import has_open_batches
 from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.human import Human
 from connectomebench.tasks.questions import Questions
 
 EDITION = f"{SAMPLING}.{DRAWING}"
@@ -119,8 +122,9 @@ class Upgrade:
             solver = cell.solver
             names = [solver.identity_at(solver.version), solver.identity, identity_of(cell, self.workspace)]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
+            kind = partial(RatingExam, store=self.workspace.replies) if isinstance(solver, Human) else Exam
             exams = (
-                Exam(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
+                kind(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
             )
             jobs = [Job(exam, self.workspace) for exam in exams]
             yield next(filter(_has_work, jobs), jobs[0])

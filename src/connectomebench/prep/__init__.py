@@ -42,11 +42,11 @@ def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) 
     readable = []
     for recipe, subjects in stale:
         say(f"  {recipe.spec.name}: reading")
-        with _excusing(recipe):
+        with _excusing(recipe, tally):
             recipe.check()
             readable.append((recipe, subjects))
     for recipe, subjects in readable:
-        with _excusing(recipe):
+        with _excusing(recipe, tally):
             recipe.read(workers, tally)
             stored = workspace.load_dataset(recipe.spec)
             workspace.save_dataset(_build(recipe, subjects | set(stored.census if stored else ()), workers, tally))
@@ -81,7 +81,7 @@ def _note_unavailable(workspace: Workspace, spec: DatasetSpec, error: Unavailabl
 
 
 @contextmanager
-def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
+def _excusing(recipe: Recipe[Any], tally: Tally) -> Iterator[None]:
     try:
         yield
     except UnavailableError as error:
@@ -89,6 +89,7 @@ def _excusing(recipe: Recipe[Any]) -> Iterator[None]:
         if not recipe.IS_OPTIONAL:
             raise
         say(f"  {spec.name} cannot be had: {error}")
+        tally.failed += 1
         stored = workspace.load_dataset(spec)
         if stored and stored.items and all(map(workspace.can_show, _scenes(stored))):
             workspace.save_dataset(replace(stored, pending=dict.fromkeys(stored.pending, str(error))))

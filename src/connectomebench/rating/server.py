@@ -3,8 +3,8 @@
 import json
 import re
 import sqlite3
+import unicodedata
 from collections.abc import Callable
-from functools import cache
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,35 +14,49 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.workspace.people import NAMELESS
 from connectomebench.rating.sitting import Sitting
 from connectomebench.tasks.questions import Picture
 
-PAGE = Path(__file__).with_name("page.html")
+FILES = {
+    "/": ("page.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
 MAX_BODY_BYTES = 2000
+NAME_MARKS = " .'-_\u200c\u200d"
+"""The last two shape Persian and Indic letters."""
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self' 'unsafe-inline'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
 
 class Step(BaseModel):
-    action: Literal["open", "answer", "undo"]
+    action: Literal["open", "answer", "undo", "skip", "revisit"]
     rater: str | None
-    """None for labelling segments, which belongs to no one person."""
+    """None labels segments under no name."""
+    is_labelling: bool = False
+    task: str = ""
+    """The one that the person prefers."""
     token: str = ""
+    """Of the page that was shown."""
     answer: str = ""
+    undone: str | None = None
+    """The token of the answer to take back. By default, the person's last."""
 
 
 class RatingServer(ThreadingHTTPServer):
-    def __init__(self, port: int, sitting_of: Callable[[str | None], Sitting]) -> None:
+    def __init__(self, port: int, sitting_of: Callable[[str, bool], Sitting]) -> None:
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise BenchError(
                 f"cannot listen on port {port} ({error.strerror}); choose another with PORT or --port"
             ) from None
-        self._sitting_of, self._lock = cache(sitting_of), Lock()
+        self._sitting_of, self._lock = sitting_of, Lock()
+        self._sittings: dict[tuple[str, bool], Sitting] = {}
         self.pictures: dict[str, Picture] = {}
 
     @property
@@ -50,19 +64,37 @@ class RatingServer(ThreadingHTTPServer):
         return [f"{name}:{self.server_port}" for name in ("127.0.0.1", "localhost")]
 
     def take(self, step: Step) -> dict[str, Any]:
-        rater = None if step.rater is None else " ".join(step.rater.lower().split())
-        if rater is not None and not re.fullmatch(r"\w[\w .'-]{0,39}", rater):
-            raise BadInputError("give a name of up to 40 letters and digits")
+        who = (NAMELESS, True) if step.rater is None else (_name(step.rater), step.is_labelling)
         with self._lock:
-            if step.action == "open":  # Segments labelled since then are new questions.
-                self._sitting_of.cache_clear()
-            sitting = self._sitting_of(rater)
-            if step.action == "answer":
-                sitting.answer(step.token, step.answer)
-            elif step.action == "undo":
-                sitting.undo(step.token)
-            self.pictures |= {picture.key: picture for picture in sitting.question.pictures} if sitting.question else {}
-            return sitting.state()
+            if step.action == "open" or who not in self._sittings:  # Segments labelled since are new questions.
+                self._sittings[who] = self._sitting_of(*who)
+            sitting = self._sittings[who]
+            notice = _carry_out(step, sitting)
+            task = sitting.pages[0].question.task if step.action == "undo" and not notice else step.task
+            self.pictures |= {p.key: p for question in sitting.questions(task) for p in question.pictures}
+            return sitting.state(task) | {"notice": notice}
+
+
+def _carry_out(step: Step, sitting: Sitting) -> str:
+    match step.action:
+        case "answer":
+            return sitting.answer(step.token, step.answer)
+        case "undo":
+            return sitting.undo(sitting.latest(step.token, step.task) if step.undone is None else step.undone)
+        case "skip":
+            return sitting.skip(step.token)
+        case "revisit":
+            sitting.revisit()
+    return ""
+
+
+def _name(typed: str) -> str:
+    """One spelling for each person. Turkish İ would otherwise keep its dot as a mark of its own."""
+    name = " ".join(unicodedata.normalize("NFC", typed).replace("İ", "i").replace("\u2019", "'").lower().split())
+    is_plain = all(unicodedata.category(each)[0] in "LMN" or each in NAME_MARKS for each in name)
+    if not (is_plain and re.fullmatch(r"\w.{0,39}", name)):
+        raise BadInputError("give a name of up to 40 letters and digits")
+    return name
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -71,12 +103,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self._is_foreign():
             self.send_error(HTTPStatus.FORBIDDEN)
-        elif self.path == "/":
-            self._send(HTTPStatus.OK, "text/html; charset=utf-8", PAGE.read_bytes())
-        elif picture := self.server.pictures.get(self.path.removeprefix("/pictures/")):
-            self._send(HTTPStatus.OK, "image/png", picture.png())
+        elif self.path in FILES:
+            name, kind = FILES[self.path]
+            self._send(HTTPStatus.OK, f"{kind}; charset=utf-8", Path(__file__).with_name(name).read_bytes())
         else:
-            self.send_error(HTTPStatus.NOT_FOUND)
+            try:
+                png = self.server.pictures[self.path.removeprefix("/pictures/")].png()
+            except (KeyError, OSError, BenchError):
+                return self.send_error(HTTPStatus.NOT_FOUND)
+            self._send(HTTPStatus.OK, "image/png", png)
 
     def do_POST(self) -> None:
         # Another site can send JSON only after asking, and OPTIONS is never answered.

@@ -11,6 +11,8 @@ from connectomebench.core.files import digest, digest_bytes, write_json
 from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
+from connectomebench.report.contents import Report
+from connectomebench.report.front import conclude, write_front_page
 from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
 from connectomebench.report.paper.comparison import Compared, compare
@@ -23,13 +25,6 @@ from connectomebench.scoring.results import Results
 from connectomebench.tasks.parser import PARSING
 
 
-@dataclass(frozen=True)
-class Report:
-    scored: Scored
-    comparison: list[Compared]
-    proofreading: Proofreading | None
-
-
 def write_report(
     workspace: Workspace,
     results: Results,
@@ -37,10 +32,10 @@ def write_report(
     tally: Tally,
     proofreading: Proofreading | None = None,
 ) -> Report:
-    scored, folder = Scored.of(results), workspace.results
-    comparison = compare(scored, workspace)
+    report, folder = Report.of(workspace, results, proofreading), workspace.results
+    scored = report.scored
     content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
-    key = digest(content, PARSING, manifest, proofreading, [cell.reason for cell in comparison])
+    key = digest(content, PARSING, manifest, proofreading, [cell.reason for cell in report.comparison], report.waiting)
     if workspace.cache.get("report") == digest(key, _sizes(folder)):
         tally.reused = len(scored.scores)
     else:
@@ -50,20 +45,23 @@ def write_report(
         write_scores(folder, scored)
         write_predictions(folder, scored)
         write_pairs(folder, compared)
-        write_comparison(folder, comparison)
+        write_comparison(folder, report.comparison)
         write_neurd(folder, results.detections)
         if proofreading:
             write_proofreading(folder, results.study, proofreading)
-        write_page(workspace, scored, compared, comparison, manifest, proofreading)
+        write_page(workspace, report, compared, manifest)
+        write_json(workspace.findings, report.findings, indent=1)
         workspace.cache.put([("report", digest(key, _sizes(folder)))])
         tally.done = len(scored.scores)
-    return Report(scored, comparison, proofreading)
+    write_front_page(workspace)
+    return report
 
 
-def show_report(report: Report) -> None:
-    show_scores(report.scored, report.comparison)
+def show_report(workspace: Workspace, report: Report) -> None:
+    show_scores(report)
     if report.proofreading:
         show_proofreading(report.scored.study, report.proofreading)
+    conclude([report.findings], workspace.results / "report.html")
 
 
 def report_export(path: Path, out: Path) -> None:
@@ -74,9 +72,9 @@ def report_export(path: Path, out: Path) -> None:
     manifest = {"export": path.name, "study": json.loads(results.study.model_dump_json())}
     with workspace.locked():
         write_json(workspace.results / "manifest.json", manifest, indent=2)
-        show_report(write_report(workspace, replace(results, study=study), manifest, Tally()))
-    say(f"Report: {workspace.results / 'report.html'}", "bold")
+        show_report(workspace, write_report(workspace, replace(results, study=study), manifest, Tally()))
 
 
 def _sizes(folder: Path) -> dict[str, int]:
-    return {str(path.relative_to(folder)): path.stat().st_size for path in folder.rglob("*.*")}
+    paths = (path for pattern in ("*.*", "figures/*", "proofread/*.*") for path in folder.glob(pattern))
+    return {str(path.relative_to(folder)): path.stat().st_size for path in paths}

@@ -50,9 +50,7 @@ class Plot:
 
 
 def score_plots(scored: Scored) -> Iterator[Plot]:
-    answered = {key: [score for score in group if score.n] for key, group in scored.groups.items()}
-    groups = {key: group for key, group in answered.items() if group}
-    if groups:
+    if groups := scored.answered:
         yield _overview(scored, groups)
     if binary := {(task, dataset): group for (task, dataset), group in groups.items() if task.is_binary}:
         yield _roc(scored, binary)
@@ -152,9 +150,11 @@ def _precision(scored: Scored, groups: Groups) -> Iterator[Plot]:
         axes.set(xlabel="coverage: share of errors found", ylabel="precision", xlim=(0, 1), ylim=(0, 1.01))
     if any(axes.lines for axes in panels):
         _legend(figure)
-        yield Plot(
-            "precision", "For a proofreader: how many flags are right, against how many errors are found.", figure
+        caption = (
+            "For a proofreader: how many flags are right, against how many errors are found. At 1 in 100, a precision "
+            "of 1 means only that no false flag was seen among these items."
         )
+        yield Plot("precision", caption, figure)
 
 
 def _prompts(scored: Scored, groups: Groups) -> Iterator[Plot]:

@@ -1,83 +1,99 @@
-"""A sample of items, with their pictures and what each solver said."""
+"""Every answered item with what each solver said, packed for the page to unpack when it is wanted.
+
+The page links the pictures where they lie in the work folder. It holds small copies of the first ones, so that it still
+shows something when it is sent on alone.
+"""
 
 import base64
+import gzip
 import io
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from pydantic_core import to_json
 
 from connectomebench.core import machine
 from connectomebench.core.records import Item
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.scores import Score
+from connectomebench.scoring.votes import Verdict
 from connectomebench.tasks.answers import TAG, answer_name
-from connectomebench.tasks.questions import Option, Picture, Questions
+from connectomebench.tasks.questions import Picture, Questions
 from connectomebench.tasks.subsets import subset
 
-MAX_PER_TABLE, MAX_ITEMS = 24, 200
-MAX_REASONING = 2500
-THUMBNAIL_PX = 340
+EMBEDDED_ITEMS = 60
+THUMBNAIL_PX = 400
 
 
 @dataclass(frozen=True)
-class Said:
-    solver: str
-    answer: str
-    is_right: bool
-    votes: str
-    reasoning: str
+class Gallery:
+    solvers: list[str]
+    packed: str
+    """A line of JSON for each item, gzipped and in base64."""
+    pictures: str
+    """The way from the page to their folder."""
+    thumbnails: dict[str, str]
+    """Base64 WebP, by each picture's path in that folder."""
 
 
-@dataclass(frozen=True)
-class Card:
-    dataset: str
-    item: Item
-    options: list[Option]
-    said: list[Said]
+def gallery_of(workspace: Workspace, scored: Scored) -> Gallery | None:
+    if not (solvers := list(dict.fromkeys(marked_name(score.sheet) for score in scored.scores if score.n))):
+        return None
+    tables = {key: _answered(scored, group) for key, group in scored.answered.items()}
+    packed = io.BytesIO()
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as file:
+        for (task, dataset), items in tables.items():
+            scores = [(solvers.index(marked_name(s.sheet)), s) for s in scored.answered[task, dataset]]
+            for item in items:
+                said = [(n, *_said(s.verdicts[item.id])) for n, s in scores if item.id in s.verdicts]
+                scenes, right = (
+                    [workspace.pictures.stem(scene) for scene in item.scenes],
+                    answer_name(task, item.answer),
+                )
+                file.write(to_json((task, scored.title(dataset), item.id, right, item.link, scenes, said)) + b"\n")
+    firsts = filter(None, (item for turn in zip_longest(*tables.values()) for item in turn))
+    thumbnails = _thumbnails(workspace, islice(firsts, EMBEDDED_ITEMS))
+    way = os.path.relpath(workspace.pictures.folder, workspace.results)
+    return Gallery(solvers, base64.b64encode(packed.getvalue()).decode(), way, thumbnails)
 
 
-def cards(workspace: Workspace, scored: Scored) -> list[Card]:
-    """The start of each task's subset, which every solver was asked first."""
-    questions, found = Questions(workspace), []
-    count = max(2, min(MAX_PER_TABLE, MAX_ITEMS // max(1, len(scored.groups))))
-    for (task, dataset), group in scored.groups.items():
-        items = scored.datasets[dataset].labelled(task) if dataset in scored.datasets else []
-        for item in subset(items, scored.study.seed, None, count):
-            options = list(filter(None, map(questions.option, item.scenes)))
-            found.append(Card(scored.title(dataset), item, options, list(_said(item, group))))
-    return found
+def _answered(scored: Scored, group: Sequence[Score]) -> list[Item]:
+    """In the order of the subsets, whose first items every solver is asked."""
+    items = {name: verdict.item for score in group for name, verdict in score.verdicts.items()}
+    return subset(list(items.values()), scored.study.seed, None, None)
 
 
-def thumbnails(workspace: Workspace, shown: Sequence[Card]) -> dict[str, str]:
-    """Base64 WebP, by each picture's key."""
-    pictures = {picture.key: picture for card in shown for option in card.options for picture in option.pictures}
+def _said(verdict: Verdict) -> tuple[str, float, str, str]:
+    """The verdict, its credit, the votes if they differ, and the whole of one reply that agrees with the verdict."""
+    task, typical = verdict.item.task, min(verdict.ballots, key=lambda b: (b.meant != verdict.answer, b.vote.swapped))
+    text = typical.vote.reply.text.strip().encode(errors="replace").decode()
+    if len(TAG.sub("", text)) <= 2:
+        text = ""
+    elif typical.vote.swapped:
+        text = f"(It saw the options in reverse order.)\n{text}"
+    counts = Counter(ballot.meant for ballot in verdict.ballots)
+    votes = ", ".join(f"{n} for {answer_name(task, answer)}" for answer, n in counts.most_common())
+    return answer_name(task, verdict.answer), verdict.credit, votes if len(counts) > 1 else "", text
+
+
+def _thumbnails(workspace: Workspace, items: Iterator[Item]) -> dict[str, str]:
+    questions, pictures = Questions(workspace), {}
+    for scene in (scene for item in items for scene in item.scenes):
+        for picture in option.pictures if (option := questions.option(scene)) else ():
+            pictures[f"{workspace.pictures.stem(scene)}-{picture.view}"] = picture
     with ThreadPoolExecutor(machine.cores()) as threads:
-        return workspace.cache.remember_all("thumbnail", pictures, lambda missing: threads.map(_thumbnail, missing))
+        by_key = {picture.key: picture for picture in pictures.values()}
+        small = workspace.cache.remember_all(f"thumbnail {THUMBNAIL_PX}", by_key, lambda new: threads.map(_small, new))
+    return {name: small[picture.key] for name, picture in pictures.items()}
 
 
-def _thumbnail(picture: Picture) -> str:
+def _small(picture: Picture) -> str:
     image, file = picture.rgb(), io.BytesIO()
     image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX), reducing_gap=1)
     image.save(file, "webp", quality=80, method=2)
     return base64.b64encode(file.getvalue()).decode()
-
-
-def _said(item: Item, group: Sequence[Score]) -> Iterator[Said]:
-    for score in group:
-        if verdict := score.verdicts.get(item.id):
-            typical = min(verdict.ballots, key=lambda ballot: (ballot.meant != verdict.answer, ballot.vote.swapped))
-            text = typical.vote.reply.text.strip()
-            is_bare = len(TAG.sub("", text)) <= 2
-            reversed_note = "(It saw the options in reverse order.)\n" if typical.vote.swapped else ""
-            counts = Counter(answer_name(item.task, ballot.meant) for ballot in verdict.ballots)
-            yield Said(
-                solver=marked_name(score.sheet),
-                answer=answer_name(item.task, verdict.answer),
-                is_right=verdict.credit == 1,
-                votes=", ".join(f"{n} for {name}" for name, n in counts.most_common()) if len(counts) > 1 else "",
-                reasoning=""
-                if is_bare
-                else reversed_note + (text if len(text) <= MAX_REASONING else f"{text[:MAX_REASONING]} …"),
-            )

@@ -1,29 +1,29 @@
-"""report.html: one file that needs no network."""
+"""report.html: a page that needs no network."""
 
 import base64
 import io
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import matplotlib
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from connectomebench.core.files import write
-from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.terminal import duration
 from connectomebench.core.workspace import Workspace
 from connectomebench.report import figures
-from connectomebench.report.gallery import cards, thumbnails
+from connectomebench.report.contents import Report
+from connectomebench.report.findings import KINDS, leaders
+from connectomebench.report.gallery import gallery_of
+from connectomebench.report.html import templates
 from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
-from connectomebench.report.paper.comparison import Compared
 from connectomebench.report.paper.export import paper_tables
 from connectomebench.report.proofreading import parts, rule
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.report.usage import main_runs
 from connectomebench.scoring.scores import class_metric, headline, outcomes, right_answers
 from connectomebench.tasks.answers import answer_name
+from connectomebench.tasks.wording import WORDING
 
 DPI = 110
 HELPERS = (
@@ -40,16 +40,10 @@ HELPERS = (
 )
 
 
-def write_page(
-    workspace: Workspace,
-    scored: Scored,
-    pairs: list[Pair],
-    comparison: Sequence[Compared],
-    manifest: dict[str, Any],
-    proofreading: Proofreading | None,
-) -> None:
+def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest: dict[str, Any]) -> None:
+    scored, proofreading = report.scored, report.proofreading
     stages, samples = main_runs(workspace.telemetry)
-    detections, gallery = scored.results.detections, cards(workspace, scored)
+    detections = scored.results.detections
     assessed = parts(scored.study, proofreading) if proofreading else []
     for stale in (workspace.results / "figures").glob("*.png"):
         stale.unlink()
@@ -58,32 +52,34 @@ def write_page(
         neurd_plots = _saved(workspace, figures.radius_plot(detections))
         proofreading_plots = _saved(workspace, figures.proofreading_plots(assessed))
         usage_plots = _saved(workspace, figures.usage_plot(samples))
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["fixed"] = _fixed
-    page = templates.get_template("report.html").render(
-        {helper.__name__: helper for helper in HELPERS},
-        scored=scored,
-        study=scored.study,
-        manifest=manifest,
-        tables=paper_tables(comparison),
-        pairs=pairs,
-        gallery=gallery,
-        thumbnails=thumbnails(workspace, gallery),
-        neurd=summary(detections) if detections else None,
-        stages=stages.to_dict("records"),
-        overviews=_overviews(workspace, scored),
-        plots=plots,
-        neurd_plots=neurd_plots,
-        proofreading=proofreading,
-        parts=assessed,
-        proofreading_plots=proofreading_plots,
-        usage_plots=usage_plots,
+    page = (
+        templates()
+        .get_template("report.html")
+        .render(
+            {helper.__name__: helper for helper in HELPERS},
+            scored=scored,
+            study=scored.study,
+            manifest=manifest,
+            tables=paper_tables(report.comparison),
+            pairs=pairs,
+            findings=report.findings,
+            leaders=leaders(scored),
+            waiting=report.waiting,
+            kinds=KINDS,
+            wording=WORDING,
+            questions={task: wording.question for task, wording in WORDING.items()},
+            answered=scored.answered,
+            gallery=gallery_of(workspace, scored),
+            neurd=summary(detections) if detections else None,
+            stages=stages.to_dict("records"),
+            overviews=_overviews(workspace, scored),
+            plots=plots,
+            neurd_plots=neurd_plots,
+            proofreading=proofreading,
+            parts=assessed,
+            proofreading_plots=proofreading_plots,
+            usage_plots=usage_plots,
+        )
     )
     write(workspace.results / "report.html", page)
 
@@ -102,7 +98,3 @@ def _saved(workspace: Workspace, plots: Iterable[figures.Plot]) -> list[dict[str
         data = base64.b64encode(png.getvalue()).decode()
         shown.append({"name": plot.name, "caption": plot.caption, "in_paper": plot.in_paper, "data": data})
     return shown
-
-
-def _fixed(value: float | None, places: int = 3) -> str:
-    return "" if value is None or math.isnan(value) else f"{value:.{places}f}"

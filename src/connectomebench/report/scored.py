@@ -50,6 +50,12 @@ class Scored:
             groups[score.sheet.task, score.sheet.dataset].append(score)
         return dict(groups)
 
+    @cached_property
+    def answered(self) -> dict[tuple[Task, str], list[Score]]:
+        """The same, without what has no score."""
+        found = {key: [score for score in group if score.n] for key, group in self.groups.items()}
+        return {key: group for key, group in found.items() if group}
+
     def data_mark(self, dataset: str) -> str:
         return self.datasets[dataset].stand_in if dataset in self.datasets else ""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from connectomebench.core.records import Task
 from connectomebench.core.terminal import say, show_table, with_note
+from connectomebench.report.contents import Report
 from connectomebench.report.pairs import pair
 from connectomebench.report.paper.comparison import Compared
 from connectomebench.report.paper.figures import TASKS
@@ -20,20 +21,19 @@ LEGEND = (
 )
 
 
-def show_scores(scored: Scored, comparison: Sequence[Compared]) -> None:
+def show_scores(report: Report) -> None:
+    scored = report.scored
     show_tables(scored)
-    stuck: dict[str, dict[str, None]] = defaultdict(dict)
-    for sheet in (score.sheet for score in scored.scores if score.sheet.obstacle):
-        stuck[sheet.obstacle][sheet.solver] = None
-    if stuck:
+    if report.waiting:
         say("Not run, or not finished:", "bold")
-    for cause, solvers in stuck.items():
-        say(f"  {', '.join(solvers)}: {cause}")
+    for line in report.waiting:
+        say(f"  {with_note(f'{line.cells} cells', ', '.join(line.solvers))}: {line.cause}")
     if (found := scored.results.detections) and (events := finished(found.events)):
         name, count = with_note("NEURD", found.stand_in), len(found.events)
         say(f"{name}: hit rate {hit_rate(events)} on {len(events)} of {count} events")
-    if statuses := Counter(cell.status for cell in comparison if cell.paper):
-        say("The paper's figures: " + ", ".join(f"{count} {status}" for status, count in statuses.most_common()))
+    if statuses := Counter(cell.status for cell in report.comparison):
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+        say(f"comparison.csv has the paper's figures and rows that we add: {counts}")
 
 
 def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str = "") -> None:

@@ -34,6 +34,7 @@ class Curve:
         return np.asarray(self.false / self.false[-1])
 
     def precision(self, error_rate: float) -> Floats:
-        """Half a false alarm is added, since seeing none among a few hundred items promises little at 1 in 100."""
+        """NaN where nothing is flagged."""
         found = error_rate * self.coverage
-        return np.asarray(found / (found + (1 - error_rate) * (self.false + 0.5) / (self.false[-1] + 1)))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(found / (found + (1 - error_rate) * self.false_alarms))

@@ -32,6 +32,11 @@ class Score:
         return len(self.verdicts)
 
     @property
+    def mistakes(self) -> int:
+        """A tie that includes the right answer is none."""
+        return sum(not verdict.credit for verdict in self.verdicts.values())
+
+    @property
     def neurons(self) -> int:
         return len({verdict.item.neuron for verdict in self.verdicts.values()})
 

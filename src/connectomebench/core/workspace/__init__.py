@@ -14,20 +14,11 @@ from connectomebench.core.study import DatasetSpec, Study
 from connectomebench.core.workspace.added import AddedSolvers
 from connectomebench.core.workspace.features import FeatureStore
 from connectomebench.core.workspace.meshes import MeshStore
+from connectomebench.core.workspace.people import People
 from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.core.workspace.stores import Cache, ReplyStore, read_record
 
-PEOPLE = "people.json"
 EXPORT_SUFFIX = ".json.gz"
-
-
-@dataclass
-class People:
-    """Who has rated, and the labels given to unlabelled segments. Ratings themselves are replies."""
-
-    raters: list[str] = field(default_factory=list)
-    labels: dict[str, dict[str, str]] = field(default_factory=dict)
-    format: int = FORMAT
 
 
 class Workspace:
@@ -37,6 +28,8 @@ class Workspace:
         self.results = out / "results" / study.name
         self.telemetry = out / "telemetry" / study.name
         self.export = self.results / f"replies{EXPORT_SUFFIX}"
+        self.findings = self.results / "findings.json"
+        self.front_page = out / "results" / "index.html"
         self.neurd = self.work / "neurd"
         self.detections = self.neurd / "detections.json"
         self.ledger = self.work / "budget.json"
@@ -46,6 +39,7 @@ class Workspace:
         self.proofreading = self.work / "proofread" / "outcome.json"
         self.scorer = self.results / "proofread" / "model.json"
         self.added = AddedSolvers(self.work / "added")
+        self.people = People(self.work / "people.json")
         self.features = FeatureStore(self.work / "features")
         self.meshes = MeshStore(self.work / "meshes")
         self.pictures = PictureStore(self.work / "pictures")
@@ -110,50 +104,12 @@ class Workspace:
 
     def load_labelled(self, spec: DatasetSpec) -> Dataset | None:
         dataset = self.load_dataset(spec)
-        return self._labelled(dataset) if dataset else None
+        return self.people.labelled(dataset) if dataset else None
 
     def stored_datasets(self) -> dict[str, Dataset]:
         """All that were prepared here, whatever the study says now."""
         found = (read_record(path, Dataset) for path in sorted(self.work.glob("items/[!.]*.json")))
-        return {dataset.name: self._labelled(dataset) for dataset in found if dataset}
-
-    def _labelled(self, dataset: Dataset) -> Dataset:
-        """With the labels that its unlabelled segments were given on the rating page."""
-        labels = self.labels(dataset.name)
-        given = {item.id: labels.get(item.segments[0], "") for item in dataset.items if not item.answer}
-        usable = {name: letter for name, letter in given.items() if letter in SEGMENT_CLASSES}
-        items = (replace(item, answer=usable[item.id]) if item.id in usable else item for item in dataset.items)
-        return replace(dataset, items=tuple(items), notes=(*dataset.notes, *_label_notes(list(given.values()))))
-
-    def labels(self, dataset: str) -> dict[str, str]:
-        """A letter for each segment id."""
-        return self._people().labels.get(dataset, {})
-
-    def labelled_elsewhere(self) -> list[str]:
-        """The names of datasets that have labels and are no longer in the study."""
-        names = {spec.name for spec in self.study.datasets}
-        return [name for name, labels in self._people().labels.items() if labels and name not in names]
-
-    def set_label(self, dataset: str, segment: str, letter: str | None) -> None:
-        people = self._people()
-        labels = people.labels.setdefault(dataset, {})
-        labels.pop(segment, None)
-        labels |= {segment: letter} if letter else {}
-        write_json(self.work / PEOPLE, people, indent=1)
-
-    def raters(self) -> list[str]:
-        return self._people().raters
-
-    def add_rater(self, name: str) -> None:
-        if name not in (people := self._people()).raters:
-            people.raters.append(name)
-            write_json(self.work / PEOPLE, people, indent=1)
-
-    def _people(self) -> People:
-        people = read_record(self.work / PEOPLE, People)
-        if people is None and (self.work / PEOPLE).exists():
-            raise BenchError(f"{self.work / PEOPLE} is damaged. It holds people's labels, so mend or restore it")
-        return people or People()
+        return {dataset.name: self.people.labelled(dataset) for dataset in found if dataset}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -167,10 +123,3 @@ class Workspace:
                     f"another run is using {self.work}; wait for it, or choose another folder with OUT or --out"
                 ) from None
             yield
-
-
-def _label_notes(letters: list[str]) -> Iterator[str]:
-    if count := letters.count(""):
-        yield f"Segments with no label yet, which the rating page or a label table can give: {count}."
-    if count := sum(letter in NON_CLASSES for letter in letters):
-        yield f"Segments left out since they were labelled 'none of these' or 'unsure' on the rating page: {count}."

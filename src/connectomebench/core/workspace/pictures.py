@@ -40,6 +40,10 @@ class PictureStore:
     def path(self, scene: Scene, view: str) -> Path:
         return Path(f"{self._stem(scene)}-{view}.png")
 
-    def _stem(self, scene: Scene) -> str:
+    def stem(self, scene: Scene) -> str:
+        """Within the folder."""
         key = scene.key
-        return f"{self.folder}/{key[:2]}/{key}"
+        return f"{key[:2]}/{key}"
+
+    def _stem(self, scene: Scene) -> str:
+        return f"{self.folder}/{self.stem(scene)}"

@@ -35,11 +35,11 @@ def parse_record(text: str | bytes, kind: type[T]) -> T:
     return record
 
 
-def read_record(path: Path, kind: type[T]) -> T | None:
+def read_record(path: Path, kind: type[T], newest: int = FORMAT) -> T | None:
     """None if the file is absent or damaged, so that its stage makes it again."""
     try:
         text = path.read_bytes()
-        require_known_format(path, parse_record(text, _Versioned).format)
+        require_known_format(path, parse_record(text, _Versioned).format, newest)
         return parse_record(text, kind)
     except (FileNotFoundError, ValidationError):
         return None
@@ -124,7 +124,8 @@ class ReplyStore:
         self._database = database
 
     def find(self, keys: Sequence[str]) -> dict[str, Reply]:
-        query = "SELECT * FROM replies WHERE key IN (SELECT value FROM json_each(?))"
+        """In the order in which they were stored."""
+        query = "SELECT * FROM replies WHERE key IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         rows = self._database.execute(query, (json.dumps(keys),))
         return {key: Reply(text, Status(status), confidence) for key, text, status, confidence in rows}
 

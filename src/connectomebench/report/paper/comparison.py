@@ -1,26 +1,24 @@
 """Gives each figure of the paper our value and a status. docs/reviewers.md states the rules."""
 
 import math
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from pathlib import Path
 
 from connectomebench.core.records import NO, NO_PROMPT, SEGMENT_CLASSES, YES, Sheet, Task
-from connectomebench.core.study import SHIPPED
 from connectomebench.core.terminal import clauses
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.paper import figures
 from connectomebench.report.paper.figures import RECIPES, TASKS, Printed
 from connectomebench.report.scored import Scored, row_name
+from connectomebench.report.waiting import Commands, Wait, waits_of
 from connectomebench.scoring.detections import finished, hit_rate
 from connectomebench.scoring.intervals import Interval, Z, wilson
 from connectomebench.scoring.scores import Score, headline
 
 NEURD_EVENTS = 14
 HARMLESS_SETTINGS = {"rater", "revision"}
-BUDGET_MARGIN = 1.5
+LEFT_OUT = "this study leaves the cell out, and the study `paper` has it"
 WIDE = 0.2
 """An interval that is wider tells nothing, even of a figure that is itself at chance."""
 
@@ -50,6 +48,7 @@ class Compared:
     spread: float = math.nan
     n: int | None = None
     command: str = ""
+    waits: tuple[Wait, ...] = ()
 
 
 def agrees(ours: Interval, paper: Interval, spread: float = math.nan) -> bool:
@@ -72,13 +71,13 @@ def is_too_wide(ours: Interval, paper: Printed, chance: float) -> bool:
 def compare(scored: Scored, workspace: Workspace) -> list[Compared]:
     """Nothing, unless the study has published data."""
     names = {spec.name_in_paper: spec.name for spec in scored.study.datasets if spec.name_in_paper}
-    return list(_Comparison(scored, workspace, names).cells()) if names else []
+    return list(_Comparison(scored, Commands(workspace), names).cells()) if names else []
 
 
 @dataclass(frozen=True)
 class _Comparison:
     scored: Scored
-    workspace: Workspace
+    commands: Commands
     names: dict[str, str]
     """The study's name for each of the paper's datasets."""
 
@@ -114,7 +113,8 @@ class _Comparison:
             return self._absent(blank)
         if not dataset or dataset.why_not(Task(task)):
             cause = dataset.why_not(Task(task)) if dataset else f"{name} has not been prepared"
-            return replace(blank, reason=cause, command=self._command("report", DATASETS=name, TASKS=task))
+            command = self.commands.make("report", DATASETS=name, TASKS=task)
+            return replace(blank, reason=cause, command=command, waits=(Wait(cause),))
         count = sum(item.task == task and item.answer == answer for item in dataset.items)
         cell = replace(blank, ours=Interval(count))
         if departure := dataset.stand_in or self._other_protocol:
@@ -132,10 +132,11 @@ class _Comparison:
 
     def _score(self, blank: Compared, score: Score) -> Compared:
         sheet, paper = score.sheet, blank.paper
+        blank = replace(blank, waits=waits_of(sheet))
         if not score.n:
             if sheet.is_retired:
                 return replace(blank, status=Verdict.RETIRED, reason=sheet.obstacle)
-            return replace(blank, reason=sheet.obstacle, command=self._command_for(sheet))
+            return replace(blank, reason=sheet.obstacle, command=self.commands.for_cell(sheet))
         ours, spread = score.metrics[headline(sheet.task)], math.nan
         if sheet.settings["kind"] == "resnet" and "single_vote_mean" in score.metrics:
             ours, spread = score.metrics["single_vote_mean"], score.metrics["single_vote_spread"].value
@@ -144,7 +145,7 @@ class _Comparison:
         if departures := clauses(*self._departures(sheet, paper)):
             return replace(cell, status=Verdict.STAND_IN, reason=clauses(departures, unfinished))
         if unfinished:
-            return replace(cell, status=Verdict.PARTIAL, reason=unfinished, command=self._command_for(sheet))
+            return replace(cell, status=Verdict.PARTIAL, reason=unfinished, command=self.commands.for_cell(sheet))
         if not paper:
             return replace(cell, status=Verdict.ADDED, reason="the paper has no such row")
         if score.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
@@ -173,9 +174,12 @@ class _Comparison:
         detections = self.scored.results.detections
         if not detections or not (done := finished(detections.events)):
             cause = (
-                f"NEURD finished no event ({detections.events[0].status})" if detections else "NEURD has not been run"
+                f"NEURD finished no event ({detections.events[0].status})"
+                if detections
+                else "NEURD has not been run; it needs Docker and a CAVE token"
             )
-            return replace(blank, reason=cause, command=self._command("baseline-neurd"))
+            waits = (Wait(cause, "baseline-neurd"),)
+            return replace(blank, reason=cause, command=self.commands.make("baseline-neurd"), waits=waits)
         counts = {
             "events": len(done),
             "segments": len({event.segment for event in done}),
@@ -197,22 +201,7 @@ class _Comparison:
         return _judged(cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), f"by both Wilson intervals; {caveat}")
 
     def _absent(self, blank: Compared) -> Compared:
-        return replace(blank, reason="this study leaves the cell out", command="make reproduce STUDY=paper")
-
-    def _command_for(self, sheet: Sheet) -> str:
-        cell = {"TASKS": sheet.task, "DATASETS": sheet.dataset}
-        if sheet.settings["kind"] == "human":
-            return self._command("rate", **cell)
-        cell |= {"PROMPTS": sheet.prompt} if sheet.prompt != NO_PROMPT else {}
-        cell |= {"BUDGET_USD": str(math.ceil(sheet.dollars * BUDGET_MARGIN))} if sheet.dollars else {}
-        return self._command("reproduce", SOLVERS=sheet.solver, **cell)
-
-    def _command(self, target: str, **variables: str) -> str:
-        path, out = self.scored.study.path, self.workspace.out
-        place = {"STUDY": path.stem if path.parent == SHIPPED else str(path)} | (
-            {} if out == Path.cwd() else {"OUT": str(out)}
-        )
-        return shlex.join(["make", target, *(f"{name}={value}" for name, value in (place | variables).items())])
+        return replace(blank, reason=LEFT_OUT, command="make reproduce STUDY=paper", waits=(Wait(LEFT_OUT, ""),))
 
 
 def _belongs(sheet: Sheet, row: str) -> bool:

@@ -28,7 +28,18 @@ class Table:
     @property
     def notes(self) -> list[str]:
         """Each reason once, for cells to point at."""
-        return list(dict.fromkeys(cell.reason for cells in self.rows.values() for cell in cells.values()))
+        return list(dict.fromkeys(cell.reason for cells in self.filled.values() for cell in cells.values()))
+
+    @property
+    def filled(self) -> dict[str, dict[str, Compared]]:
+        """The rows that have a figure of ours."""
+        return {row: cells for row, cells in self.rows.items() if any(cell.ours for cell in cells.values())}
+
+    @property
+    def empty(self) -> dict[str, dict[str, Compared]]:
+        """The rest of the paper's rows."""
+        rest = ((row, cells) for row, cells in self.rows.items() if row not in self.filled)
+        return {row: cells for row, cells in rest if any(cell.paper for cell in cells.values())}
 
     def texts(self, cell: Compared | None) -> tuple[str, str, str]:
         """The paper's figure, ours and the status."""

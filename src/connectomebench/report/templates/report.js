@@ -1,16 +1,28 @@
 const byId = (id) => document.getElementById(id);
 
-function filterGallery() {
-  const task = byId("task").value, solver = byId("solver").value, mistakes = byId("mistakes").checked;
-  const cards = [...document.querySelectorAll("#gallery article")];
-  for (const card of cards) {
-    const rows = [...card.querySelectorAll("li")];
-    for (const row of rows) row.hidden = solver !== "" && row.dataset.solver !== solver;
-    const matches = rows.some((row) => !row.hidden && (!mistakes || row.classList.contains("wrong")));
-    card.hidden = (task !== "" && card.dataset.task !== task) || ((solver !== "" || mistakes) && !matches);
-  }
-  byId("shown").textContent = `${cards.filter((card) => !card.hidden).length} of ${cards.length} items`;
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
 }
+
+// A browser restores menus after Back without telling the page, so the page keeps and restores them itself.
+const controls = [...document.querySelectorAll("select, input")];
+const property = (control) => (control.type === "checkbox" ? "checked" : "value");
+for (const control of controls) control[property(control)] = history.state?.[control.id] ?? control[property(control)];
+function remember() {
+  history.replaceState(Object.fromEntries(controls.map((control) => [control.id, control[property(control)]])), "");
+}
+addEventListener("change", remember);
+addEventListener("hashchange", remember);
+
+addEventListener("click", ({ target }) => {
+  const dialog = document.querySelector("dialog");
+  if (dialog.open) return dialog.close();
+  if (!target.matches("figure img")) return;
+  dialog.firstChild.src = target.src;
+  dialog.showModal();
+});
 
 function showDifferences(pairs) {
   const first = byId("first").value, second = byId("second").value, body = byId("differences");
@@ -27,11 +39,8 @@ function showDifferences(pairs) {
   if (!body.rows.length) body.insertRow().insertCell().textContent = "Choose two that share items.";
 }
 
-function whenChanged(section, update) {
-  if (!byId(section)) return;
-  byId(section).addEventListener("change", update);
-  update();
+if (byId("pairs")) {
+  byId("pairs").onchange = () => showDifferences(JSON.parse(byId("pair-data").textContent));
+  byId("pairs").onchange();
 }
 
-whenChanged("gallery", filterGallery);
-whenChanged("pairs", () => showDifferences(JSON.parse(byId("pair-data").textContent)));

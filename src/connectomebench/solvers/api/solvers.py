@@ -16,6 +16,7 @@ from connectomebench.core import machine
 from connectomebench.core.errors import UnavailableError
 from connectomebench.core.records import Reply, Status
 from connectomebench.core.settings import Count, Length
+from connectomebench.core.terminal import clauses
 from connectomebench.solvers.api.batches import Batches, has_open_batches
 from connectomebench.solvers.api.direct import Dispatcher
 from connectomebench.solvers.api.meter import BATCH_SHARE, Meter
@@ -160,15 +161,16 @@ class OpenAI(Served):
 
     def obstacle(self) -> str:
         if self.has_ended():
-            successor = f"; {self.listing.successor} succeeds it" if self.listing.successor else ""
+            successor = f"; {self.listing.successor} can take its place" if self.listing.successor else ""
             return f"retired: {self.model} ended on {self.last_day}{successor}"
-        if missing := super().obstacle():
-            return missing
-        if self.tariff is None:
-            return "its price is unknown: give price = { input = ..., output = ... } in US$ per million tokens"
-        if redirect := self._redirection:
-            return f"{redirect} is set, but only a study can name a server: put it in base_url, or unset it"
-        return f"it needs a key: set {self.key_name}" if self._lacks_key else ""
+        no_price = "its price is unknown: give price = { input = ..., output = ... } in US$ per million tokens"
+        redirected = f"{self._redirection} is set, but only a study can name a server: put it in base_url, or unset it"
+        return clauses(
+            super().obstacle(),
+            no_price if self.tariff is None else "",
+            redirected if self._redirection else "",
+            f"it needs a key: set {self.key_name}" if self._lacks_key else "",
+        )
 
     @property
     def _lacks_key(self) -> bool:

@@ -1,0 +1,84 @@
+"""A person's exam. People remember, so each edit is shown to them once: as a yes, as a no or as a choice."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from connectomebench.core.files import seeded
+from connectomebench.core.records import Item, Task
+from connectomebench.core.workspace.stores import ReplyStore
+from connectomebench.evaluate.exam import Exam, request_key
+from connectomebench.tasks.prompts import Templates
+from connectomebench.tasks.subsets import subset
+
+PRACTICE_EDITS = 2
+EDITS_FOR_EACH_PRACTICE = 4
+
+
+@dataclass(eq=False, kw_only=True)
+class RatingExam(Exam):
+    store: ReplyStore
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """Every rating counts, whatever rules chose its item."""
+        spec, seen = self.cell.spec, {item.edit for item in self._rated}
+        own = [item for item in self._rated if item.task is self.cell.task]
+        planned = subset(self._share(), self.study.seed, spec.max_edits, None)
+        return [*own, *(item for item in planned if item.edit not in seen)][
+            : spec.max_items and max(spec.max_items, len(own))
+        ]
+
+    @cached_property
+    def practice(self) -> list[Item]:
+        """Shown with their answers, so their edits are never asked."""
+        return self._shuffled(item for item in self._pool(self.cell.dataset.name) if item.edit in self._practice_edits)
+
+    @cached_property
+    def _kin(self) -> list[Task]:
+        """The tasks that show the same edits."""
+        return [task for task in self.study.tasks_of(self.cell.dataset) if task.subject == self.cell.task.subject]
+
+    @cached_property
+    def _edits(self) -> dict[str, list[Item]]:
+        """In seeded order, each with its items in all of those tasks."""
+        dataset, by_edit = self.datasets.get(self.cell.dataset.name), defaultdict(list)
+        for item in (item for task in self._kin for item in dataset.labelled(task)) if dataset else ():
+            by_edit[item.edit].append(item)
+        return dict(sorted(by_edit.items(), key=lambda entry: seeded(self.study.seed, entry[0])))
+
+    @cached_property
+    def _practice_edits(self) -> set[str]:
+        """The last in order: for segment types, one of each type that has several."""
+        if self.cell.task is Task.SEGMENT_TYPE:
+            counts = Counter(items[0].answer for items in self._edits.values())
+            last = {items[0].answer: edit for edit, items in self._edits.items()}
+            return {edit for answer, edit in last.items() if counts[answer] > 2}
+        return set(list(reversed(self._edits))[: min(PRACTICE_EDITS, len(self._edits) // EDITS_FOR_EACH_PRACTICE)])
+
+    def _share(self) -> list[Item]:
+        """Edits go to the tasks in turn, and within a task to the answer that has had fewer."""
+        entries = [spec.tasks or Task for spec in self.study.solvers if spec.kind == "human"] or [Task]
+        tasks = [task for task in self._kin if any(task in entry for entry in entries)]
+        edits = [items for edit, items in self._edits.items() if edit not in self._practice_edits]
+        chosen, counts = [], Counter[str]()
+        for items in edits[tasks.index(self.cell.task) :: len(tasks)]:
+            if own := [item for item in items if item.task is self.cell.task]:
+                chosen.append(min(own, key=lambda item: (counts[item.answer], seeded(self.study.seed, item.id))))
+                counts[chosen[-1].answer] += 1
+        return chosen
+
+    @cached_property
+    def _rated(self) -> list[Item]:
+        keyed = list(self._keyed(item for items in self._edits.values() for item in items))
+        stored = self.store.find([key for key, _ in keyed])
+        return [item for key, item in keyed if key in stored]
+
+    def _keyed(self, items: Iterable[Item]) -> Iterable[tuple[str, Item]]:
+        templates = Templates(self.study)
+        prompts = {task: templates.prompt(task, self.cell.prompt_name) for task in self._kin}
+        for item in items:
+            if (prompt := prompts[item.task]) and all(map(self.questions.option, item.scenes)):
+                question = self.questions.pose(item, prompt.text(self.cell.dataset.species, item.scenes[0]))
+                yield request_key(self.identity, question, 0), item

@@ -1,0 +1,28 @@
+"""All that a report says, for its page and for the terminal."""
+
+from dataclasses import dataclass
+
+from connectomebench.core.proofreading import Proofreading
+from connectomebench.core.workspace import Workspace
+from connectomebench.report.findings import Findings, findings
+from connectomebench.report.paper.comparison import Compared, compare
+from connectomebench.report.scored import Scored
+from connectomebench.report.waiting import Commands, Waiting, grouped, waits_of
+from connectomebench.scoring.results import Results
+
+
+@dataclass(frozen=True)
+class Report:
+    scored: Scored
+    comparison: list[Compared]
+    waiting: list[Waiting]
+    findings: Findings
+    proofreading: Proofreading | None
+
+    @classmethod
+    def of(cls, workspace: Workspace, results: Results, proofreading: Proofreading | None) -> "Report":
+        scored = Scored.of(results)
+        comparison, in_paper = compare(scored, workspace), {s.name for s in results.study.datasets if s.name_in_paper}
+        others = (waits_of(sheet) for sheet in results.sheets if sheet.dataset not in in_paper)
+        waiting = grouped([*(cell.waits for cell in comparison), *others], Commands(workspace))
+        return cls(scored, comparison, waiting, findings(scored, comparison, waiting, proofreading), proofreading)

@@ -1,0 +1,175 @@
+"""What a study found, in sentences. They open its report, and end its run."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from connectomebench.core.proofreading import Proofreading
+from connectomebench.core.records import FORMAT
+from connectomebench.report.paper.comparison import Compared, Verdict
+from connectomebench.report.proofreading import parts
+from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
+from connectomebench.report.waiting import Waiting
+from connectomebench.scoring.intervals import Interval
+from connectomebench.scoring.scores import Score, headline
+
+MOST_NAMED = 5
+_MODEL = "a vision-language model, given the pictures and a prompt"
+KINDS = {
+    "geometry": "a classifier on measurements of the 3-D shapes, which sees no pictures",
+    "proofreader": "a classifier on the voxels and neighbours at the contact, which sees no pictures",
+    "resnet": "an image classifier, trained on the pictures of other neurons",
+    "human": "a person, given the pictures",
+    "answers": "answers that were made elsewhere",
+    **dict.fromkeys(("openai", "anthropic", "transformers", "vllm"), _MODEL),
+    "constant": "always gives the first answer",
+    "size-only": "knows only how many pixels have each colour",
+    "staging-only": "knows only how the scene was centred, framed and coloured",
+    "position-only": "knows only where the scene lies, and when it is asked",
+    "text-only": "knows everything but the pictures",
+}
+
+
+@dataclass(frozen=True)
+class Leader:
+    """The best solver on one task of one dataset."""
+
+    score: Score
+    chance: float
+    probe: float | None
+    """The best probe's figure."""
+
+    @property
+    def figure(self) -> Interval:
+        return _figure(self.score)
+
+    @property
+    def doubt(self) -> str:
+        if self.score.n < FEW_ITEMS:
+            return f"only {self.score.n} items"
+        if not self.figure.low > self.chance:
+            return "not clearly over chance"
+        return "" if self.figure.low > (self.probe or 0) else "not clearly over the probes"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Stored beside the report, for the page that links all studies."""
+
+    study: str
+    tested: str
+    best: str
+    further: list[str]
+    paper: str
+    """Empty unless the study has the paper's data."""
+    next_step: Waiting | None
+    format: int = FORMAT
+
+
+def leaders(scored: Scored) -> list[Leader]:
+    """A solver with very few items leads only where no other has more."""
+    found = []
+    for (task, dataset), group in scored.answered.items():
+        probes = [_figure(score).value for score in group if score.sheet.shortcut]
+        if rivals := [score for score in group if not score.sheet.shortcut]:
+            best = max(rivals, key=lambda score: (score.n >= FEW_ITEMS, _figure(score).value))
+            found.append(Leader(best, scored.chance(task, dataset), max(probes, default=None)))
+    return found
+
+
+def findings(
+    scored: Scored, comparison: Sequence[Compared], waiting: Sequence[Waiting], proofreading: Proofreading | None
+) -> Findings:
+    return Findings(
+        study=scored.study.name,
+        tested=_tested(scored),
+        best=_best(scored),
+        further=[*_models(scored), *(_proofread(scored, proofreading) if proofreading else ())],
+        paper=_paper(comparison, waiting),
+        next_step=next((line for line in waiting if line.command), None),
+    )
+
+
+def _tested(scored: Scored) -> str:
+    answered = [score for score in scored.scores if score.n]
+    if not answered:
+        return "No question has been answered yet." if scored.scores else ""
+    questions = {(score.sheet.dataset, name) for score in answered for name in score.verdicts}
+    solvers = [score.sheet.solver for score in answered if not score.sheet.shortcut]
+    data = (
+        f"{name} ({scored.data_mark(name) or f'real {scored.datasets[name].species} tissue'})"
+        for name in dict.fromkeys(score.sheet.dataset for score in answered)
+    )
+    return f"{len(questions):,} picture questions from {_listed(list(data))} were put to {_listed(solvers) or 'the probes'}."
+
+
+def _best(scored: Scored) -> str:
+    if not (every := leaders(scored)):
+        return ""
+    wins = Counter(marked_name(leader.score.sheet) for leader in every)
+    name, count = wins.most_common(1)[0]
+    own = [leader for leader in every if marked_name(leader.score.sheet) == name]
+    top = max(own, key=lambda leader: (not leader.doubt, leader.figure.value - max(leader.chance, leader.probe or 0)))
+    sheet, value = top.score.sheet, top.figure.value
+    kind = f", {KINDS[sheet.settings['kind']]}," if sheet.settings["kind"] in KINDS else ""
+    probe = "" if top.probe is None else f" and the best probe {top.probe:.0%}"
+    doubt = f" ({top.doubt})" if top.doubt else ""
+    return (
+        f"{name}{kind} did best in {count} of {len(every)} tests. Its widest lead is on {sheet.task} of {sheet.dataset}: "
+        f"{value:.0%} right, where guessing gets {top.chance:.0%}{probe}{doubt}."
+    )
+
+
+def _models(scored: Scored) -> Iterator[str]:
+    """The paper asks about these, so they get a sentence even if none leads."""
+    scores = [score for score in scored.scores if score.n and KINDS.get(score.sheet.settings["kind"]) == _MODEL]
+    judged = [score for score in scores if score.n >= FEW_ITEMS]
+    names = _listed([score.sheet.solver for score in scores])
+    if judged:
+        over = [s for s in judged if _figure(s).low > scored.chance(s.sheet.task, s.sheet.dataset)]
+        mark = ", stand-ins among them" if any(score.sheet.stand_in for score in judged) else ""
+        yield f"Vision-language models ({names}{mark}) are clearly over chance in {len(over)} of {len(judged)} scores."
+    elif scores:
+        yield f"Vision-language models ({names}) had too few questions to be judged; make score asks more."
+
+
+def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
+    for outcome in done.outcomes:
+        part = next((part for part in parts(scored.study, done) if part.name == outcome.dataset), None)
+        if part and part.after.judged:
+            yield (
+                f"Automatic proofreading of {part.title} made {part.after.joins:,} joins, {part.after.wrong_share:.0%} "
+                f"of them wrong, and removed {part.lowered:.0%} of its error (VI)."
+            )
+        else:
+            yield f"Automatic proofreading of {outcome.dataset} made {outcome.accepted:,} joins."
+
+
+def _paper(comparison: Sequence[Compared], waiting: Sequence[Waiting]) -> str:
+    if not (cells := [cell for cell in comparison if cell.paper]):
+        return ""
+    counts = Counter(cell.status for cell in cells)
+    words = {
+        Verdict.INCONCLUSIVE: "are inconclusive",
+        Verdict.PARTIAL: "are partly done",
+        Verdict.STAND_IN: "were run with stand-ins",
+        Verdict.RETIRED: "need models that are retired",
+    }
+    rest = "".join(f", {counts[status]} {text}" for status, text in words.items() if counts[status])
+    most = max((line for line in waiting if line.command), key=lambda line: line.cells, default=None)
+    cause = f" The commonest cause: {most.cause}." if most and counts[Verdict.NOT_RUN] else ""
+    return (
+        f"Of the paper's {len(cells)} figures, {counts[Verdict.REPRODUCED]} are reproduced, "
+        f"{counts[Verdict.DIFFERS]} differ{rest}, and {counts[Verdict.NOT_RUN]} wait.{cause}"
+    )
+
+
+def _figure(score: Score) -> Interval:
+    return score.metrics[headline(score.sheet.task)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) > MOST_NAMED:
+        names = [*names[: MOST_NAMED - 1], f"{len(names) - MOST_NAMED + 1} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
