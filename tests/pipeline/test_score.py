@@ -36,7 +36,7 @@ def test_a_served_model_joins_the_report_and_a_second_is_compared_with_it(lab, c
 def test_a_misspelt_model_gets_the_servers_words_and_near_names_and_leaves_no_row(lab):
     with Models(names=["seer-large", "other"]) as server, pytest.raises(BadInputError) as refusal:
         score(lab, server, "seer-lrage")
-    assert "`seer-lrage` does not exist" in str(refusal.value) and "'seer-large'" in str(refusal.value)
+    assert "`seer-lrage` does not exist" in str(refusal.value) and "names: seer-large" in str(refusal.value)
     assert not (lab / "work/tiny/added").exists()
 
 
@@ -44,7 +44,7 @@ def test_a_misspelt_model_gets_the_servers_words_and_near_names_and_leaves_no_ro
     ("flags", "message"),
     [
         ((), "name a model"),
-        (("--model", "gtp-4o"), "cannot tell where.*'gpt-4o'"),
+        (("--model", "gtp-4o"), "cannot tell where.*names: gpt-4o"),
         (("--model", "gpt-6-luna"), "OPENAI_API_KEY"),
         (("--model", "m", "--base-url", "http://127.0.0.1:9/v1"), "127.0.0.1:9"),
         (("--model", "gpt-6-luna", "--set", "max_itmes=3"), "max_items"),
@@ -96,3 +96,11 @@ def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, caps
     assert "which is option 1 of the item" in said and f"Right answer: {row['answer']}" in said
     with pytest.raises(BadInputError, match="has no item 'nothing'"):
         cli("show", lab / "study.toml", "--out", lab, "--item", "nothing")
+
+
+@pytest.mark.parametrize(
+    ("lacking", "run"), [((), "demo paper"), (("paper",), "demo paper fib25"), (("paper", "fib25"), "demo paper")]
+)
+def test_a_first_run_turns_to_real_tissue_where_the_papers_data_cannot_be_had(lacking, run):
+    *legs, last = tour("reproduce", False, lambda study: "no route" if study in lacking else "")
+    assert [study for study, goal in legs if goal == "reproduce"] == run.split() and last[1] == "conclude"

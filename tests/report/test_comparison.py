@@ -10,12 +10,15 @@ from connectomebench.evaluate.cells import study_cells
 from connectomebench.evaluate.exam import Exam
 from connectomebench.evaluate.jobs import Job
 from connectomebench.evaluate.sheets import sheet_of
+from connectomebench.pipeline.stages import Pipeline
+from connectomebench.report.contents import Report
 from connectomebench.report.paper.comparison import agrees, compare
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.paper.figures import printed
 from connectomebench.report.scored import Scored
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.results import Results
+from connectomebench.solvers.api.prices import listing_of
 from connectomebench.sources import load_study
 
 STUDY = load_study("paper")
@@ -136,3 +139,22 @@ def test_an_interval_that_also_holds_chance_is_inconclusive(tmp_path):
     few_neurons = replace(MICRONS, items=tuple(replace(item, neuron=str(n % 6)) for n, item in enumerate(ITEMS)))
     cell = cells(tmp_path, sheet(), dataset=few_neurons)["6", "GPT-4o+Null"]
     assert cell.status == "inconclusive" and cell.ours.low < 0.5 < cell.ours.high
+
+
+def test_the_successor_that_a_retired_model_names_has_a_row_for_each_of_its_tasks():
+    rows = {(cell.spec.label, cell.task) for cell in study_cells(STUDY)}
+    ending = [(listing.successor, task) for name, task in rows if (listing := listing_of(name)).successor]
+    assert len(ending) == 17 and set(ending) <= rows
+
+
+def test_with_no_data_the_papers_cells_wait_in_a_few_lines_and_each_names_all_that_it_lacks(tmp_path):
+    workspace = Workspace(STUDY, tmp_path)
+    for spec in STUDY.datasets:
+        workspace.save_dataset(Dataset(spec.name, spec.species, STUDY.settings_of(spec), unavailable="no route"))
+    report = Report.of(workspace, Pipeline(workspace).results(), None)
+    first, commands = report.findings.next_step, [line.command for line in report.waiting]
+    assert (first.cause, first.command) == ("no route", "make reproduce STUDY=paper") and len(commands) < 15
+    assert "make rate STUDY=paper" in commands and "make baseline-neurd STUDY=paper" in commands
+    reason = next(cell.reason for cell in report.comparison if cell.row.startswith("gpt-6-luna"))
+    assert all(words in reason for words in ("no route", "OPENAI_API_KEY", "BUDGET_USD"))
+    assert report.findings.paper.startswith("Of the paper's 126 figures, 0 are reproduced, 0 differ")

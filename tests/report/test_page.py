@@ -1,42 +1,102 @@
+import shutil
+
 import pytest
+from playwright.sync_api import expect
 from standins.models import Models
 from support import cli, rows, solver, tiny
 
 HTML = "<img src=x onerror=\"document.title='run'\"></pre><script>document.title='run'</script>"
 NAME = "=1+1 <b>$x^$</b>"
+ROW = f"{NAME} + description (stand-in)"
+REPLY = f"{HTML}{' and so on' * 400} To conclude: <answer>%s</answer>"
 
 pytestmark = pytest.mark.page
 
 
-@pytest.fixture(scope="module")
-def report(drawn, tmp_path_factory):
-    import shutil
+@pytest.fixture(scope="session")
+def report(drawn, once):
+    def write(lab):
+        shutil.copytree(drawn, lab)
+        with Models(lambda text, pngs: REPLY % (1 if len(pngs) == 6 else -1)) as server:
+            model = solver("openai", name=NAME, model="m", base_url=f"{server.url}/v1", datasets=["tissue"])
+            waiting = solver("openai", model="gpt-6-luna", prompts=["null", "description"])
+            cli("reproduce", tiny(lab, solver("constant"), solver("size-only"), model, waiting), "--out", lab)
 
-    lab = shutil.copytree(drawn, tmp_path_factory.mktemp("page") / "lab")
-    with Models(lambda text, pngs: f"{HTML}<answer>-1</answer>") as server:
-        model = solver("openai", name=NAME, model="m", base_url=f"{server.url}/v1", tasks=["split-binary"])
-        cli("reproduce", tiny(lab, solver("constant"), solver("size-only"), model), "--out", lab)
-    return lab / "results/tiny"
+    return once("page", write) / "results/tiny"
 
 
-def test_the_filters_work_and_a_reply_is_only_text(browser, report):
+def opened(browser, report, **options):
+    page = browser.new_page(**options)
+    page.goto((report / "report.html").as_uri())
+    return page
+
+
+def test_the_first_screen_says_what_was_tested_and_who_did_best(browser, report):
+    page = opened(browser, report, viewport={"width": 1280, "height": 720})
+    said = page.inner_text("#findings")
+    assert "63 picture questions from tissue (synthetic data) and objects (synthetic data)" in said
+    assert f"{ROW}, a vision-language model" in said and "50% right, where guessing gets 50% and the best probe" in said
+    assert page.locator("#findings tr").nth(1).bounding_box()["y"] < 720
+    assert "size-only scores 1.00, where chance is 0.20" in page.inner_text("#scores .warning")
+    page.click("text=All studies"), page.click("h2 a")
+    assert page.title() == "ConnectomeBench: tiny"
+
+
+def test_cells_that_wait_are_one_line_with_every_cause_and_no_path(browser, report):
+    (line,) = opened(browser, report).locator("#waiting li").all_inner_texts()
+    assert line.startswith("10 cells of gpt-6-luna: it needs a key: set OPENAI_API_KEY; it costs money")
+    assert (
+        "SOLVERS=gpt-6-luna BUDGET_USD=" in line and str(report.parents[1]) not in (report / "report.html").read_text()
+    )
+
+
+def test_every_mistake_can_be_reached_and_a_tie_is_none(browser, report):
     page, asked = browser.new_page(), []
     page.on("request", lambda request: asked.append(request.url[:5]))
     page.goto((report / "report.html").as_uri())
-    cards = page.locator("article:visible")
-    assert cards.count() == 15 + 16 + 8 + 16 + 8
-    page.select_option("#task", "merge-choice")
-    assert cards.count() == 8 and cards.first.locator("img").count() == 6
-    page.select_option("#task", "")
-    page.select_option("#solver", f"{NAME} + description (stand-in)")
-    assert cards.count() == 16
-    page.check("#mistakes")
-    assert set(cards.locator("h4").all_inner_texts()) == {"split-binary: join"} and cards.count() == 8
-    cards.first.locator("summary").click()
-    assert HTML in cards.first.locator("pre").inner_text() and page.title() == "ConnectomeBench: tiny"
-    assert set(asked) <= {"file:", "data:"}
-    assert "synthetic data" in page.locator("header .warning").inner_text()
-    assert "size-only scores 1.00, where chance is 0.20" in page.locator("#scores .warning").inner_text()
+    expect(page.locator("#shown")).to_have_text("63 of 63 items")
+    page.select_option("#solver", ROW), page.check("#mistakes")
+    expect(page.locator("#shown")).to_have_text("16 of 63 items")
+    seen = page.locator("article > small").all_inner_texts()
+    page.click("#next")
+    expect(page.locator("article")).to_have_count(6)
+    seen += page.locator("article > small").all_inner_texts()
+    own = [row for row in rows(report / "predictions.csv") if NAME in row["solver"]]
+    assert {text.split(", ")[-1] for text in seen} == {row["item"] for row in own if row["correct"] == "0"}
+    page.locator("article summary").first.click()
+    assert page.locator("article pre").first.text_content() == REPLY % -1 and page.title() == "ConnectomeBench: tiny"
+    page.uncheck("#mistakes"), page.check("#ties")
+    expect(page.locator("article li.tie")).to_have_count(10)
+    page.locator("a[data-solver=constant][data-task=split-binary]").click()
+    expect(page.locator("#shown")).to_have_text("8 of 63 items")
+    assert set(asked) <= {"file:", "data:", "blob:"}
+
+
+def test_pictures_enlarge_and_a_report_that_is_sent_alone_keeps_its_first(browser, report, tmp_path):
+    (alone := tmp_path / "a/b").mkdir(parents=True)
+    shutil.copy(report / "report.html", alone)
+    for folder, pixels in ((report, 1024), (alone, 400)):
+        page = opened(browser, folder)
+        expect(page.locator("article img").first).to_have_js_property("naturalWidth", pixels)
+        page.locator("article img").first.click()
+        expect(page.locator("dialog[open] img")).to_have_js_property("width", min(pixels, 960))
+
+
+def test_after_back_the_menus_and_their_tables_agree(browser, report):
+    page = opened(browser, report)
+    (
+        page.select_option("#second", ROW),
+        page.select_option("#first", "size-only"),
+        page.select_option("#task", "merge-choice"),
+    )
+    before = page.inner_text("#differences")
+    page.click("text=All studies"), page.go_back()
+    expect(page.locator("#shown")).to_have_text("8 of 63 items")
+    assert (page.input_value("#first"), page.inner_text("#differences")) == ("size-only", before)
+
+
+def test_without_javascript_it_says_what_is_missing(browser, report):
+    assert opened(browser, report, java_script_enabled=False).inner_text("body").count("needs JavaScript") == 2
 
 
 def test_any_two_solvers_can_be_compared_either_way_round(browser, report):
@@ -51,11 +111,16 @@ def test_any_two_solvers_can_be_compared_either_way_round(browser, report):
     assert len(changes[0]) == 5 and any(changes[0]) and changes[0] == [-change for change in changes[1]]
 
 
-@pytest.mark.parametrize("width", [360, 1280])
-def test_it_fits_a_phone_and_a_laptop(browser, report, width):
-    page = browser.new_page(viewport={"width": width, "height": 800})
-    page.goto((report / "report.html").as_uri())
+@pytest.mark.parametrize(("width", "media"), [(360, "screen"), (1280, "screen"), (700, "print")])
+def test_it_fits_a_phone_a_laptop_and_paper(browser, report, width, media):
+    page = opened(browser, report, viewport={"width": width, "height": 800})
+    page.emulate_media(media=media)
+    expect(page.locator("#shown")).to_contain_text("63")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    expect(page.locator("#waiting code").last).to_be_visible()
+    names = page.locator("#pairs tbody td:first-child").first
+    names.evaluate("cell => cell.closest('.scroll').scrollBy(500, 0)")
+    assert names.bounding_box()["x"] >= 0
 
 
 def test_the_files_beside_it(report):

@@ -123,3 +123,8 @@ def test_a_hit_lies_within_3000_nm_and_a_crash_is_no_miss():
     ]
     assert (hit_rate(events).value, chance_rate(events)) == (1 / 3, 0.5 / 3)
     assert (wilson(0, 14).low, wilson(0, 14).high) == pytest.approx((0, 0.2153), abs=1e-4)
+
+
+def test_a_perfect_ranking_has_a_precision_of_one_until_every_error_is_found():
+    curve = Curve(np.array([0, 1, 2, 3, 3, 3.0]), np.array([0, 0, 0, 0, 1, 2.0]))
+    assert curve.precision(0.01)[1:].round(3).tolist() == [1, 1, 1, 0.02, 0.01]

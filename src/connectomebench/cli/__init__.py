@@ -31,9 +31,7 @@ Alone = Annotated[bool, Option("--alone", help="Do not bring the earlier stages 
 Port = Annotated[int, Option(min=0, max=65535)]
 Reviewer = Annotated[str, Option(envvar=["REVIEWER", "LOGNAME", "USER"], help="Who decides. By default, your login.")]
 ItemName = Annotated[str, Option(help="An item or edit, as predictions.csv or the exported dataset names it.")]
-Mistakes = Annotated[
-    bool, Option("--mistakes", help="Only wrong verdicts. A tie that includes the right answer is none.")
-]
+Mistakes = Annotated[bool, Option("--mistakes", help="Only wrong verdicts.")]
 Limit = Annotated[int, Option(min=1, help="The most items to show.")]
 RequireAll = Annotated[bool, Option("--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete.")]
 

@@ -26,9 +26,8 @@ class RatingExam(Exam):
         spec, seen = self.cell.spec, {item.edit for item in self._rated}
         own = [item for item in self._rated if item.task is self.cell.task]
         planned = subset(self._share(), self.study.seed, spec.max_edits, None)
-        return [*own, *(item for item in planned if item.edit not in seen)][
-            : spec.max_items and max(spec.max_items, len(own))
-        ]
+        fresh = [item for item in planned if item.edit not in seen]
+        return own + (fresh[: max(0, spec.max_items - len(own))] if spec.max_items else fresh)
 
     @cached_property
     def practice(self) -> list[Item]:

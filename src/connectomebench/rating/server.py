@@ -110,8 +110,9 @@ class _Handler(BaseHTTPRequestHandler):
             try:
                 png = self.server.pictures[self.path.removeprefix("/pictures/")].png()
             except (KeyError, OSError, BenchError):
-                return self.send_error(HTTPStatus.NOT_FOUND)
-            self._send(HTTPStatus.OK, "image/png", png)
+                self.send_error(HTTPStatus.NOT_FOUND)
+            else:
+                self._send(HTTPStatus.OK, "image/png", png)
 
     def do_POST(self) -> None:
         # Another site can send JSON only after asking, and OPTIONS is never answered.

@@ -1,7 +1,7 @@
 """The report stage: from replies to tables, figures and one page."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +9,15 @@ from pydantic_core import to_json
 
 from connectomebench.core.files import digest, digest_bytes, write_json
 from connectomebench.core.proofreading import Proofreading
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.contents import Report
 from connectomebench.report.front import conclude, write_front_page
 from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
-from connectomebench.report.paper.comparison import Compared, compare
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.proofreading import show_proofreading, write_proofreading
 from connectomebench.report.score_tables import write_predictions, write_scores
-from connectomebench.report.scored import Scored
 from connectomebench.report.terminal import show_scores
 from connectomebench.scoring.results import Results
 from connectomebench.tasks.parser import PARSING
@@ -61,7 +59,7 @@ def show_report(workspace: Workspace, report: Report) -> None:
     show_scores(report)
     if report.proofreading:
         show_proofreading(report.scored.study, report.proofreading)
-    conclude([report.findings], workspace.results / "report.html")
+    conclude(workspace, [report.findings], workspace.results / "report.html")
 
 
 def report_export(path: Path, out: Path) -> None:

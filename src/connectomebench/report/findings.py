@@ -100,7 +100,8 @@ def _tested(scored: Scored) -> str:
         f"{name} ({scored.data_mark(name) or f'real {scored.datasets[name].species} tissue'})"
         for name in dict.fromkeys(score.sheet.dataset for score in answered)
     )
-    return f"{len(questions):,} picture questions from {_listed(list(data))} were put to {_listed(solvers) or 'the probes'}."
+    asked = _listed(solvers) or "the probes"
+    return f"{len(questions):,} picture questions from {_listed(list(data))} were put to {asked}."
 
 
 def _best(scored: Scored) -> str:
@@ -115,8 +116,8 @@ def _best(scored: Scored) -> str:
     probe = "" if top.probe is None else f" and the best probe {top.probe:.0%}"
     doubt = f" ({top.doubt})" if top.doubt else ""
     return (
-        f"{name}{kind} did best in {count} of {len(every)} tests. Its widest lead is on {sheet.task} of {sheet.dataset}: "
-        f"{value:.0%} right, where guessing gets {top.chance:.0%}{probe}{doubt}."
+        f"{name}{kind} did best in {count} of {len(every)} tests. Its widest lead is on {sheet.task} of "
+        f"{scored.title(sheet.dataset)}: {value:.0%} right, where guessing gets {top.chance:.0%}{probe}{doubt}."
     )
 
 

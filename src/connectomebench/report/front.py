@@ -9,6 +9,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.report.findings import Findings
 from connectomebench.report.html import templates
+from connectomebench.report.waiting import Commands
 
 OWN_MODEL = "Next, score a model of your own: make score MODEL=name"
 
@@ -24,7 +25,7 @@ def write_front_page(workspace: Workspace) -> None:
     write(workspace.front_page, templates().get_template("index.html").render(studies=every_study(workspace)))
 
 
-def conclude(studies: Sequence[Findings], page: Path) -> None:
+def conclude(workspace: Workspace, studies: Sequence[Findings], page: Path) -> None:
     say("\nWhat was found", "bold")
     for findings in studies:
         sentences = filter(None, (findings.paper, findings.best or ("" if findings.paper else findings.tested)))
@@ -32,6 +33,8 @@ def conclude(studies: Sequence[Findings], page: Path) -> None:
     say(f"Open {page}", "bold")
     if step := next(filter(None, (findings.next_step for findings in studies)), None):
         who = f"For {', '.join(step.solvers)}: " if step.solvers else ""
-        say(f"Next, to fill {step.unlocks} more cells. {who}{step.cause}\n  {step.command}")
+        say(
+            f"Next, to fill {step.unlocks} more cells. {who}{step.cause}\n  {Commands(workspace).unabridged(step.command)}"
+        )
     else:
         say(OWN_MODEL)

@@ -51,6 +51,15 @@ class Commands:
             ["make", target, *(f"{name}={value}" for name, value in (place | variables).items() if value)]
         )
 
+    def unabridged(self, command: str) -> str:
+        """For the terminal, where it must run as it stands."""
+        path, out, here = self.workspace.study.path, self.workspace.out, Path.cwd()
+        words = [
+            f"STUDY={path}" if word == f"STUDY={path.name}" and path.parent != here else word
+            for word in shlex.split(command)
+        ]
+        return shlex.join(words if out.is_relative_to(here) else [*words, f"OUT={out}"])
+
     def for_cell(self, sheet: Sheet) -> str:
         cell = {"TASKS": sheet.task, "DATASETS": sheet.dataset}
         if sheet.settings["kind"] == "human":

@@ -3,13 +3,12 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest, sha256, write_json
-from connectomebench.core.records import FORMAT, NON_CLASSES, SEGMENT_CLASSES, Dataset, Scene
+from connectomebench.core.records import Dataset, Scene
 from connectomebench.core.study import DatasetSpec, Study
 from connectomebench.core.workspace.added import AddedSolvers
 from connectomebench.core.workspace.features import FeatureStore

@@ -18,6 +18,7 @@ from connectomebench.scoring.scores import Score, headline
 
 NEURD_EVENTS = 14
 HARMLESS_SETTINGS = {"rater", "revision"}
+NO_NEURD = "NEURD has not been run; it needs Docker and a CAVE token"
 LEFT_OUT = "this study leaves the cell out, and the study `paper` has it"
 WIDE = 0.2
 """An interval that is wider tells nothing, even of a figure that is itself at chance."""
@@ -173,11 +174,7 @@ class _Comparison:
     def _neurd(self, blank: Compared, paper: Printed) -> Compared:
         detections = self.scored.results.detections
         if not detections or not (done := finished(detections.events)):
-            cause = (
-                f"NEURD finished no event ({detections.events[0].status})"
-                if detections
-                else "NEURD has not been run; it needs Docker and a CAVE token"
-            )
+            cause = f"NEURD finished no event ({detections.events[0].status})" if detections else NO_NEURD
             waits = (Wait(cause, "baseline-neurd"),)
             return replace(blank, reason=cause, command=self.commands.make("baseline-neurd"), waits=waits)
         counts = {
