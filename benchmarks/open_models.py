@@ -13,7 +13,7 @@ PROMPTS = ["null", "description", "heuristics"]
 
 def reuse(folder):
     """SmolVLM on split-choice with three prompts and both orders. The plain path asks one whole question at a time."""
-    more = 'max_edits = 3\naudit = false\ntasks = ["split-choice"]'
+    more = 'max_edits = 2\naudit = false\ntasks = ["split-choice"]'
     entry = solver("transformers", model=SMOLVLM, mode="likelihood", tiling=False, prompts=PROMPTS)
     command("render", study := snemi_study(out := folder / "reuse", more=more, solvers=entry), "--out", out)
     pipeline = Common(str(study), out).pipeline()

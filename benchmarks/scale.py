@@ -58,10 +58,10 @@ def report(folder):
         tab = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), chromium_sandbox=os.getuid() != 0
         ).new_page()
-        yield (
-            "the page",
-            f"{page.stat().st_size / 1e6:.1f} MB, opens in {seconds(lambda: tab.goto(page.as_uri())):.1f} s",
-        )
+        opening = seconds(lambda: tab.goto(page.as_uri()))
+        unpacking = seconds(lambda: tab.wait_for_selector("article"))
+    size = f"{page.stat().st_size / 1e6:.1f} MB"
+    yield "the page", f"{size}, opens in {opening:.1f} s, and has every answer {unpacking:.1f} s later"
 
 
 def startup(folder):

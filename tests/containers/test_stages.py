@@ -8,6 +8,7 @@ import time
 from urllib.request import urlopen
 
 import numpy as np
+import pandas as pd
 import pytest
 from standins import volumes
 from standins.cave import TOKEN, Cave, dataset
@@ -117,6 +118,18 @@ def test_proofreading_and_review_run_in_containers(engine, phantom, scrap, tmp_p
     process.communicate()
     assert {"proofread", "review"} <= {row["stage"] for row in rows(out / "telemetry/tiny/stages.csv")}
     assert not ours(engine)
+
+
+def test_a_model_and_a_file_of_answers_are_scored_in_containers(drawn, tmp_path):
+    study = tiny(lab := shutil.copytree(drawn, tmp_path / "lab"), solver("constant"))
+    with Models() as server:
+        in_docker("score", study, lab, "MODEL=seer", f"BASE_URL={server.url}/v1", "SET=max_items=2 votes=2")
+    in_docker("dataset", study, lab)
+    pd.read_parquet(lab / "results/tiny/dataset/test.parquet")[["id", "answer"]].to_csv(tmp_path / "my answers.csv")
+    in_docker("score", study, lab, f"ANSWERS={tmp_path}/my answers.csv")
+    assert "Vote 2" in in_docker("show", study, lab, "SOLVERS=seer", "LIMIT=1")
+    found = {name: row for (_, task, name, _), row in scores(lab).items() if task == "split-binary"}
+    assert (found["seer"]["n"], found["my answers"]["value"]) == ("2", "1.0")
 
 
 def test_results_belong_to_the_calling_user(scrap, tmp_path):

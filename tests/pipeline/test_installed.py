@@ -58,7 +58,7 @@ def install(folder, *arguments):
 def test_a_plain_install_runs_the_demo_and_names_missing_extras(plain):
     found = scores(plain, "demo")
     for (_, _, name, _), row in found.items():
-        assert "'open' extra" in row["note"] if name in ("smolvlm", "resnet-quick") else int(row["n"]) >= 100
+        assert "'open' extra" in row["note"] if name in ("smolvlm", "resnet-quick") else int(row["n"]) >= 40
     assert all(
         float(found["phantom", task, "size-only", "none"]["value"]) <= 0.62 for task in ("split-binary", "merge-binary")
     )

@@ -1,8 +1,11 @@
 """A model is scored in one line, and its replies can be looked at."""
 
+import re
+
 import pytest
 from standins.models import Models
-from support import cli, rows, scores, solver, tiny
+from standins.published import write_copy
+from support import api_study, cli, rows, scores, solver, tiny
 
 from connectomebench.cli.scoring import Scoring
 from connectomebench.core.errors import BadInputError, BenchError
@@ -104,3 +107,11 @@ def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, caps
 def test_a_first_run_turns_to_real_tissue_where_the_papers_data_cannot_be_had(lacking, run):
     *legs, last = tour("reproduce", False, lambda study: "no route" if study in lacking else "")
     assert [study for study, goal in legs if goal == "reproduce"] == run.split() and last[1] == "conclude"
+
+
+def test_on_the_papers_data_its_rows_stand_beside_the_models(tmp_path, capsys):
+    write_copy(tmp_path / "copy")
+    with Models() as server:
+        study = api_study(tmp_path, protocol="paper")
+        cli("score", study, "--out", tmp_path, "--model", "seer", "--base-url", f"{server.url}/v1", *TASK)
+    assert re.search(r"paper: GPT-4o\+Description +0\.\d\d ±", capsys.readouterr().out)

@@ -146,7 +146,11 @@ def test_inspect_gets_the_same_accuracy_from_the_same_model(exported):
         """We ask a choice in both orders, and the export has one."""
         return f"<answer>{1 + (pngs[:3] > pngs[3:])}</answer>" if len(pngs) == 6 else by_hash(text, pngs)
 
-    with Models(whatever_the_order) as server:
+    def complete(message):
+        message |= {"model": "seer", "id": "1"}
+        message["usage"]["total_tokens"] = message["usage"]["prompt_tokens"] + message["usage"]["completion_tokens"]
+
+    with Models(whatever_the_order, quirk=complete) as server:
         arguments = ["-T", f"folder={exported}/results/tiny/dataset", "--model", "openai-api/local/seer"]
         keys = {"LOCAL_BASE_URL": f"{server.url}/v1", "LOCAL_API_KEY": "none", "PYTHONPATH": str(ROOT / "src")}
         subprocess.run(

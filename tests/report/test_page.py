@@ -35,7 +35,7 @@ def test_the_first_screen_says_what_was_tested_and_who_did_best(browser, report)
     page = opened(browser, report, viewport={"width": 1280, "height": 720})
     said = page.inner_text("#findings")
     assert "63 picture questions from tissue (synthetic data) and objects (synthetic data)" in said
-    assert f"{ROW}, a vision-language model" in said and "50% right, where guessing gets 50% and the best probe" in said
+    assert f"was {ROW}: a vision-language model" in said and "where guessing gets 50% and the best probe" in said
     assert page.locator("#findings tr").nth(1).bounding_box()["y"] < 720
     assert "size-only scores 1.00, where chance is 0.20" in page.inner_text("#scores .warning")
     page.click("text=All studies"), page.click("h2 a")

@@ -73,7 +73,7 @@ def _labels(pipeline: Pipeline, person: str) -> Sitting:
                 place = (dataset.name, segment)
                 save = partial(people.set_label, person, *place)
                 found[segment] = Page(digest(place), question, partial(stored, *place), save, own.get(segment))
-        pages += [found[segment] for segment in sorted(found, key=lambda segment: len(opinions[segment]))]
+        pages += [found[segment] for segment in sorted(found, key=lambda segment: len(opinions.get(segment, ())))]
         history += [found[segment] for segment in own if segment in found]
     return Sitting(pages, history, _practice(list(_exams(pipeline, person))))
 

@@ -16,7 +16,7 @@ def measure_items(workspace: Workspace, name: str, items: list[Item], workers: W
     from connectomebench.proofread.tissue import Tissue, mean_side_nm
 
     recipe, shown = volumes_of(workspace, name), contacts_shown(items)
-    recipe.describe(workers, tally)
+    recipe.make_survey(workers, tally)
     tissue = Tissue.measured(recipe, tuple(recipe.layout.greys), mean_side_nm([recipe]), workers, tally)
     table = tissue.features_of(list(shown.values()))
     workspace.features.put(name, recipe.content, list(shown), list(table), table.to_numpy())

@@ -75,7 +75,7 @@ function practise(questions) {
   inTurn(() => {
     lesson = questions;
     feedback = "";
-    state.notice = lesson.length ? "" : "Practice is over. From here on your answers count, and are not marked.";
+    state.notice = lesson.length ? "" : "Practice is over. From here on your answers count, and you are not told which are right.";
     return show();
   });
 }

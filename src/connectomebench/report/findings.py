@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.records import FORMAT
+from connectomebench.core.terminal import with_note
 from connectomebench.report.paper.comparison import Compared, Verdict
 from connectomebench.report.proofreading import parts
 from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.report.waiting import Waiting
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import Score, headline
+from connectomebench.tasks.wording import WORDING
 
 MOST_NAMED = 5
 _MODEL = "a vision-language model, given the pictures and a prompt"
@@ -62,6 +64,7 @@ class Findings:
     further: list[str]
     paper: str
     """Empty unless the study has the paper's data."""
+    paper_cause: str
     next_step: Waiting | None
     format: int = FORMAT
 
@@ -80,12 +83,15 @@ def leaders(scored: Scored) -> list[Leader]:
 def findings(
     scored: Scored, comparison: Sequence[Compared], waiting: Sequence[Waiting], proofreading: Proofreading | None
 ) -> Findings:
+    commonest = max((line for line in waiting if line.command), key=lambda line: line.cells, default=None)
+    is_waiting = any(cell.paper and cell.status is Verdict.NOT_RUN for cell in comparison)
     return Findings(
         study=scored.study.name,
         tested=_tested(scored),
         best=_best(scored),
         further=[*_models(scored), *(_proofread(scored, proofreading) if proofreading else ())],
-        paper=_paper(comparison, waiting),
+        paper=_paper(comparison),
+        paper_cause=f"The commonest cause: {commonest.cause}." if commonest and is_waiting else "",
         next_step=next((line for line in waiting if line.command), None),
     )
 
@@ -96,12 +102,9 @@ def _tested(scored: Scored) -> str:
         return "No question has been answered yet." if scored.scores else ""
     questions = {(score.sheet.dataset, name) for score in answered for name in score.verdicts}
     solvers = [score.sheet.solver for score in answered if not score.sheet.shortcut]
-    data = (
-        f"{name} ({scored.data_mark(name) or f'real {scored.datasets[name].species} tissue'})"
-        for name in dict.fromkeys(score.sheet.dataset for score in answered)
-    )
+    data = [_data(scored, score.sheet.dataset) for score in answered]
     asked = _listed(solvers) or "the probes"
-    return f"{len(questions):,} picture questions from {_listed(list(data))} were put to {asked}."
+    return f"{len(questions):,} picture questions from {_listed(data)} were put to {asked}."
 
 
 def _best(scored: Scored) -> str:
@@ -112,12 +115,12 @@ def _best(scored: Scored) -> str:
     own = [leader for leader in every if marked_name(leader.score.sheet) == name]
     top = max(own, key=lambda leader: (not leader.doubt, leader.figure.value - max(leader.chance, leader.probe or 0)))
     sheet, value = top.score.sheet, top.figure.value
-    kind = f", {KINDS[sheet.settings['kind']]}," if sheet.settings["kind"] in KINDS else ""
+    kind = f": {KINDS[sheet.settings['kind']]}" if sheet.settings["kind"] in KINDS else ""
     probe = "" if top.probe is None else f" and the best probe {top.probe:.0%}"
-    doubt = f" ({top.doubt})" if top.doubt else ""
     return (
-        f"{name}{kind} did best in {count} of {len(every)} tests. Its widest lead is on {sheet.task} of "
-        f"{scored.title(sheet.dataset)}: {value:.0%} right, where guessing gets {top.chance:.0%}{probe}{doubt}."
+        f"In {count} of {len(every)} tests the best solver was {name}{kind}. Its widest lead was on "
+        f'"{WORDING[sheet.task].question}" in {_data(scored, sheet.dataset)}, with '
+        f"{with_note(f'{value:.0%} right', top.doubt)}, where guessing gets {top.chance:.0%}{probe}."
     )
 
 
@@ -131,7 +134,7 @@ def _models(scored: Scored) -> Iterator[str]:
         mark = ", stand-ins among them" if any(score.sheet.stand_in for score in judged) else ""
         yield f"Vision-language models ({names}{mark}) are clearly over chance in {len(over)} of {len(judged)} scores."
     elif scores:
-        yield f"Vision-language models ({names}) had too few questions to be judged; make score asks more."
+        yield f"Vision-language models ({names}) had too few questions to be judged. `make score` asks more."
 
 
 def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
@@ -139,14 +142,14 @@ def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
         part = next((part for part in parts(scored.study, done) if part.name == outcome.dataset), None)
         if part and part.after.judged:
             yield (
-                f"Automatic proofreading of {part.title} made {part.after.joins:,} joins, {part.after.wrong_share:.0%} "
-                f"of them wrong, and removed {part.lowered:.0%} of its error (VI)."
+                f"Automatic proofreading of {part.title} joined {part.after.joins:,} pairs of pieces, "
+                f"{part.after.wrong_share:.0%} of them wrongly, and so removed {part.lowered:.0%} of its error."
             )
         else:
-            yield f"Automatic proofreading of {outcome.dataset} made {outcome.accepted:,} joins."
+            yield f"Automatic proofreading of {outcome.dataset} joined {outcome.accepted:,} pairs of pieces."
 
 
-def _paper(comparison: Sequence[Compared], waiting: Sequence[Waiting]) -> str:
+def _paper(comparison: Sequence[Compared]) -> str:
     if not (cells := [cell for cell in comparison if cell.paper]):
         return ""
     counts = Counter(cell.status for cell in cells)
@@ -157,12 +160,14 @@ def _paper(comparison: Sequence[Compared], waiting: Sequence[Waiting]) -> str:
         Verdict.RETIRED: "need models that are retired",
     }
     rest = "".join(f", {counts[status]} {text}" for status, text in words.items() if counts[status])
-    most = max((line for line in waiting if line.command), key=lambda line: line.cells, default=None)
-    cause = f" The commonest cause: {most.cause}." if most and counts[Verdict.NOT_RUN] else ""
     return (
         f"Of the paper's {len(cells)} figures, {counts[Verdict.REPRODUCED]} are reproduced, "
-        f"{counts[Verdict.DIFFERS]} differ{rest}, and {counts[Verdict.NOT_RUN]} wait.{cause}"
+        f"{counts[Verdict.DIFFERS]} differ{rest}, and {counts[Verdict.NOT_RUN]} wait."
     )
+
+
+def _data(scored: Scored, dataset: str) -> str:
+    return with_note(dataset, scored.data_mark(dataset) or f"real {scored.datasets[dataset].species} tissue")
 
 
 def _figure(score: Score) -> Interval:

@@ -33,8 +33,8 @@ def conclude(workspace: Workspace, studies: Sequence[Findings], page: Path) -> N
     say(f"Open {page}", "bold")
     if step := next(filter(None, (findings.next_step for findings in studies)), None):
         who = f"For {', '.join(step.solvers)}: " if step.solvers else ""
-        say(
-            f"Next, to fill {step.unlocks} more cells. {who}{step.cause}\n  {Commands(workspace).unabridged(step.command)}"
-        )
+        gain = f", to fill {step.unlocks} more cells" if step.unlocks else ""
+        say(f"Next{gain}. {who}{step.cause}")
+        say(f"  {Commands(workspace).unabridged(step.command)}")
     else:
         say(OWN_MODEL)

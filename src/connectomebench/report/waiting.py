@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,8 @@ class Wait:
     """Of Make. Empty if nothing can end the wait."""
     solver: str = ""
     dollars: float = 0
+    is_optional: bool = False
+    """Whether it is a paid row that the paper does not have. Those stay out of the command for the paper's own."""
 
 
 @dataclass(frozen=True)
@@ -74,25 +76,28 @@ class Commands:
         return self.make(target, SOLVERS=solvers, BUDGET_USD=_budget(sum(wait.dollars for wait in waits)))
 
 
-def waits_of(sheet: Sheet) -> tuple[Wait, ...]:
+def waits_of(sheet: Sheet, is_added: bool = False) -> tuple[Wait, ...]:
+    kind = sheet.settings["kind"]
+    if kind == "answers":  # No command adds to that file, and it need not answer every task.
+        return (Wait(sheet.obstacle, "", sheet.solver),) if sheet.obstacle and sheet.wanted else ()
     of_questions, of_solver = sheet.causes or ("", sheet.obstacle)
-    target = "" if sheet.is_retired else "rate" if sheet.settings["kind"] == "human" else "reproduce"
-    found = (Wait(of_questions), Wait(of_solver, target, sheet.solver, sheet.dollars))
-    return tuple(wait for wait in found if wait.cause)
+    target = "" if sheet.is_retired else "rate" if kind == "human" else "reproduce"
+    own = Wait(of_solver, target, sheet.solver, sheet.dollars, is_optional=is_added and sheet.dollars > 0)
+    return tuple(wait for wait in (Wait(of_questions), own) if wait.cause)
 
 
 def grouped(cells: Iterable[Sequence[Wait]], commands: Commands) -> list[Waiting]:
     """The step that unlocks most comes first, and those that nobody can take last."""
-    waits, alone = defaultdict(list), defaultdict[str, int](int)
+    waits, alone = defaultdict(list), Counter[tuple[str, bool]]()
     for cell in cells:
         for wait in cell:
-            waits[wait.cause].append(wait)
-            alone[wait.cause] += len(cell) == 1
-    found = (
-        Waiting(cause, _solvers(group), len(group), alone[cause], commands.for_cause(group))
-        for cause, group in waits.items()
-    )
-    return sorted(found, key=lambda line: (not line.command, -line.unlocks, -line.cells))
+            waits[wait.cause, wait.is_optional].append(wait)
+            alone[wait.cause, wait.is_optional] += len(cell) == 1
+    order = sorted(waits, key=lambda key: (not waits[key][0].target, key[1], -alone[key], -len(waits[key])))
+    return [
+        Waiting(key[0], _solvers(waits[key]), len(waits[key]), alone[key], commands.for_cause(waits[key]))
+        for key in order
+    ]
 
 
 def _solvers(waits: Sequence[Wait]) -> list[str]:

@@ -36,7 +36,7 @@ class Reuse:
         mask = pad_sequence(list(map(torch.ones_like, rows)), batch_first=True, padding_side="left")
         inputs = {"input_ids": tokens, "attention_mask": mask}
         if len(questions) == 1:
-            return inputs | {"past_key_values": self._prefix(tokens, questions[0])}
+            return inputs | {"cache": self._prefix(tokens, questions[0])}
         return inputs | {"inputs_embeds": self._embedded(tokens, questions)}
 
     def _tokens_of(self, question: Question) -> Any:

@@ -76,11 +76,13 @@ class Recipe(ABC, Generic[Spec]):
         if self.spec.files_from == "fib25":
             write_fib25(self.folder)
         elif self.spec.files_from and not self.folder.exists():
-            from connectomebench.sources.phantom import write_phantom, write_second_phantom
+            from connectomebench.sources.phantom import PHANTOMS, write_phantom
 
             say(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")
-            write = write_phantom if self.spec.files_from == "phantom" else write_second_phantom
-            write(self.folder, self.workspace.study.seed)
+            phantom = PHANTOMS[self.spec.files_from]
+            write_phantom(
+                self.folder, self.workspace.study.seed + phantom.seed_offset, phantom.shape_zyx, phantom.per_class
+            )
 
     @abstractmethod
     def inputs(self) -> dict[str, str]:

@@ -65,12 +65,12 @@ class People:
         for person, own in self._read().everyones.items():
             for segment, letter in own.get(dataset, {}).items():
                 found[segment][person] = letter
-        return found
+        return dict(found)
 
     def labelled(self, dataset: Dataset) -> Dataset:
         """With the labels that most people gave to its unlabelled segments."""
         opinions = self.opinions(dataset.name)
-        given = {item.segments[0]: opinions[item.segments[0]] for item in dataset.items if not item.answer}
+        given = {item.segments[0]: opinions.get(item.segments[0], {}) for item in dataset.items if not item.answer}
         agreed = {segment: _majority(letters) for segment, letters in given.items()}
         items = (
             replace(item, answer=agreed[item.segments[0]])

@@ -40,9 +40,9 @@ function card(item, isChosen) {
   return make("article", {},
     make("h4", {}, `${gallery.questions[item.task]} Right answer: ${item.right}`),
     make("small", {}, `${colours} ${item.task}, ${item.dataset}, ${item.id}`, ...link),
+    make("ul", {}, ...item.said.filter(isChosen).map(verdict)),
     ...item.scenes.map((scene, n) => make("div", { className: "views" },
-      ...VIEWS.map((view) => picture(`${scene}-${view}`, item.scenes.length > 1 ? `Option ${n + 1}, from the ${view}` : `From the ${view}`)))),
-    make("ul", {}, ...item.said.filter(isChosen).map(verdict)));
+      ...VIEWS.map((view) => picture(`${scene}-${view}`, item.scenes.length > 1 ? `Option ${n + 1}, from the ${view}` : `From the ${view}`)))));
 }
 
 function picture(name, caption) {

@@ -1,6 +1,7 @@
 """The phantom: seeded synthetic tissue, written as ordinary volumes and meshes."""
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,21 @@ from connectomebench.sources.phantom.objects import MAKERS
 from connectomebench.sources.phantom.tissue import SHAPE_ZYX, grow_tissue
 
 OBJECTS_PER_CLASS = 22
-SECOND_SHAPE_ZYX = (130, 160, 160)
+
+
+@dataclass(frozen=True)
+class Phantom:
+    seed_offset: int
+    shape_zyx: tuple[int, int, int]
+    per_class: int
+
+
+PHANTOMS = {
+    "phantom": Phantom(0, SHAPE_ZYX, OBJECTS_PER_CLASS),
+    "small-phantom": Phantom(0, (160, 200, 200), 10),
+    "second-phantom": Phantom(1, (130, 160, 160), 0),
+}
+"""By the name in `files_from`. The demo learns on the small one, and proofreads the second."""
 
 
 def write_phantom(
@@ -30,8 +45,3 @@ def write_phantom(
         rows.append((number, f"{number}.ply", SEGMENT_CLASSES[letter]))
     write_table(draft / "labels.csv", ("segment_id", "file", "label"), rows)
     draft.rename(folder)
-
-
-def write_second_phantom(folder: Path, seed: int) -> None:
-    """Other tissue of the same kind, for the demo to proofread."""
-    write_phantom(folder, seed + 1, SECOND_SHAPE_ZYX, per_class=0)

@@ -84,14 +84,18 @@ class FromVolumes(Recipe[VolumesSpec]):
         if not self.spec.gives_items:
             say(f"    {name} gives no items, and can be proofread. Its contacts: {contacts}")
 
+    def make_survey(self, workers: Workers, tally: Tally) -> None:
+        from connectomebench.sources.volumes.scan import Scanner
+
+        self.survey.make(self.spec, Scanner(self.survey.folder / "chunks", workers, tally, f"{self.spec.name}, chunks"))
+
     def describe(self, workers: Workers, tally: Tally) -> None:
         """Makes the survey, and says what it found."""
         from connectomebench.sources.volumes.overview import overview_png
-        from connectomebench.sources.volumes.scan import Scanner
         from connectomebench.sources.volumes.summary import understood
 
         name, survey = self.spec.name, self.survey
-        survey.make(self.spec, Scanner(survey.folder / "chunks", workers, tally, f"{name}, chunks"))
+        self.make_survey(workers, tally)
         for line in understood(survey):
             say(f"    {line}")
         for warning in self.warnings():
