@@ -86,7 +86,9 @@ def test_a_newcomer_is_told_what_to_pick_and_practises_without_being_scored(brow
         page = browser.new_page(viewport={"width": 1280, "height": 720})
         page.goto(url)
         page.keyboard.type("प्रिया\n")
-        page.select_option("#task", "merge-choice")
+        for task in ("merge-choice", "split-binary", "merge-choice"):  # Coming back does not end the practice.
+            page.select_option("#task", task)
+            expect(page.locator("#hints")).to_contain_text("Glued" if "merge" in task else "Pieces")
         expect(page.locator("#question")).to_have_text("Which option is two cells glued together?")
         for part in ("#hints", "#answers", ".option:last-child"):
             expect(page.locator(part)).to_be_in_viewport(ratio=1)

@@ -157,4 +157,4 @@ def test_with_no_data_the_papers_cells_wait_in_a_few_lines_and_each_names_all_th
     assert "make rate STUDY=paper" in commands and "make baseline-neurd STUDY=paper" in commands
     reason = next(cell.reason for cell in report.comparison if cell.row.startswith("gpt-6-luna"))
     assert all(words in reason for words in ("no route", "OPENAI_API_KEY", "BUDGET_USD"))
-    assert report.findings.paper.startswith("Of the paper's 126 figures, 0 are reproduced, 0 differ")
+    assert report.findings.paper.startswith("Of the 126 numbers in the paper's tables, 0 are reproduced, 0 differ")

@@ -34,8 +34,8 @@ def opened(browser, report, **options):
 def test_the_first_screen_says_what_was_tested_and_who_did_best(browser, report):
     page = opened(browser, report, viewport={"width": 1280, "height": 720})
     said = page.inner_text("#findings")
-    assert "63 picture questions from tissue (synthetic data) and objects (synthetic data)" in said
-    assert f"was {ROW}: a vision-language model" in said and "where guessing gets 50% and the best probe" in said
+    assert f"from tissue (synthetic data) and objects (synthetic data) were answered by {NAME} (48)" in said
+    assert f"{ROW}, a vision-language model" in said and "where guessing gets 50% and the best probe" in said
     assert page.locator("#findings tr").nth(1).bounding_box()["y"] < 720
     assert "size-only scores 1.00, where chance is 0.20" in page.inner_text("#scores .warning")
     page.click("text=All studies"), page.click("h2 a")
@@ -44,7 +44,7 @@ def test_the_first_screen_says_what_was_tested_and_who_did_best(browser, report)
 
 def test_cells_that_wait_are_one_line_with_every_cause_and_no_path(browser, report):
     (line,) = opened(browser, report).locator("#waiting li").all_inner_texts()
-    assert line.startswith("10 cells of gpt-6-luna: it needs a key: set OPENAI_API_KEY; it costs money")
+    assert line.startswith("10 results of gpt-6-luna: it needs a key: set OPENAI_API_KEY; it costs money")
     assert (
         "SOLVERS=gpt-6-luna BUDGET_USD=" in line and str(report.parents[1]) not in (report / "report.html").read_text()
     )
@@ -67,8 +67,10 @@ def test_every_mistake_can_be_reached_and_a_tie_is_none(browser, report):
     assert page.locator("article pre").first.text_content() == REPLY % -1 and page.title() == "ConnectomeBench: tiny"
     page.uncheck("#mistakes"), page.check("#ties")
     expect(page.locator("article li.tie")).to_have_count(10)
-    page.locator("a[data-solver=constant][data-task=split-binary]").click()
+    page.locator("[data-solver=constant][data-task=split-binary] a").click()
     expect(page.locator("#shown")).to_have_text("8 of 63 items")
+    page.locator("[data-solver=constant][data-task=merge-choice] a.ties").click()
+    expect(page.locator("article li.tie")).to_have_count(8)
     assert set(asked) <= {"file:", "data:", "blob:"}
 
 
@@ -79,7 +81,7 @@ def test_pictures_enlarge_and_a_report_that_is_sent_alone_keeps_its_first(browse
         page = opened(browser, folder)
         expect(page.locator("article img").first).to_have_js_property("naturalWidth", pixels)
         page.locator("article img").first.click()
-        expect(page.locator("dialog[open] img")).to_have_js_property("width", min(pixels, 960))
+        expect(page.locator("dialog[open] img")).to_have_js_property("width", min(pixels, 720))
 
 
 def test_after_back_the_menus_and_their_tables_agree(browser, report):

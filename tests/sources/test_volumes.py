@@ -201,7 +201,9 @@ def test_the_report_shows_the_slices_and_the_warning(tmp_path):
     np.savez(tmp_path / "v.npz", a=automatic, p=255 * (proofread > 0))
     cli("reproduce", study(tmp_path, protocol="paper"), "--out", tmp_path, "--tasks", "split-binary")
     page = (tmp_path / "results/tiny/report.html").read_text()
-    assert "is a mask" in page.partition("</header>")[0] and 'class="overview"' in page and "60 x 50 x 12" in page
+    assert (
+        "is a mask" in page.partition("</header>")[0] and "One slice of each volume" in page and "60 x 50 x 12" in page
+    )
 
 
 @pytest.mark.slow

@@ -122,9 +122,8 @@ class Exam:
             return f"{teacher} shares a file with {name}, so it may have seen these neurons" if shared else ""
         notes = []
         if neurons := dominant_neurons(self._pool(name)):
-            notes.append(
-                f"the folds split {', '.join(sorted(neurons))} by place, for being in over a third of the edits"
-            )
+            names = ", ".join(sorted(neurons))
+            notes.append(f"{names} is in over a third of the edits, so it trains on other parts of that neuron")
         taught = min(len(round_.training.examples) for round_ in self.rounds if round_.training)
         if (share := taught / len(self._examples(self._pool(name)))) < LITTLE_TRAINING:
             notes.append(f"one fold leaves only {share:.0%} of the items to train on")

@@ -41,29 +41,29 @@ class RatingExam(Exam):
 
     @cached_property
     def _edits(self) -> dict[str, list[Item]]:
-        """In seeded order, each with its items in all of those tasks."""
+        """In prep's order, each with its items in all of those tasks."""
         dataset, by_edit = self.datasets.get(self.cell.dataset.name), defaultdict(list)
         for item in (item for task in self._kin for item in dataset.labelled(task)) if dataset else ():
             by_edit[item.edit].append(item)
-        return dict(sorted(by_edit.items(), key=lambda entry: seeded(self.study.seed, entry[0])))
+        return by_edit
 
     @cached_property
     def _practice_edits(self) -> set[str]:
-        """The last in order: for segment types, one of each type that has several."""
+        """The first, which stay so when the study grows. For segment types, one of each type that has several."""
         if self.cell.task is Task.SEGMENT_TYPE:
             counts = Counter(items[0].answer for items in self._edits.values())
-            last = {items[0].answer: edit for edit, items in self._edits.items()}
-            return {edit for answer, edit in last.items() if counts[answer] > 2}
-        return set(list(reversed(self._edits))[: min(PRACTICE_EDITS, len(self._edits) // EDITS_FOR_EACH_PRACTICE)])
+            first = {items[0].answer: edit for edit, items in reversed(self._edits.items())}
+            return {edit for answer, edit in first.items() if counts[answer] > 2}
+        return set(list(self._edits)[: min(PRACTICE_EDITS, len(self._edits) // EDITS_FOR_EACH_PRACTICE)])
 
     def _share(self) -> list[Item]:
         """Edits go to the tasks in turn, and within a task to the answer that has had fewer."""
         entries = [spec.tasks or Task for spec in self.study.solvers if spec.kind == "human"] or [Task]
         tasks = [task for task in self._kin if any(task in entry for entry in entries)]
-        edits = [items for edit, items in self._edits.items() if edit not in self._practice_edits]
+        asked = sorted(self._edits.keys() - self._practice_edits, key=lambda edit: seeded(self.study.seed, edit))
         chosen, counts = [], Counter[str]()
-        for items in edits[tasks.index(self.cell.task) :: len(tasks)]:
-            if own := [item for item in items if item.task is self.cell.task]:
+        for edit in asked[tasks.index(self.cell.task) :: len(tasks)]:
+            if own := [item for item in self._edits[edit] if item.task is self.cell.task]:
                 chosen.append(min(own, key=lambda item: (counts[item.answer], seeded(self.study.seed, item.id))))
                 counts[chosen[-1].answer] += 1
         return chosen

@@ -6,7 +6,7 @@ from functools import partial
 
 from connectomebench.core.files import digest
 from connectomebench.core.records import Reply, Task
-from connectomebench.core.terminal import say
+from connectomebench.core.terminal import clauses, say
 from connectomebench.evaluate.cells import study_cells
 from connectomebench.evaluate.ratings import RatingExam
 from connectomebench.pipeline.stages import Pipeline
@@ -54,7 +54,7 @@ def _ratings(pipeline: Pipeline, rater: str) -> Sitting:
         for key, question in questions.items()
     }
     in_order = sorted(pages.values(), key=lambda page: list(Task).index(page.question.task))
-    return Sitting(in_order, [pages[key] for key in answers], _practice(exams))
+    return Sitting(in_order, [pages[key] for key in answers], _practice(exams), _mark(pipeline))
 
 
 def _labels(pipeline: Pipeline, person: str) -> Sitting:
@@ -75,7 +75,11 @@ def _labels(pipeline: Pipeline, person: str) -> Sitting:
                 found[segment] = Page(digest(place), question, partial(stored, *place), save, own.get(segment))
         pages += [found[segment] for segment in sorted(found, key=lambda segment: len(opinions.get(segment, ())))]
         history += [found[segment] for segment in own if segment in found]
-    return Sitting(pages, history, _practice(list(_exams(pipeline, person))))
+    return Sitting(pages, history, _practice(list(_exams(pipeline, person))), _mark(pipeline))
+
+
+def _mark(pipeline: Pipeline) -> str:
+    return clauses(*dict.fromkeys(dataset.stand_in for dataset in pipeline.prepared().values()))
 
 
 def _exams(pipeline: Pipeline, rater: str) -> Iterator[RatingExam]:

@@ -7,7 +7,7 @@ let feedback = "";     // On a practice answer.
 let isReady = false;   // Whether the question on the screen can be seen, and waits for an answer.
 let ownAnswers = null; // This tab's tokens, for Undo. Null until it has answered.
 let queue = Promise.resolve();
-const practised = new Set();
+const practised = new Set(); // The tasks whose practice was finished or skipped.
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -75,6 +75,7 @@ function practise(questions) {
   inTurn(() => {
     lesson = questions;
     feedback = "";
+    if (!lesson.length) practised.add(state.task);
     state.notice = lesson.length ? "" : "Practice is over. From here on your answers count, and you are not told which are right.";
     return show();
   });
@@ -85,8 +86,7 @@ const zoom = () => find("#options").classList.toggle("zoomed");
 
 async function show() {
   const task = state.tasks.find((each) => each.task === state.task);
-  if (task && !task.done && !practised.has(task.task)) lesson = state.practice;
-  practised.add(state.task);
+  if (task && !task.done && !practised.has(task.task) && !lesson.length) lesson = state.practice;
   const shown = lesson[0] ?? state;
   const options = (shown.options ?? []).map(option);
   const images = options.flatMap((each) => [...each.querySelectorAll("img")]);
@@ -116,6 +116,7 @@ function showProgress() {
   find("#who").textContent = `${person.rater} · ${lesson.length ? "practice" : person.is_labelling ? "labelling" : "rating"}`;
   find("#task").replaceChildren(...state.tasks.map(({ task, question, done, total }) =>
     make("option", { value: task, selected: task === state.task, disabled: done === total }, `${question} (${done} of ${total})`)));
+  find("#mark").textContent = state.mark;
   find("#count").textContent = `${state.done} of ${state.total}`;
   Object.assign(find("progress"), { max: state.total || 1, value: state.done });
 }

@@ -37,6 +37,8 @@ class Sitting:
     """Those that have an answer, the latest last."""
     practice: Mapping[Task, Sequence[tuple[Question, str]]] = field(default_factory=dict)
     """Questions with their right answers. The page goes through them by itself, so no answer to them is stored."""
+    mark: str = ""
+    """Why the data is not real, if it is not."""
 
     def current(self, task: str) -> Page | None:
         """The first that is open, of that task if there is one."""
@@ -85,6 +87,7 @@ class Sitting:
     def state(self, task: str) -> dict[str, Any]:
         state = _progress(self.pages) | {
             "token": self._token(task),
+            "mark": self.mark,
             "unsure": sum(page.answer == UNSURE and not page.is_open for page in self.pages),
             "tasks": [
                 {"task": each, "question": WORDING[each].question} | _progress(own)

@@ -1,6 +1,6 @@
 """All that a report says, for its page and for the terminal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.workspace import Workspace
@@ -24,5 +24,6 @@ class Report:
         scored = Scored.of(results)
         comparison, in_paper = compare(scored, workspace), {s.name for s in results.study.datasets if s.name_in_paper}
         others = (waits_of(sheet) for sheet in results.sheets if sheet.dataset not in in_paper)
-        waiting = grouped([*(cell.waits for cell in comparison), *others], Commands(workspace))
+        compared = ([replace(wait, is_papers=bool(cell.paper)) for wait in cell.waits] for cell in comparison)
+        waiting = grouped([*compared, *others], Commands(workspace))
         return cls(scored, comparison, waiting, findings(scored, comparison, waiting, proofreading), proofreading)

@@ -1,6 +1,6 @@
 """What a study found, in sentences. They open its report, and end its run."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ MOST_NAMED = 5
 _MODEL = "a vision-language model, given the pictures and a prompt"
 KINDS = {
     "geometry": "a classifier on measurements of the 3-D shapes, which sees no pictures",
-    "proofreader": "a classifier on the voxels and neighbours at the contact, which sees no pictures",
+    "proofreader": "a classifier that reads the voxels and neighbours at the contact in place of pictures",
     "resnet": "an image classifier, trained on the pictures of other neurons",
     "human": "a person, given the pictures",
     "answers": "answers that were made elsewhere",
@@ -28,7 +28,7 @@ KINDS = {
     "size-only": "knows only how many pixels have each colour",
     "staging-only": "knows only how the scene was centred, framed and coloured",
     "position-only": "knows only where the scene lies, and when it is asked",
-    "text-only": "knows everything but the pictures",
+    "text-only": "knows only the question's text",
 }
 
 
@@ -89,7 +89,7 @@ def findings(
         study=scored.study.name,
         tested=_tested(scored),
         best=_best(scored),
-        further=[*_models(scored), *(_proofread(scored, proofreading) if proofreading else ())],
+        further=[*_models(scored), *_people(scored), *(_proofread(scored, proofreading) if proofreading else ())],
         paper=_paper(comparison),
         paper_cause=f"The commonest cause: {commonest.cause}." if commonest and is_waiting else "",
         next_step=next((line for line in waiting if line.command), None),
@@ -100,11 +100,12 @@ def _tested(scored: Scored) -> str:
     answered = [score for score in scored.scores if score.n]
     if not answered:
         return "No question has been answered yet." if scored.scores else ""
-    questions = {(score.sheet.dataset, name) for score in answered for name in score.verdicts}
-    solvers = [score.sheet.solver for score in answered if not score.sheet.shortcut]
+    questions: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for score in (score for score in answered if not score.sheet.shortcut):
+        questions[score.sheet.solver].update((score.sheet.dataset, name) for name in score.verdicts)
+    solvers = [f"{solver} ({len(own):,})" for solver, own in questions.items()]
     data = [_data(scored, score.sheet.dataset) for score in answered]
-    asked = _listed(solvers) or "the probes"
-    return f"{len(questions):,} picture questions from {_listed(data)} were put to {asked}."
+    return f"Picture questions from {_listed(data)} were answered by {_listed(solvers) or 'the probes'}."
 
 
 def _best(scored: Scored) -> str:
@@ -115,13 +116,26 @@ def _best(scored: Scored) -> str:
     own = [leader for leader in every if marked_name(leader.score.sheet) == name]
     top = max(own, key=lambda leader: (not leader.doubt, leader.figure.value - max(leader.chance, leader.probe or 0)))
     sheet, value = top.score.sheet, top.figure.value
-    kind = f": {KINDS[sheet.settings['kind']]}" if sheet.settings["kind"] in KINDS else ""
+    kind = f", {KINDS[sheet.settings['kind']]}," if sheet.settings["kind"] in KINDS else ""
+    taken = sum(any(marked_name(score.sheet) == name for score in group) for group in scored.answered.values())
     probe = "" if top.probe is None else f" and the best probe {top.probe:.0%}"
-    return (
-        f"In {count} of {len(every)} tests the best solver was {name}{kind}. Its widest lead was on "
-        f'"{WORDING[sheet.task].question}" in {_data(scored, sheet.dataset)}, with '
-        f"{with_note(f'{value:.0%} right', top.doubt)}, where guessing gets {top.chance:.0%}{probe}."
+    unclear = sum(bool(leader.doubt) for leader in every)
+    caveat = (
+        f" In {unclear} of all {len(every)} tests, no solver clearly beats chance and the probes." if unclear else ""
     )
+    return (
+        f"The solver {name}{kind} did best in {count} of its {taken} tests. Its widest lead was on "
+        f'"{WORDING[sheet.task].question}" in {_data(scored, sheet.dataset)}, with '
+        f"{with_note(f'{value:.0%} right', top.doubt)}, where guessing gets {top.chance:.0%}{probe}.{caveat}"
+    )
+
+
+def _people(scored: Scored) -> Iterator[str]:
+    credits: dict[str, list[float]] = defaultdict(list)
+    for score in (score for score in scored.scores if score.n and score.sheet.settings["kind"] == "human"):
+        credits[score.sheet.solver] += [verdict.credit for verdict in score.verdicts.values()]
+    if tallies := [f"{name} got {sum(own):g} of {len(own)} right" for name, own in credits.items()]:
+        yield f"Among people, {_listed(tallies)}."
 
 
 def _models(scored: Scored) -> Iterator[str]:
@@ -134,7 +148,7 @@ def _models(scored: Scored) -> Iterator[str]:
         mark = ", stand-ins among them" if any(score.sheet.stand_in for score in judged) else ""
         yield f"Vision-language models ({names}{mark}) are clearly over chance in {len(over)} of {len(judged)} scores."
     elif scores:
-        yield f"Vision-language models ({names}) had too few questions to be judged. `make score` asks more."
+        yield f"Vision-language models ({names}) had too few questions to be judged; the command make score asks more."
 
 
 def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
@@ -161,7 +175,7 @@ def _paper(comparison: Sequence[Compared]) -> str:
     }
     rest = "".join(f", {counts[status]} {text}" for status, text in words.items() if counts[status])
     return (
-        f"Of the paper's {len(cells)} figures, {counts[Verdict.REPRODUCED]} are reproduced, "
+        f"Of the {len(cells)} numbers in the paper's tables, {counts[Verdict.REPRODUCED]} are reproduced, "
         f"{counts[Verdict.DIFFERS]} differ{rest}, and {counts[Verdict.NOT_RUN]} wait."
     )
 

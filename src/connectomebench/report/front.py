@@ -32,9 +32,8 @@ def conclude(workspace: Workspace, studies: Sequence[Findings], page: Path) -> N
         say(f"  {findings.study}: {' '.join(sentences) or ' '.join(findings.further)}")
     say(f"Open {page}", "bold")
     if step := next(filter(None, (findings.next_step for findings in studies)), None):
-        who = f"For {', '.join(step.solvers)}: " if step.solvers else ""
-        gain = f", to fill {step.unlocks} more cells" if step.unlocks else ""
-        say(f"Next{gain}. {who}{step.cause}")
-        say(f"  {Commands(workspace).unabridged(step.command)}")
+        who = f" for {', '.join(step.solvers)}" if step.solvers else ""
+        say(f"Next, mend what holds back most{who}: {step.cause}")
+        say(f"Then run: {Commands(workspace).unabridged(step.command)}")
     else:
         say(OWN_MODEL)

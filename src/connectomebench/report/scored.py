@@ -10,6 +10,7 @@ from connectomebench.core.terminal import marked, with_note
 from connectomebench.scoring.intervals import FEW_NEURONS
 from connectomebench.scoring.results import Results
 from connectomebench.scoring.scores import Score, headline, score_sheet
+from connectomebench.tasks.prompts import DESCRIPTION
 
 COUNTED_APART = (Status.UNPARSED, Status.REFUSED, Status.TRUNCATED)
 FEW_ITEMS = 20
@@ -114,7 +115,8 @@ def unparsed_warning(score: Score) -> str:
 
 
 def row_name(sheet: Sheet) -> str:
-    return sheet.solver if sheet.prompt == NO_PROMPT else f"{sheet.solver} + {sheet.prompt}"
+    is_plain = sheet.prompt == NO_PROMPT or (sheet.settings["kind"], sheet.prompt) == ("human", DESCRIPTION)
+    return sheet.solver if is_plain else f"{sheet.solver} + {sheet.prompt}"
 
 
 def marked_name(sheet: Sheet) -> str:

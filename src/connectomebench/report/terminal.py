@@ -27,13 +27,14 @@ def show_scores(report: Report) -> None:
     if report.waiting:
         say("Not run, or not finished:", "bold")
     for line in report.waiting:
-        say(f"  {with_note(f'{line.cells} cells', ', '.join(line.solvers))}: {line.cause}")
+        whose = f" of {', '.join(line.solvers)}" if line.solvers else ""
+        say(f"  {line.amount}{whose}: {line.cause}")
     if (found := scored.results.detections) and (events := finished(found.events)):
         name, count = with_note("NEURD", found.stand_in), len(found.events)
         say(f"{name}: hit rate {hit_rate(events)} on {len(events)} of {count} events")
     if statuses := Counter(cell.status for cell in report.comparison):
         counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-        say(f"comparison.csv has the paper's figures and rows that we add: {counts}")
+        say(f"comparison.csv has the paper's numbers and rows that we add: {counts}")
 
 
 def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str = "") -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from connectomebench.core.records import NO_PROMPT, Sheet
 from connectomebench.core.study import SHIPPED
+from connectomebench.core.terminal import with_note
 from connectomebench.core.workspace import Workspace
 
 BUDGET_MARGIN = 1.5
@@ -23,8 +24,8 @@ class Wait:
     """Of Make. Empty if nothing can end the wait."""
     solver: str = ""
     dollars: float = 0
-    is_optional: bool = False
-    """Whether it is a paid row that the paper does not have. Those stay out of the command for the paper's own."""
+    is_papers: bool = False
+    """Whether the paper has that cell."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,14 @@ class Waiting:
     cause: str
     solvers: list[str]
     cells: int
-    unlocks: int
-    """How many of those wait on nothing else."""
+    papers: int
+    """How many of those the paper has."""
     command: str
+
+    @property
+    def amount(self) -> str:
+        results = "1 result" if self.cells == 1 else f"{self.cells} results"
+        return with_note(results, f"{self.papers} in the paper" if self.papers else "")
 
 
 @dataclass(frozen=True)
@@ -76,28 +82,34 @@ class Commands:
         return self.make(target, SOLVERS=solvers, BUDGET_USD=_budget(sum(wait.dollars for wait in waits)))
 
 
-def waits_of(sheet: Sheet, is_added: bool = False) -> tuple[Wait, ...]:
+def waits_of(sheet: Sheet) -> tuple[Wait, ...]:
     kind = sheet.settings["kind"]
     if kind == "answers":  # No command adds to that file, and it need not answer every task.
         return (Wait(sheet.obstacle, "", sheet.solver),) if sheet.obstacle and sheet.wanted else ()
     of_questions, of_solver = sheet.causes or ("", sheet.obstacle)
     target = "" if sheet.is_retired else "rate" if kind == "human" else "reproduce"
-    own = Wait(of_solver, target, sheet.solver, sheet.dollars, is_optional=is_added and sheet.dollars > 0)
+    own = Wait(of_solver, target, sheet.solver, sheet.dollars)
     return tuple(wait for wait in (Wait(of_questions), own) if wait.cause)
 
 
 def grouped(cells: Iterable[Sequence[Wait]], commands: Commands) -> list[Waiting]:
-    """The step that unlocks most comes first, and those that nobody can take last."""
-    waits, alone = defaultdict(list), Counter[tuple[str, bool]]()
+    """The step that unlocks most comes first, and those that nobody can take last.
+
+    Paid rows that the paper lacks get a line of their own, so that the command for the paper's does not buy them.
+    """
+    waits, alone = defaultdict(list), Counter[tuple[bool, str]]()
     for cell in cells:
         for wait in cell:
-            waits[wait.cause, wait.is_optional].append(wait)
-            alone[wait.cause, wait.is_optional] += len(cell) == 1
-    order = sorted(waits, key=lambda key: (not waits[key][0].target, key[1], -alone[key], -len(waits[key])))
-    return [
-        Waiting(key[0], _solvers(waits[key]), len(waits[key]), alone[key], commands.for_cause(waits[key]))
-        for key in order
-    ]
+            key = (wait.dollars > 0 and not wait.is_papers, wait.cause)
+            waits[key].append(wait)
+            alone[key] += len(cell) == 1
+
+    def line(key: tuple[bool, str]) -> Waiting:
+        group = waits[key]
+        papers = sum(wait.is_papers for wait in group)
+        return Waiting(key[1], _solvers(group), len(group), papers, commands.for_cause(group))
+
+    return list(map(line, sorted(waits, key=lambda k: (not waits[k][0].target, k[0], -alone[k], -len(waits[k])))))
 
 
 def _solvers(waits: Sequence[Wait]) -> list[str]:

@@ -37,6 +37,10 @@ class Score:
         return sum(not verdict.credit for verdict in self.verdicts.values())
 
     @property
+    def ties(self) -> int:
+        return sum(0 < verdict.credit < 1 for verdict in self.verdicts.values())
+
+    @property
     def neurons(self) -> int:
         return len({verdict.item.neuron for verdict in self.verdicts.values()})
 

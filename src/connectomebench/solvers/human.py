@@ -14,4 +14,6 @@ class Human(Answerer):
     rater: str = ""
 
     def obstacle(self) -> str:
+        if self.rater:
+            return "there are more questions to rate: run make rate"
         return "it waits for a person's ratings: run make rate"

@@ -7,6 +7,7 @@ from connectomebench.core.records import NEITHER, NO, YES, Task
 _PIECES = "A computer traced brain cells, and sometimes broke one cell into pieces."
 _MERGES = "A computer traced brain cells, and sometimes glued two cells together."
 _GOOD_JOIN = "Pieces of one cell meet end to end: one carries on where the other stops, about as thick."
+_GAP = "A gap between flat faces is missing tissue. Look at whether the pieces line up across it."
 _BAD_JOIN = "Pieces of two cells only touch: they cross, or lie side by side."
 _GLUED = "Glued cells look like two cables that cross or run side by side, or a branch that doubles back."
 _WHOLE = "One cell may bend, swell and fork like a tree."
@@ -34,7 +35,7 @@ WORDING = {
             "b": "Two or more cell bodies",
             "c": "Branches only",
             "d": "A nucleus",
-            "e": "Not a nerve cell",
+            "e": "Another cell, or a vessel",
             "f": "None of these",
             "g": "Unsure",
         },
@@ -42,13 +43,13 @@ WORDING = {
     Task.SPLIT_BINARY: Wording(
         "Are blue and orange parts of the same cell?",
         _PIECES,
-        (_GOOD_JOIN, _BAD_JOIN),
+        (_GOOD_JOIN, _BAD_JOIN, _GAP),
         {YES: "Yes, the same cell", NO: "No, two cells"},
     ),
     Task.SPLIT_CHOICE: Wording(
         "In which option are blue and orange parts of the same cell?",
         _PIECES,
-        (_GOOD_JOIN, _BAD_JOIN),
+        (_GOOD_JOIN, _BAD_JOIN, _GAP),
         {"1": "Option 1 is one cell", "2": "Option 2 is one cell", NEITHER: "Neither"},
     ),
     Task.MERGE_BINARY: Wording(

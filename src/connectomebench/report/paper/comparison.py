@@ -133,7 +133,7 @@ class _Comparison:
 
     def _score(self, blank: Compared, score: Score) -> Compared:
         sheet, paper = score.sheet, blank.paper
-        blank = replace(blank, waits=waits_of(sheet, is_added=not paper))
+        blank = replace(blank, waits=waits_of(sheet))
         if not score.n:
             if sheet.is_retired:
                 return replace(blank, status=Verdict.RETIRED, reason=sheet.obstacle)

@@ -69,11 +69,11 @@ byId("gallery").onchange = ({ target }) => turnTo(target.id === "page" ? target.
 for (const [id, step] of [["previous", -1], ["next", 1]]) {
   byId(id).onclick = () => turnTo(Number(byId("page").value) + step).then(() => byId("gallery").scrollIntoView());
 }
-for (const link of document.querySelectorAll("a[data-solver]")) {
+for (const link of document.querySelectorAll("[data-solver] a")) {
   link.onclick = () => {
-    for (const [id, value] of Object.entries(link.dataset)) byId(id).value = value;
-    byId("mistakes").checked = true;
-    byId("ties").checked = false;
+    for (const [id, value] of Object.entries(link.closest("td").dataset)) byId(id).value = value;
+    byId("ties").checked = link.matches(".ties");
+    byId("mistakes").checked = !link.matches(".ties");
     turnTo(1);
   };
 }
