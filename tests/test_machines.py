@@ -102,6 +102,7 @@ def test_a_run_installs_only_what_its_stages_need(installs, lab):
     study = write_study(lab, (lab / "study.toml").read_text() + '[[solvers]]\nkind = "openai"\nmodel = "gpt-6-luna"')
     assert installs("eval-api", f"STUDY={study}", f"OUT={lab}") == ["build", "core"]
     (lab / "work/tiny/items/tissue.json").unlink()
+    min((lab / "work/tiny/pictures").rglob("*.png")).unlink()
     assert installs("eval-api", f"STUDY={study}", f"OUT={lab}") == ["prep", "render"]
     assert installs("prep", "STUDY=rebuild", f"OUT={lab}", HOME=lab, code=2) == ["cave"]
     assert "torch" not in (locks := installs("install", NO_TORCH="it is an Intel Mac")) and "tools" in locks
@@ -114,13 +115,14 @@ def test_a_run_installs_only_what_its_stages_need(installs, lab):
     [
         ("x86_64-manylinux_2_28", "dev"),
         ("aarch64-manylinux_2_28", "dev"),
-        ("x86_64-apple-darwin", "build core prep cave render api cluster tools"),
-        ("aarch64-apple-darwin", "build core prep cave render api cluster tools"),
+        ("x86_64-apple-darwin", "build core prep cave render api cluster review tools"),
+        ("aarch64-apple-darwin", "build core prep cave render api cluster review tools"),
     ],
 )
 def test_the_locks_have_wheels_for_glibc_2_28_and_macos_13(system, locks, tmp_path, monkeypatch):
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "13.0")
     options = ["--dry-run", "--no-deps", "--only-binary=:all:", f"--python-platform={system}", f"--target={tmp_path}"]
+    options.append("--no-binary=atomicwrites")  # Neuroglancer needs it. It has no wheel, and is plain Python.
     files = [f"--requirements={ROOT}/docker/locks/{name}.txt" for name in locks.split()]
     done = subprocess.run(
         [sys.executable, "-m", "uv", "pip", "install", *options, *files], capture_output=True, text=True

@@ -46,7 +46,7 @@ def test_a_second_run_does_no_work_and_the_manifest_names_the_inputs(lab, capsys
     study = tiny(lab, solver("constant"), solver("size-only"))
     for _ in range(2):
         cli("reproduce", study, "--out", lab)
-    assert capsys.readouterr().out.splitlines()[-2].endswith("results/tiny/report.html")
+    assert capsys.readouterr().out.strip().endswith("results/tiny/report.html")
     second = rows(lab / "telemetry/tiny/stages.csv")[-4:]
     assert [(row["stage"], row["done"], row["outcome"]) for row in second] == [
         (stage, "0", "ok") for stage in ("prep", "render", "baseline-cpu", "report")

@@ -16,6 +16,7 @@ from connectomebench.report.paper.comparison import agrees, compare
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.paper.figures import printed
 from connectomebench.report.scored import Scored
+from connectomebench.report.waiting import for_others
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.api.prices import listing_of
@@ -152,8 +153,8 @@ def test_with_no_data_the_papers_cells_wait_in_a_few_lines_and_each_names_all_th
     for spec in STUDY.datasets:
         workspace.save_dataset(Dataset(spec.name, spec.species, STUDY.settings_of(spec), unavailable="no route"))
     report = Report.of(workspace, Pipeline(workspace).results(), None)
-    first, commands = report.findings.next_step, [line.command for line in report.waiting]
-    assert (first.cause, first.command) == ("no route", "make reproduce STUDY=paper") and len(commands) < 15
+    first, commands = report.findings.next_step, [for_others(line.command) for line in report.waiting]
+    assert (first.cause, commands[0]) == ("no route", "make reproduce STUDY=paper") and len(commands) < 15
     assert "make rate STUDY=paper" in commands and "make baseline-neurd STUDY=paper" in commands
     reason = next(cell.reason for cell in report.comparison if cell.row.startswith("gpt-6-luna"))
     assert all(words in reason for words in ("no route", "OPENAI_API_KEY", "BUDGET_USD"))

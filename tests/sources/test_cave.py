@@ -202,7 +202,8 @@ def test_all_five_tasks_come_from_the_phantom_and_nothing_is_left_in_the_home_fo
         state = json.loads(unquote(item.link.partition("#!")[2]))
         assert set(state["layers"][-1]["segments"]) == set(item.segments)
         assert any(scene.box.holds(np.multiply([state["position"]], VOXEL_NM)) for scene in item.scenes)
-    assert (tmp_path / "results/tiny/report.html").read_text().count("open in Neuroglancer") == 8
+    links = {row["item"]: row["link"] for row in rows(tmp_path / "results/tiny/predictions.csv")}
+    assert sum(link.startswith("https://") for link in links.values()) == 8
 
     for made in ("items/cave.json", "cache.sqlite"):
         (tmp_path / "work/tiny" / made).unlink()

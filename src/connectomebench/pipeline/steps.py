@@ -48,7 +48,7 @@ def _conclude(pipeline: Pipeline) -> None:
     from connectomebench.report.front import conclude, every_study
 
     studies = [findings for findings in every_study(pipeline.workspace) if findings.study in FIRST_RUN]
-    conclude(pipeline.workspace, studies, pipeline.workspace.front_page)
+    conclude(studies, pipeline.workspace.front_page)
 
 
 STEPS = {

@@ -59,7 +59,7 @@ def show_report(workspace: Workspace, report: Report) -> None:
     show_scores(report)
     if report.proofreading:
         show_proofreading(report.scored.study, report.proofreading)
-    conclude(workspace, [report.findings], workspace.results / "report.html")
+    conclude([report.findings], workspace.results / "report.html")
 
 
 def report_export(path: Path, out: Path) -> None:

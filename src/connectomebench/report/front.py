@@ -9,7 +9,6 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.report.findings import Findings
 from connectomebench.report.html import templates
-from connectomebench.report.waiting import Commands
 
 OWN_MODEL = "Next, score a model of your own: make score MODEL=name"
 
@@ -25,15 +24,15 @@ def write_front_page(workspace: Workspace) -> None:
     write(workspace.front_page, templates().get_template("index.html").render(studies=every_study(workspace)))
 
 
-def conclude(workspace: Workspace, studies: Sequence[Findings], page: Path) -> None:
+def conclude(studies: Sequence[Findings], page: Path) -> None:
     say("\nWhat was found", "bold")
     for findings in studies:
         sentences = filter(None, (findings.paper, findings.best or ("" if findings.paper else findings.tested)))
         say(f"  {findings.study}: {' '.join(sentences) or ' '.join(findings.further)}")
-    say(f"Open {page}", "bold")
     if step := next(filter(None, (findings.next_step for findings in studies)), None):
         who = f" for {', '.join(step.solvers)}" if step.solvers else ""
         say(f"Next, mend what holds back most{who}: {step.cause}")
-        say(f"Then run: {Commands(workspace).unabridged(step.command)}")
+        say(f"Then run: {step.command}")
     else:
         say(OWN_MODEL)
+    say(f"Report: {page}", "bold")

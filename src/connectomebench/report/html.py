@@ -4,6 +4,8 @@ import math
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from connectomebench.report.waiting import for_others
+
 
 def templates() -> Environment:
     environment = Environment(
@@ -13,7 +15,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["fixed"] = _fixed
+    environment.filters |= {"fixed": _fixed, "for_others": for_others}
     return environment
 
 

@@ -40,33 +40,18 @@ class Waiting:
     @property
     def amount(self) -> str:
         results = "1 result" if self.cells == 1 else f"{self.cells} results"
-        return with_note(results, f"{self.papers} in the paper" if self.papers else "")
+        return with_note(results, f"{self.papers} in the paper" if 0 < self.papers < self.cells else "")
 
 
 @dataclass(frozen=True)
 class Commands:
-    """A report is passed on, so its commands name no folder outside the one that they are run in."""
-
     workspace: Workspace
 
     def make(self, target: str, **variables: str) -> str:
-        path, here = self.workspace.study.path, Path.cwd()
-        study = path.relative_to(here) if path.is_relative_to(here) else path.name
-        place = {"STUDY": path.stem if path.parent == SHIPPED else str(study)}
-        if here in self.workspace.out.parents:
-            place["OUT"] = str(self.workspace.out.relative_to(here))
-        return shlex.join(
-            ["make", target, *(f"{name}={value}" for name, value in (place | variables).items() if value)]
-        )
-
-    def unabridged(self, command: str) -> str:
-        """For the terminal, where it must run as it stands."""
-        path, out, here = self.workspace.study.path, self.workspace.out, Path.cwd()
-        words = [
-            f"STUDY={path}" if word == f"STUDY={path.name}" and path.parent != here else word
-            for word in shlex.split(command)
-        ]
-        return shlex.join(words if out.is_relative_to(here) else [*words, f"OUT={out}"])
+        """It runs as it stands, in the folder that this run started in."""
+        path, out = self.workspace.study.path, self.workspace.out
+        place = {"STUDY": path.stem if path.parent == SHIPPED else _from_here(path), "OUT": _from_here(out)}
+        return shlex.join(["make", target, *(f"{name}={text}" for name, text in (place | variables).items() if text)])
 
     def for_cell(self, sheet: Sheet) -> str:
         cell = {"TASKS": sheet.task, "DATASETS": sheet.dataset}
@@ -110,6 +95,18 @@ def grouped(cells: Iterable[Sequence[Wait]], commands: Commands) -> list[Waiting
         return Waiting(key[1], _solvers(group), len(group), papers, commands.for_cause(group))
 
     return list(map(line, sorted(waits, key=lambda k: (not waits[k][0].target, k[0], -alone[k], -len(waits[k])))))
+
+
+def for_others(command: str) -> str:
+    """A page is passed on, so its commands name no folder outside the one that they are run in."""
+    words = (word for word in shlex.split(command) if not word.startswith("OUT=/"))
+    return shlex.join(f"STUDY={Path(word).name}" if word.startswith("STUDY=/") else word for word in words)
+
+
+def _from_here(path: Path) -> str:
+    if path == Path.cwd():
+        return ""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _solvers(waits: Sequence[Wait]) -> list[str]:

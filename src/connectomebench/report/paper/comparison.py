@@ -19,7 +19,7 @@ from connectomebench.scoring.scores import Score, headline
 NEURD_EVENTS = 14
 HARMLESS_SETTINGS = {"rater", "revision"}
 NO_NEURD = "NEURD has not been run; it needs Docker and a CAVE token"
-LEFT_OUT = "this study leaves the cell out, and the study `paper` has it"
+LEFT_OUT = "this study leaves the cell out, and the study named paper has it"
 WIDE = 0.2
 """An interval that is wider tells nothing, even of a figure that is itself at chance."""
 
