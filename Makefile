@@ -56,7 +56,7 @@ install: ## Set up .venv
 	@scripts/install
 
 images: ## Build the stages' images
-	$(STAGE) build core prep proofread render api open
+	$(STAGE) build core prep proofread review render api open
 
 check: install ## Run ruff, mypy and the import rules
 	$(BIN)/ruff check

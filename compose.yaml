@@ -77,6 +77,8 @@ services:
 
   review:
     <<: *proofread
+    image: connectomebench-review
+    build: { <<: *build, target: review }
     network_mode: host # Neuroglancer listens on the host's loopback.
 
   render:

@@ -51,9 +51,17 @@ RUN pip-add prep && pip-add cave
 FROM prep-libraries AS prep
 COPY --from=app /opt/app /opt/app
 
-FROM prep-libraries AS proofread
-COPY docker/locks/core.txt docker/locks/review.txt /locks/
-RUN apt-add libgomp1 && pip-add core && pip-add review
+FROM prep-libraries AS proofread-libraries
+COPY docker/locks/core.txt /locks/
+RUN apt-add libgomp1 && pip-add core
+
+FROM proofread-libraries AS proofread
+COPY --from=app /opt/app /opt/app
+
+# Neuroglancer has no wheel for Linux on arm64, and is compiled there.
+FROM proofread-libraries AS review
+COPY docker/locks/review.txt /locks/
+RUN { [ "$(uname -m)" = x86_64 ] || apt-add g++ python3-dev; } && pip-add review
 COPY --from=app /opt/app /opt/app
 
 FROM prep-libraries AS neurd-prep

@@ -41,7 +41,7 @@ remove_containers() {
 build() {
   local image=$1
   [ "$1" != neurd ] || { quietly "${compose[@]}" build neurd || fail "the NEURD image did not build"; return; }
-  case $1 in open | resnet) image=torch ;; rate) image=core ;; review) image=proofread ;; esac
+  case $1 in open | resnet) image=torch ;; rate) image=core ;; esac
   [ "$(docker image inspect --format '{{.Config.Labels.sources}}' "connectomebench-$image" 2>/dev/null)" != "$SOURCES" ] || return 0
   echo "Building the image connectomebench-$image" >&2
   quietly "${compose[@]}" build "$1" || fail "the image connectomebench-$image did not build; if it reached no server, try NETWORK=host"

@@ -123,6 +123,8 @@ def test_the_locks_have_wheels_for_glibc_2_28_and_macos_13(system, locks, tmp_pa
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "13.0")
     options = ["--dry-run", "--no-deps", "--only-binary=:all:", f"--python-platform={system}", f"--target={tmp_path}"]
     options.append("--no-binary=atomicwrites")  # Neuroglancer needs it. It has no wheel, and is plain Python.
+    if system.startswith("aarch64-manylinux"):
+        options.append("--no-binary=neuroglancer")  # As docs/architecture.md says.
     files = [f"--requirements={ROOT}/docker/locks/{name}.txt" for name in locks.split()]
     done = subprocess.run(
         [sys.executable, "-m", "uv", "pip", "install", *options, *files], capture_output=True, text=True

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from standins.cave import CHAIN, CLICKS, OFFSET, TOKEN, VOXEL_NM, Cave, current, dataset, edits, stack_of, toy
 from standins.server import Response
-from support import TISSUE, cli, command, datasets, items, kill_when, scores, shared, solver, start, write_study
+from support import TISSUE, cli, command, datasets, items, kill_when, rows, scores, shared, solver, start, write_study
 
 from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
 from connectomebench.core.geometry import Box
