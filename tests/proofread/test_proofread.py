@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import zarr
 from standins.models import Models
-from support import PRICE, cli, model, proofreading_study, rows, scores, solver
+from support import PRICE, cli, command, model, proofreading_study, rows, scores, solver
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
@@ -37,6 +37,14 @@ def decide(lab, join, verdict):
 
 def with_saved_model(lab):
     return shutil.copy(lab / "results/tiny/proofread/model.json", lab / "model.json")
+
+
+@pytest.mark.slow
+def test_another_kind_of_processor_gives_the_same_joins(ranked):
+    joins, out = run(ranked), ranked / "older"
+    older = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4"}
+    command("proofread", ranked / "study.toml", "--out", out, **older)
+    assert handed(out, "joins") == joins
 
 
 def test_joins_are_ranked_placed_mapped_and_mostly_right(ranked):

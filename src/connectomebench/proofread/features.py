@@ -20,10 +20,12 @@ def features(graph: Graph) -> pd.DataFrame:
     ends = turned(graph.ends, is_turned)
     columns = {}
     for name, values in (*_shapes(graph, ends, is_turned), *_neighbourhood(graph, ends), *_greys(graph, ends)):
+        # Rounded, or trees would split on the last bits, which differ between processors.
+        rounded = values.round(6).astype(np.float32)
         if values.ndim == 1:
-            columns[name] = values.astype(np.float32)
+            columns[name] = rounded
         else:
-            columns |= {f"{name} {n}": column.astype(np.float32) for n, column in enumerate(values.T)}
+            columns |= {f"{name} {n}": column for n, column in enumerate(rounded.T)}
     return pd.DataFrame(columns)
 
 

@@ -7,7 +7,9 @@ import numpy as np
 from connectomebench.proofread.graph import Floats, Whole
 
 FIRST, SECOND = np.triu_indices(3)
-TINY = 1e-9
+TINY = 1e-6
+TIE_BREAKER = TINY * np.diag([1, 2, 4])
+"""A round cloud has no axes of its own. Without this, each kind of processor would pick others."""
 
 
 def monomials(points: Floats) -> Floats:
@@ -27,6 +29,7 @@ class Shape:
         means = moments / np.maximum(moments[:, :1], TINY)
         centre, covariance = means[:, 1:4], np.zeros((len(means), 3, 3))
         covariance[:, SECOND, FIRST] = means[:, 4:] - centre[:, FIRST] * centre[:, SECOND]
+        covariance += TIE_BREAKER * (1 + covariance.trace(axis1=1, axis2=2))[:, None, None]
         variances, axes = np.linalg.eigh(covariance)
         return cls(centre, np.sqrt(variances.clip(0)), axes)
 

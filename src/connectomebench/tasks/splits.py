@@ -13,9 +13,9 @@ from connectomebench.core.files import digest, seeded
 from connectomebench.core.records import Dataset, Item, Task
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
-SHARES = ((0.2, 0.1), (0.15, 0.08), (0.1, 0.05), (0.06, 0.03), (0.03, 0.02))
+SHARES = ((0.2, 0.1), (0.15, 0.08), (0.1, 0.05), (0.1, 0.02), (0.06, 0.02), (0.03, 0.02))
 """Of the edits, for test and validation. They are tried in turn, until enough is kept."""
-LEAST_KEPT = 0.7
+LEAST_KEPT = 2 / 3
 
 
 @dataclass(frozen=True, slots=True)
