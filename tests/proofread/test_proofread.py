@@ -11,7 +11,7 @@ from support import PRICE, cli, command, model, proofreading_study, rows, scores
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread.decisions import Decision, Decisions
+from connectomebench.proofread.decisions import Decision, Decisions, pair_of
 from connectomebench.sources import load_study
 
 SAVED = 'model = "model.json"'
@@ -32,7 +32,9 @@ def neurons(lab):
 
 def decide(lab, join, verdict):
     decisions = Decisions(Workspace(load_study(lab / "study.toml"), lab), "rest")
-    decisions.add(Decision(join["segment_a"], join["segment_b"], verdict, "=Ana", "2027-01-01", "another volume"))
+    decisions.add(
+        Decision(*pair_of(join["segment_a"], join["segment_b"]), verdict, "=Ana", "2027-01-01", "another volume")
+    )
 
 
 def with_saved_model(lab):
