@@ -86,6 +86,7 @@ def test_a_saved_model_gives_the_same_joins_and_the_precision_moves_the_threshol
     assert strict < lax
 
 
+@pytest.mark.slow
 def test_decisions_override_the_scorer_survive_a_rerun_and_can_be_learned(ranked, capsys):
     joins = run(ranked)
     decide(ranked, joins[0], "no"), decide(ranked, joins[-1], "yes"), decide(ranked, joins[0], "unsure")
@@ -158,6 +159,7 @@ def test_bad_input_is_named_and_loses_no_decision(ranked, old, new, message):
     assert run(ranked)[0] == first | {"decision": "no", "reviewer": "'=Ana", "joined": "False"}
 
 
+@pytest.mark.slow
 def test_a_model_that_was_trained_with_an_em_needs_one(ranked):
     np.savez(ranked / "em.npz", np.load(ranked / "tissue.npz")["proofread"] > 0)
     study = proofreading_study(ranked, rest='image = "rest.npz:em"')

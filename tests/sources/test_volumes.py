@@ -118,6 +118,7 @@ def test_without_a_truth_there_are_contacts_and_no_items(tmp_path):
 
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.integers(8, 12), st.integers(0, 3))
+@pytest.mark.slow
 def test_the_tables_are_the_same_however_the_volume_is_cut(tmp_path_factory, seed, side, grow):
     random = np.random.default_rng(seed)
     automatic = random.integers(0, 9, (9, 4, 5)).repeat(3, 0).repeat(3, 1).repeat(3, 2)
@@ -196,6 +197,7 @@ def test_a_pair_that_hardly_agrees_gets_a_warning(tmp_path, tissue, capsys, spoi
 
 
 @pytest.mark.page
+@pytest.mark.slow
 def test_the_report_shows_the_slices_and_the_warning(tmp_path):
     automatic, proofread = rods()
     np.savez(tmp_path / "v.npz", a=automatic, p=255 * (proofread > 0))
