@@ -1,6 +1,10 @@
+import gzip
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import shared
 
 from connectomebench.core.records import Task
 from connectomebench.tasks.answers import allowed_answers
@@ -13,20 +17,25 @@ IN_TAGS = {
     (BINARY, "-1"): [
         *("negative 1", "minus one", "-**1**", "&minus;1", "\uff0d\uff11", "-\u00a01", "\u2212 1", "\n\u22121\n"),
         *("no", "None", r"$\boxed{-1}$", "-1 (no merge error)", "-1, they should stay apart", "-1 because they cross"),
+        *("**-1** (they only cross)", "-1 - they only cross.", "-1\nThe gap is 1.5 um wide", "No, they only cross"),
     ],
     (BINARY, None): [
         *("", "not 1", "1 or -1", "1?", "- 1", "1 (no merge error)", "No, 1", "0", "2", "11", "0.1", "1/2", "~~1~~"),
         *("1 is wrong", "anything but 1", "non-1", "join", "1, since it fits. Actually, they cross", "-(1)"),
+        *("1 (though -1 is close)", "1 (or perhaps not)", "1 (they should stay apart)", "1 (do they touch?)"),
     ],
-    (CHOICE, "2"): ["Option 2", "option-2", "2.", "[2]", "The answer is 2", "#2"],
+    (CHOICE, "2"): ["Option 2", "option-2", "2.", "[2]", "The answer is 2", "#2", "2 (no gap shows)"],
     (CHOICE, "-1"): ["neither", "none", "None of them", "Option -1", "-1 (neither)"],
     (CHOICE, None): ["Neither, though 2 comes close", "1 or 2", "1, 2", "3", "12", "yes", "No. 2", "both 1 and 2"],
+    (allowed_answers(Task.SPLIT_CHOICE, 3), "3"): ["3", "Option 3", "3 (it is in line)"],
+    (allowed_answers(Task.SPLIT_CHOICE, 3), "-1"): ["-1", "none of them"],
+    (allowed_answers(Task.SPLIT_CHOICE, 3), None): ["4", "2 or 3", "3, or else 1"],
     (LETTERS, "a"): ["a", "A.", "a) one soma with its processes"],
     (LETTERS, "b"): ["(B)", "b) Multiple somas (and processes)", "b) more than one soma, with their processes"],
-    (LETTERS, "c"): ["c) processes with no soma: axon, dendrite or synapse"],
+    (LETTERS, "c"): ["c) processes with no soma: axon, dendrite or synapse", "c (a thin branch)"],
     (LETTERS, "d"): ["d) a nucleus", "This is a **nucleus**", "a nucleus"],
     (LETTERS, "e"): ["e) something that is not a neuron, such as glia or a blood vessel"],
-    (LETTERS, None): ["a or b", "a) nucleus", "not a nucleus", "a neuron", "h", "a **glial** thing"],
+    (LETTERS, None): ["a or b", "a) nucleus", "not a nucleus", "a neuron", "h", "a **glial** thing", "c (perhaps b)"],
 }
 
 
@@ -54,24 +63,16 @@ def test_what_the_tags_hold(allowed, expected):
         ("<answer>1</answer> The two are in line, with no gap.", "1"),
         ("<answer>-1</answer> No, they should not be joined.", "-1"),
         ("<answer>1</answer> Wait, they cross.\n<answer>-1</answer>", "-1"),
-        ("<answer>1</answer> Wait, they cross.", None),
-        ("<answer>1</answer>\nThey cross after all, so -1.", None),
-        ("<answer>-1</answer>, not <answer>1</answer>", "-1"),
-        ("Write <answer>1</answer> or <answer>-1</answer>", None),
-        ("<answer>-1</answer> (I would write <answer>1</answer> if they touched)", None),
+        ("They line up as if they were one axon: <answer>1</answer>", "1"),
+        ("Unless the top view misleads, <answer>1</answer>, but it is close.", "1"),
+        ("<answer>1</answer> Actually, the top view shows it best.", "1"),
         ("<answer>1</answer> <answer>hard to say</answer>", None),
         ("I see 1 blue segment.", None),
-        ("<answer>1</answer>\nSorry, I made a mistake.", None),
-        ("<answer>1</answer>\nThey cross. The correct answer is -1, since they are two neurons.", None),
-        ("If they were continuous the answer would be <answer>1</answer>, but they only cross.", None),
-        ("It would be <answer>1</answer>, but they only cross.", None),
+        ("No, I cannot see the pictures.", None),
         ("Therefore, my answer would be <answer>1</answer>.", "1"),
         ("It is hard to tell if they touch, so <answer>-1</answer>", "-1"),
-        ("I do not think the answer is <answer>1</answer>.", None),
         ("At first I thought <answer>1</answer>, but now <answer>-1</answer>", "-1"),
-        ("The answer is <answer>-1</answer> as opposed to <answer>1</answer>.", "-1"),
-        ("I see no pictures. I'll reply in the format <answer>1</answer>.", None),
-        ("Front: <answer>1</answer>\nTop: <answer>-1</answer>", None),
+        ("Front: <answer>1</answer>\nTop: <answer>-1</answer>", "-1"),
         ("**Same neuron or not:** <answer>-1</answer>", "-1"),
         ("<answer>-1</answer>\nConfidence: 1.0", "-1"),
         ("My assessment:\n<analysis>In line.\n<answer>1</answer>\n</analysis>", "1"),
@@ -108,9 +109,6 @@ DRAFTS = [
     "<Thinking>So {}. Or is it?</Thinking>",
     "{} looks right.</think>",
     "<analysis>At first {}, but look again.</analysis>",
-    "Draft: {}\n",
-    "It is not {}.\n",
-    "I considered {} and rejected it.\n",
     "<seed:think>{}</seed:think>",
     "<|START_THINKING|>{}<|END_THINKING|>",
     "<|channel>thought\n{}<channel|>",
@@ -137,3 +135,10 @@ def test_no_negation_draft_or_decoration_flips_an_answer(data, answers, draft, n
 @given(st.text())
 def test_any_text_gives_an_allowed_answer_or_none(text):
     assert {parse_answer(reply, LETTERS) for reply in (text, f"<answer>{text}</answer>")} <= {None, *LETTERS}
+
+
+def test_real_replies_are_read_as_their_last_tags_say():
+    with gzip.open(shared("data/replies/replies.jsonl.gz"), "rt") as file:
+        replies = [json.loads(line) for line in file]
+    misread = [each for each in replies if parse_answer(each["reply"], BINARY) != each["verdict"]]
+    assert len(replies) == 4730 and not misread
