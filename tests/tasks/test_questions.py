@@ -1,10 +1,13 @@
 import re
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TINY, items, write_study
+from support import TINY, TISSUE, items, solver, tiny, write_study
 
+from connectomebench.cli.common import Common
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Item, Task
 from connectomebench.core.workspace import Workspace
@@ -70,3 +73,22 @@ def test_strict_folds_hold_each_item_once_and_each_neuron_in_one(pool):
     dealt = folds(pool, 5, by_neuron=True, seed=1)
     assert sorted(item.id for fold in dealt for item in fold) == sorted(item.id for item in pool)
     assert sum(len({item.neuron for item in fold}) for fold in dealt) == len({item.neuron for item in pool})
+
+
+def test_a_scene_in_two_datasets_has_the_features_of_each(lab):
+    pipeline = Common(str(tiny(lab, TISSUE.replace('"tissue"', '"with-em"'), solver("proofreader"))), lab).pipeline()
+    tissue = pipeline.datasets()["tissue"]
+    datasets = {"tissue": tissue, "with-em": replace(tissue, name="with-em")}
+    scenes = list({scene for item in tissue.items for scene in item.scenes})
+    measured = {"tissue": {"area": 1}, "with-em": {"area": 1, "grey": 2}}
+    for name, row in measured.items():
+        assert all(
+            "measured" in job.exam.missing_input for job in pipeline.jobs(datasets) if job.cell.dataset.name == name
+        )
+        pipeline.workspace.features.put(name, name, scenes, list(row), np.array([[*row.values()]] * len(scenes)))
+    seen = {}
+    for job in pipeline.jobs(datasets):
+        first = job.exam.rounds[0]
+        for question in (first.trials[0].request.question, first.training.examples[0].question):
+            seen.setdefault(job.cell.dataset.name, []).append(question.options[0].features())
+    assert seen == {name: [row] * 4 for name, row in measured.items()}

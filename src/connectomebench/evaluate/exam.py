@@ -12,6 +12,7 @@ from connectomebench.evaluate.cells import Cell
 from connectomebench.solvers.base import Example, Learner, Request, Training
 from connectomebench.tasks.folds import Separation, dominant_neurons
 from connectomebench.tasks.questions import Question, Questions, swap
+from connectomebench.tasks.splits import may_share_neurons
 from connectomebench.tasks.subsets import subset
 
 CLEAN_FOLDS_SINCE = 3
@@ -93,11 +94,11 @@ class Exam:
                 return cause
             if not self._pool(name):
                 return f"{name} has no labelled item for this task"
-        needed = [*self.items, *(self._pool(teacher) if teacher else ())]
-        scenes = [scene for item in needed for scene in item.scenes]
-        if not all(map(self.questions.option, scenes)):
+        needed = [(tested, item) for item in self.items] + [(teacher, item) for item in self._pool(teacher)]
+        options = [self.questions.option(scene, name) for name, item in needed for scene in item.scenes]
+        if not all(options):
             return "its pictures have not been drawn"
-        if self.cell.solver.reads_features and not all(map(self.questions.has_features, scenes)):
+        if self.cell.solver.reads_features and not all(option and option.features() for option in options):
             return "its features have not been measured"
         return ""
 
@@ -118,8 +119,9 @@ class Exam:
         if not teacher or not self.rounds or not self._rules.clean_folds:
             return ""
         if teacher != name:
-            shared = set(self.datasets[name].inputs.values()) & set(self.datasets[teacher].inputs.values())
-            return f"{teacher} shares a file with {name}, so it may have seen these neurons" if shared else ""
+            if may_share_neurons(self.datasets[name], self.datasets[teacher]):
+                return f"{teacher} shares a file or neuron ids with {name}, so it may have seen these neurons"
+            return ""
         notes = []
         if neurons := dominant_neurons(self._pool(name)):
             names = ", ".join(sorted(neurons))
@@ -147,20 +149,20 @@ class Exam:
     def _pool(self, dataset: str) -> list[Item]:
         return self.datasets[dataset].labelled(self.cell.task) if dataset in self.datasets else []
 
-    def _posed(self, item: Item) -> dict[bool, Question]:
+    def _posed(self, item: Item, dataset: str) -> dict[bool, Question]:
         """The item's questions, by whether its options are swapped. Folds share them."""
         if id(item) not in self._questions:
             text = self.cell.prompt.text(self.cell.dataset.species, item.scenes[0])
             both = self.cell.both_orders(self.study.rules) and len(item.scenes) == 2
             orders = (False, True) if both else (False,)
-            self._questions[id(item)] = {swapped: self.questions.pose(item, text, swapped) for swapped in orders}
+            self._questions[id(item)] = {order: self.questions.pose(item, text, order, dataset) for order in orders}
         return self._questions[id(item)]
 
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [
             Trial(item, swapped, vote, Request(request_key(asker, question, vote), question))
             for item in self._shuffled(items)
-            for swapped, question in self._posed(item).items()
+            for swapped, question in self._posed(item, self.cell.dataset.name).items()
             for vote in votes
         ]
 
@@ -174,5 +176,5 @@ class Exam:
         return [
             Example(question, swap(item.answer) if swapped else item.answer)
             for item in items
-            for swapped, question in self._posed(item).items()
+            for swapped, question in self._posed(item, self._teacher).items()
         ]

@@ -82,27 +82,26 @@ class Questions:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._options: dict[Scene, Option | None] = {}
+        self._options: dict[tuple[str, Scene], Option | None] = {}
 
-    def pose(self, item: Item, text: str, swapped: bool = False) -> Question:
-        options = tuple(filter(None, map(self.option, item.scenes[:: -1 if swapped else 1])))
+    def pose(self, item: Item, text: str, swapped: bool = False, dataset: str = "") -> Question:
+        """Its options have the features that were measured in `dataset`, and none without one."""
+        options = tuple(filter(None, (self.option(scene, dataset) for scene in item.scenes[:: -1 if swapped else 1])))
         if len(options) < len(item.scenes):
             raise BenchError(f"the pictures of {item.id} have not been drawn; run render")
         return Question(item.task, sys.intern(text), options)
 
-    def has_features(self, scene: Scene) -> bool:
-        return any(scene.key in features.rows for features in self._workspace.features.by_dataset.values())
-
-    def option(self, scene: Scene) -> Option | None:
+    def option(self, scene: Scene, dataset: str = "") -> Option | None:
         """None while its pictures are still to be drawn."""
-        if scene not in self._options:
+        if (dataset, scene) not in self._options:
             store = self._workspace.pictures
             views = zip(VIEWS, store.find(scene), strict=False)
             pictures = tuple(Picture(view, key, partial(store.read, scene, view, key)) for view, key in views)
             meshes = partial(self._workspace.meshes.in_view, scene)
-            features = partial(self._workspace.features.of, scene)
-            self._options[scene] = Option(pictures, meshes, scene.box.center_nm, features) if pictures else None
-        return self._options[scene]
+            features = partial(self._workspace.features.of, dataset, scene)
+            option = Option(pictures, meshes, scene.box.center_nm, features)
+            self._options[dataset, scene] = option if pictures else None
+        return self._options[dataset, scene]
 
 
 def swap(answer: str) -> str:

@@ -1,7 +1,7 @@
 """A study's items as others get them: under ids that tell nothing, in three splits that share nothing.
 
 As in strict's folds, an edit goes whole, with every neuron and segment that it shows in either colour. Here that holds
-across all tasks, and across datasets that share a file. An edit that would bridge two splits is left out.
+across all tasks, and across datasets that may be of one brain. An edit that would bridge two splits is left out.
 """
 
 import heapq
@@ -16,6 +16,7 @@ TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 SHARES = ((0.2, 0.1), (0.15, 0.08), (0.1, 0.05), (0.1, 0.02), (0.06, 0.02), (0.03, 0.02))
 """Of the edits, for test and validation. They are tried in turn, until enough is kept."""
 LEAST_KEPT = 2 / 3
+PUBLIC_ID = r"q[0-9a-f]{15}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,12 +64,19 @@ def entries(datasets: Sequence[Dataset], seed: int) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.id)
 
 
+def may_share_neurons(one: Dataset, other: Dataset) -> bool:
+    """Boxes of one brain may be saved as different files, and then only their ids tell."""
+    ids = [{name for item in each.items for name in (item.neuron, *item.neurons)} for each in (one, other)]
+    files = [set(each.inputs.values()) for each in (one, other)]
+    return one.species.lower() == other.species.lower() and bool(files[0] & files[1] or ids[0] & ids[1])
+
+
 def _tissues(datasets: Sequence[Dataset]) -> dict[str, str]:
     """For each dataset, the first of those that may show the same neurons."""
     tissues = {dataset.name: dataset.name for dataset in datasets}
     for number, one in enumerate(datasets):
         for other in datasets[:number]:
-            if one.species == other.species and set(one.inputs.values()) & set(other.inputs.values()):
+            if may_share_neurons(one, other):
                 old, new = tissues[one.name], tissues[other.name]
                 tissues = {name: new if tissue == old else tissue for name, tissue in tissues.items()}
     return tissues

@@ -39,8 +39,9 @@ class FeatureStore:
                 found[path.stem] = Features(str(file["content"]), file["names"].tolist(), rows)
         return found
 
-    def of(self, scene: Scene) -> dict[str, float]:
-        return next(filter(None, (features.of(scene) for features in self.by_dataset.values())), {})
+    def of(self, dataset: str, scene: Scene) -> dict[str, float]:
+        """Two datasets may show the same scene and measure it differently, as when only one has EM."""
+        return self.by_dataset[dataset].of(scene) if dataset in self.by_dataset else {}
 
     def put(
         self, dataset: str, content: str, scenes: Sequence[Scene], names: list[str], rows: NDArray[np.float32]
