@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from standins.models import Models, by_hash
 from support import ROOT, cli, items, model, rows, scores, solver, tiny
 
-from connectomebench.core.errors import BadInputError
+from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.geometry import Box
 from connectomebench.core.records import Dataset, Item, Scene, Task
 from connectomebench.tasks.splits import SPLITS, entries
@@ -85,6 +85,16 @@ def test_no_neuron_segment_or_edit_is_in_two_splits(edits, seed):
     assert all(shown[one].isdisjoint(shown[other]) for one, other in combinations(SPLITS, 2))
 
 
+def test_two_boxes_of_one_brain_in_two_files_put_no_neuron_in_two_splits():
+    scene = Scene((), Box((0, 0, 0), (1, 1, 1)))
+    made = tuple(Item(f"{n}/yes", Task.SPLIT_BINARY, (scene,), "1", str(n), f"n{n}") for n in range(40))
+    boxes = [Dataset(name, "mouse", "", {"proofread": f"hash of {name}"}, made) for name in ("left", "right")]
+    splits = defaultdict(set)
+    for entry in entries(boxes, 0):
+        splits[entry.item.neuron].add(entry.split)
+    assert set(map(tuple, splits.values())) == {(name,) for name in SPLITS}
+
+
 WRITERS = {
     "plain.csv": lambda table, path: table.to_csv(path),
     "excel.csv": lambda table, path: table.rename(columns=str.upper).to_csv(path, sep=";", encoding="utf-8-sig"),
@@ -109,12 +119,16 @@ def test_answers_from_elsewhere_get_the_accuracy_that_their_maker_computes(expor
     assert {key[1]: row for key, row in scores(exported).items() if key[2] == path.stem} == found
 
 
-def test_missing_answers_are_counted_and_training_items_are_pointed_out(exported):
+def test_only_the_test_split_is_scored_and_its_missing_answers_are_counted(exported):
     test, train = (split(exported, name).query("task == 'split-binary'") for name in ("test", "train"))
-    pd.concat([test[1:], train[:3]])[["id", "answer"]].to_csv(path := exported / "mine.csv")
+    wrong = test.assign(answer=test.answer.map({"1": "-1", "-1": "1"}))
+    pd.concat([wrong[1:], train])[["id", "answer"]].to_csv(path := exported / "mine.csv")
     row = give(exported, path)["split-binary"]
-    assert (row["value"], int(row["n"]), row["n_failed"]) == ("1.0", len(test) + 2, "1")
-    assert "it answers 3 training items" in row["note"]
+    assert (row["value"], int(row["n"]), row["n_failed"]) == ("0.0", len(test) - 1, "1")
+    assert f"outside the test split ({len(train)})" in row["note"]
+    train[["id", "answer"]].to_csv(path)
+    with pytest.raises(BenchError, match="no answer to this task's test split"):
+        give(exported, path)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
-"""An exam that was sat elsewhere. Its replies stay in their file, and are read each time."""
+"""Scores predictions read from a file, on the test split alone. The file is read each time."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ from connectomebench.core.records import Dataset, Item, Reply, Status
 from connectomebench.core.study import Study
 from connectomebench.evaluate.exam import Exam, Round
 from connectomebench.solvers.answers import Answers, Given, read_answers, some_of
-from connectomebench.tasks.splits import TEST, TRAIN, VALIDATION, Entry, entries
+from connectomebench.tasks.splits import TEST, Entry, entries
 
 
 @dataclass
@@ -74,18 +73,13 @@ class GivenExam(Exam):
             return "the whole study must be prepared first"
         if self.files.unknown(self.solver):
             return f"{name} answers items that the study no longer has: export the dataset again"
-        return super().missing_input or ("" if self._answered else f"{name} has no answer to this task")
+        return super().missing_input or ("" if self._answered else f"{name} has no answer to this task's test split")
 
     @property
     def note(self) -> str:
-        counts = Counter(entry.split for entry in self._answered.values())
-        parts = (
-            f"{counts[split]} {name}"
-            for split, name in ((TRAIN, "training"), (VALIDATION, "validation"), ("", "left-out"))
-            if counts[split]
-        )
-        seen = " and ".join(parts)
-        return f"it answers {seen} items, so a model that trained on them scores too high" if seen else ""
+        given = self.files.of(self.solver)
+        others = sum(entry.split != TEST and entry.id in given for entry in self._own)
+        return f"its answers outside the test split ({others}) are not scored" if others else ""
 
     def stored_replies(self) -> dict[str, Reply]:
         given, ids = self.files.of(self.solver), {entry.item.id: name for name, entry in self._answered.items()}
@@ -106,11 +100,10 @@ class GivenExam(Exam):
     @cached_property
     def _answered(self) -> dict[str, Entry]:
         given = self.files.of(self.solver)
-        return {entry.id: entry for entry in self._own if entry.id in given and given[entry.id].text}
+        return {entry.id: entry for entry in self._wanted if entry.id in given and given[entry.id].text}
 
     @cached_property
     def _wanted(self) -> list[Entry]:
-        """What the file names, and the rest of the test split if it has any of that."""
-        given = self.files.of(self.solver)
-        has_test = any(entry.split == TEST and entry.id in given for entry in self._own)
-        return [entry for entry in self._own if entry.id in given or (has_test and entry.split == TEST)]
+        """The whole test split, if the file has any of it."""
+        given, test = self.files.of(self.solver), [entry for entry in self._own if entry.split == TEST]
+        return test if any(entry.id in given for entry in test) else []

@@ -1,9 +1,11 @@
 """The `answers` solver: replies that were made elsewhere, in a file."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,11 +14,19 @@ from connectomebench.core.files import read_text, require_file
 from connectomebench.core.records import NO, YES, Reply, Task
 from connectomebench.core.tables import MAX_TABLE_BYTES, Row, column_name, read_table
 from connectomebench.solvers.base import Answerer
+from connectomebench.tasks.parser import parse_answer
+from connectomebench.tasks.splits import PUBLIC_ID
 
 REPLY_COLUMNS = ("reply", "verdict", "prediction")
 BESIDE_ANSWER = {"id", "answer", "probability", "task", "dataset", ""}
 """The exported dataset has the right answers under `answer`, so that column counts only among these."""
 MOST_NAMED = 5
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+"""As R, spreadsheets and pandas write an empty cell."""
+FURTHER_ROW = re.compile(rf'\n(?:.*[,;\t|])?[ "]*({PUBLIC_ID})[ "]*(?:[,;\t|]|$)', re.IGNORECASE | re.MULTILINE)
+FENCE = r"```\w*"
+"""Markdown's, around a file that was copied from a chat."""
+BLANK = re.compile(rf"\s*({FENCE}\s*)?")
 
 
 class Answers(Answerer):
@@ -42,9 +52,10 @@ class Given:
         text, probability = re.sub(r"^(-?\d)[.,]0+$", r"\1", self.text), self.probability
         if not task.is_binary:
             return Reply(text, confidence=probability)
-        # The larger is that of the verdict, whether the file gives that or the probability of yes.
-        sureness = None if probability is None else max(probability, 1 - probability)
-        return Reply({"true": YES, "false": NO, "0": NO}.get(text.lower(), text), confidence=sureness)
+        text = {"true": YES, "false": NO, "0": NO}.get(text.lower(), text)
+        if probability is not None and parse_answer(text, (YES, NO)) != YES:
+            probability = 1 - probability  # The file gives that of yes, and a reply holds that of its verdict.
+        return Reply(text, confidence=probability)
 
 
 def read_answers(path: Path) -> dict[str, Given]:
@@ -55,7 +66,7 @@ def read_answers(path: Path) -> dict[str, Given]:
         name = row.text("id").lower()
         if name in given:
             repeated.append(name)
-        given[name] = Given(row.cells.get(column, ""), _probability(row))
+        given[name] = Given(_reply(row, column), _probability(row))
     if repeated:
         raise BadInputError(f"{path}: has more than one row for {some_of(repeated)}; keep one reply for each id")
     return given
@@ -77,8 +88,23 @@ def _reply_column(path: Path, columns: set[str]) -> str:
     raise BadInputError(f"{path}: has no column reply, verdict or prediction; give your model's answers that name")
 
 
+def _reply(row: Row, column: str) -> str:
+    """Generation gives a list of texts for each prompt, which a table holds as Python prints it."""
+    text = row.cells.get(column, "")
+    if not text.startswith("["):
+        return "" if text.lower() in MISSING else text
+    replies: object = text
+    with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        replies = ast.literal_eval(text)
+    if not isinstance(replies, list):
+        return text
+    if len(replies) > 1 or not all(isinstance(reply, str | int | float) for reply in replies):
+        raise row.error(f"{column} is a list, and not of one text; keep one reply for each id")
+    return str(replies[0]).strip() if replies else ""
+
+
 def _probability(row: Row) -> float | None:
-    if not row.cells.get("probability"):
+    if row.cells.get("probability", "").lower() in {*MISSING, "none"}:
         return None
     if not 0 <= (probability := row.number("probability")) <= 1:
         raise row.error(f"probability is {probability:g}; give a number from 0 to 1")
@@ -92,24 +118,37 @@ def _rows(path: Path) -> Iterator[Row]:
         case ".jsonl" | ".ndjson" | ".json":
             records = _json_records(path)
         case _:
-            yield from read_table(path, ["id"])
+            rows = read_table(path, ["id"])
+            yield from (_whole(row) for row in rows if not re.fullmatch(FENCE, "".join(row.cells.values())))
             return
     for line, record in records:
         cells = {column_name(name): "" if value is None else str(value).strip() for name, value in record.items()}
-        yield Row(path, line, {name: "" if text == "nan" else text for name, text in cells.items()}, ",")
+        yield Row(path, line, cells, ",")
+
+
+def _whole(row: Row) -> Row:
+    """After a quotation mark that is left open, CSV takes the next rows for part of the cell."""
+    for column, text in row.cells.items():
+        if any(name != row.cells.get("id") for name in FURTHER_ROW.findall(text)):
+            raise replace(row, line=row.line - text.count("\n")).error(
+                f'{column} opens a quotation mark that takes in the next rows; close it, and write "" for one within'
+            )
+    return row
 
 
 def _json_records(path: Path) -> Iterator[tuple[int, Mapping[str, object]]]:
-    for number, line in enumerate(read_text(path, MAX_TABLE_BYTES).split("\n"), 1):
-        if not line.strip():
-            continue
+    """Objects one after another, or an array of them."""
+    text, values, end = read_text(path, MAX_TABLE_BYTES), [], 0
+    advice = 'write an array of objects, or one on each line, as in {"id": "...", "reply": "..."}'
+    while (start := next(BLANK.finditer(text, end)).end()) < len(text):
         try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            record = None
+            value, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise BadInputError(f"{path}: not JSON ({error}); {advice}") from None
+        values += value if isinstance(value, list) else [value]
+    for number, record in enumerate(values, 1):
         if not isinstance(record, dict):
-            example = '{"id": "...", "reply": "..."}'
-            raise BadInputError(f"{path}, row {number}: not a JSON object; write one on each line, as in {example}")
+            raise BadInputError(f"{path}, row {number}: not a JSON object; {advice}")
         yield number, record
 
 
