@@ -33,11 +33,15 @@ def requests(drawn, task, texts):
 
 @pytest.fixture(scope="module")
 def internvl(tmp_path_factory):
+    return write_internvl(tmp_path_factory.mktemp("internvl"))
+
+
+def write_internvl(folder, like_llama=False):
     """Random weights in the real architecture, with the real processor."""
     import tokenizers
     import transformers as hf
 
-    folder = tmp_path_factory.mktemp("internvl")
+    hf.set_seed(0)
     marks = {
         "start_image_token": "<img>",
         "end_image_token": "</img>",
@@ -47,6 +51,11 @@ def internvl(tmp_path_factory):
     words = ["<pad>", "<unk>", "<eos>", "1", "2", "-", *marks.values()]
     core = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>"))
     core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    if like_llama:
+        words += ["▁", "▁-", "\n"]
+        vocabulary = {word: n for n, word in enumerate(words)}
+        core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [("▁", "-")], unk_token="<unk>", fuse_unk=True))
+        core.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
     tokenizer = hf.PreTrainedTokenizerFast(
         tokenizer_object=core, pad_token="<pad>", eos_token="<eos>", extra_special_tokens=marks
     )
@@ -75,6 +84,39 @@ def test_internvl_tiles_only_when_asked(internvl, drawn, tiling, tiles):
     )
     assert model._engine.inputs([asked[0].question])["pixel_values"].shape == (3 * tiles, 3, 448, 448)
     assert [reply.status for _, reply in model.answer_all(asked, None)] == [Status.TRUNCATED] * 2
+
+
+@pytest.mark.parametrize("favoured", ["1", "2"])
+def test_likelihood_compares_whole_answers_that_begin_with_the_same_token(tmp_path, drawn, favoured):
+    import torch
+
+    model = OpenModel(model=str(write_internvl(tmp_path, like_llama=True)), mode="likelihood", tiling=False)
+    engine = model._engine
+    tokenizer = engine.processor.tokenizer
+    assert tokenizer.tokenize("1")[0] == tokenizer.tokenize("2")[0]
+    chances = torch.full([len(tokenizer)], 0.1 / (len(tokenizer) - 3))
+    chances[tokenizer.convert_tokens_to_ids(["-", "1", "2"])] = torch.tensor(
+        [0.4, 0.3, 0.2] if favoured == "1" else [0.4, 0.2, 0.3]
+    )
+    engine.model.lm_head.register_forward_hook(lambda _, __, logits: chances.log().expand_as(logits))
+    ((_, reply),) = model.answer_all(requests(drawn, "split-choice", ["1"]), None)
+    minus_one = 0.4 * (0.3 if favoured == "1" else 0.2)
+    assert (reply.text, reply.confidence) == (f"<answer>{favoured}</answer>", pytest.approx(0.3 / (0.5 + minus_one)))
+
+
+def test_answers_that_part_early_get_their_own_probabilities(internvl, drawn, monkeypatch):
+    import torch
+
+    model, spelt = OpenModel(model=str(internvl), mode="likelihood", tiling=False), {"1": (3, 4), "-1": (5, 4, 3)}
+    engine, (request,) = model._engine, requests(drawn, "split-binary", ["1"])
+    monkeypatch.setattr(engine, "_spelling", spelt.get)
+    inputs, weights = engine.inputs([request.question]), []
+    for tokens in spelt.values():
+        whole = torch.cat([inputs["input_ids"], torch.tensor([tokens])], dim=1)
+        logits = engine.model(input_ids=whole, pixel_values=inputs["pixel_values"]).logits[0, -len(tokens) - 1 : -1]
+        weights.append(logits.softmax(-1)[range(len(tokens)), tokens].prod().item())
+    ((_, reply),) = model.answer_all([request], None)
+    assert reply.confidence == pytest.approx(max(weights) / sum(weights), abs=1e-6)
 
 
 def test_the_batch_is_halved_when_memory_runs_out(internvl, drawn, monkeypatch):

@@ -1,5 +1,6 @@
 """Runs an image-text model through transformers."""
 
+import copy
 import gc
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -99,23 +100,50 @@ class Engine:
         with torch.inference_mode():
             has_pictures = all(question.pictures for question in questions)
             inputs = self.reuse.inputs(questions) if self.reuse and has_pictures else self.inputs(questions)
+            if self.by_likelihood:
+                return self._likeliest(questions, inputs)
             output = self.model.generate(
-                **inputs,
-                do_sample=False,
-                max_new_tokens=1 if self.by_likelihood else self.max_tokens,
-                output_logits=self.by_likelihood,
-                return_dict_in_generate=True,
+                **inputs, do_sample=False, max_new_tokens=self.max_tokens, return_dict_in_generate=True
             )
-        if self.by_likelihood:
-            return list(map(self._likeliest, questions, output.logits[0]))
         return [self._written(tokens.tolist()) for tokens in output.sequences[:, inputs["input_ids"].shape[1] :]]
 
-    def _likeliest(self, question: Question, logits: Any) -> Reply:
-        """Each answer is weighed by the first token that tells it from the others, so length costs "-1" nothing."""
-        spelt = [self.processor.tokenizer.encode(answer, add_special_tokens=False) for answer in question.answers]
-        shared = next(n for n, tokens in enumerate(zip(*spelt, strict=False)) if len(set(tokens)) > 1)
-        chances = logits[[tokens[shared] for tokens in spelt]].float().softmax(0)
-        return Reply.answering(question.answers[int(chances.argmax())], float(chances.max()))
+    def _likeliest(self, questions: Sequence[Question], inputs: Any) -> list[Reply]:
+        """Each answer is weighed by the probability of all its tokens."""
+        spelt = {answer: self._spelling(answer) for question in questions for answer in question.answers}
+        # One run gives the chances after every start of its tokens, so "1", "2" and "-1" mostly share a run.
+        stems = {tokens[:-1] for tokens in spelt.values()}
+        runs = [stem for stem in stems if not any(other[: len(stem)] == stem for other in stems - {stem})]
+        after: dict[tuple[int, ...], Any] = {}
+        for run in sorted(runs):
+            own = inputs if run == max(runs) else copy.deepcopy(dict(inputs))  # Generating adds to their cache.
+            after |= {run[:n]: logits.float().log_softmax(-1) for n, logits in enumerate(self._forced(own, run))}
+        weights = {
+            answer: torch.stack([after[tokens[:n]][:, token] for n, token in enumerate(tokens)]).sum(0)
+            for answer, tokens in spelt.items()
+        }
+        replies = []
+        for row, question in enumerate(questions):
+            chances = torch.stack([weights[answer][row] for answer in question.answers]).softmax(0)
+            replies.append(Reply.answering(question.answers[int(chances.argmax())], float(chances.max())))
+        return replies
+
+    def _spelling(self, answer: str) -> tuple[int, ...]:
+        """Its tokens within a text. Llama's tokenizer puts a space before whatever begins one."""
+        start, both = (self.processor.tokenizer.encode(t, add_special_tokens=False) for t in ("\n", f"\n{answer}"))
+        return tuple(both[len(start) :] if both[: len(start)] == start else both)
+
+    def _forced(self, inputs: Any, tokens: tuple[int, ...]) -> Any:
+        """The logits before each of these tokens and after the last, while the model is made to write them."""
+        start, written = inputs["input_ids"].shape[1], (*tokens, 0)
+        return self.model.generate(
+            **inputs,
+            do_sample=False,
+            num_beams=1,
+            max_new_tokens=len(written),
+            prefix_allowed_tokens_fn=lambda _, so_far: [written[len(so_far) - start]],
+            output_logits=True,
+            return_dict_in_generate=True,
+        ).logits
 
     def _written(self, tokens: list[int]) -> Reply:
         ends = self.model.generation_config.eos_token_id

@@ -49,6 +49,11 @@ class OpenModel(Sized):
             return f"the CPU, since {old_driver}"
         return super().needs()
 
+    @property
+    def identity(self) -> str:
+        """Version 1 weighed only the first token of each answer. What it wrote still counts."""
+        return self.identity_at(2 if self.mode == "likelihood" else self.version)
+
     def model_paths(self) -> list[str]:
         return [self.model] if self.model.startswith("/") else []
 
