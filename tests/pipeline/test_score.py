@@ -1,6 +1,8 @@
 """A model is scored in one line, and its replies can be looked at."""
 
+import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from standins.models import Models
@@ -10,6 +12,7 @@ from support import api_study, cli, rows, scores, solver, tiny
 from connectomebench.cli.scoring import Scoring
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.pipeline.order import tour
+from connectomebench.solvers import sizes
 
 TASK = ("--tasks", "split-binary")
 
@@ -51,6 +54,10 @@ def test_a_misspelt_model_gets_the_servers_words_and_near_names_and_leaves_no_ro
         (("--model", "gpt-6-luna"), "OPENAI_API_KEY"),
         (("--model", "m", "--base-url", "http://127.0.0.1:9/v1"), "127.0.0.1:9"),
         (("--model", "gpt-6-luna", "--set", "max_itmes=3"), "max_items"),
+        (("--model", "gpt-6-luna", "--set", "colour=4"), "^score: solver 'gpt-6-luna': colour is not a known key"),
+        (("--model", "gpt-6-luna", "--set", 'prompts=["nul"]'), "^score: .*unknown prompt 'nul'"),
+        (("--model", "gpt-6-luna", "--set", "prompts=[null]"), r"cannot read 'prompts=\[null\]'"),
+        (("--model", "gpt-6-luna", "--set", "votes=1", "--set", "votes=2"), "each key once"),
     ],
 )
 def test_what_cannot_be_scored_is_refused_before_any_work(lab, flags, message):
@@ -71,6 +78,48 @@ def test_what_cannot_be_scored_is_refused_before_any_work(lab, flags, message):
 )
 def test_the_name_picks_the_solver(tmp_path, model, url, kind):
     assert Scoring("demo", tmp_path, model=model, base_url=url).entrant.kind == kind
+
+
+@pytest.mark.parametrize("name", ["1.2.3", "7", "true", "it's '''so'''", "a\\b"])
+def test_a_name_stays_text(tmp_path, name):
+    assert Scoring("demo", tmp_path, model="gpt-6-luna", settings=[f"name={name}"]).entrant.label == name
+
+
+def is_taken_for_small(out, model):
+    options = Scoring("demo", out, model=str(model)).entrant.options
+    return (options.get("mode"), options.get("tiling")) == ("likelihood", False)
+
+
+@pytest.mark.parametrize(("rows", "is_small"), [(1, True), (3, False)])
+def test_a_folders_size_is_read_from_all_its_shards(tmp_path, rows, is_small):
+    shards = {"first": "1.safetensors", "second": "2.safetensors"}
+    for tensor, name in shards.items():
+        header = json.dumps({"__metadata__": {}, tensor: {"shape": [rows, 10**9]}}).encode()
+        (tmp_path / name).write_bytes(len(header).to_bytes(8, "little") + header)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    assert is_taken_for_small(tmp_path, tmp_path) == is_small
+
+
+@pytest.mark.parametrize(("weights", "is_small"), [(2e8, True), (1e11, False), (None, False)])
+def test_a_name_without_a_size_gets_that_of_its_files_and_keeps_it_offline(tmp_path, monkeypatch, weights, is_small):
+    listing = SimpleNamespace(safetensors=weights and SimpleNamespace(total=weights))
+    monkeypatch.setattr(sizes, "repository_revision", lambda *_: "main")
+    monkeypatch.setattr("huggingface_hub.model_info", lambda *_, **__: listing)
+    assert is_taken_for_small(tmp_path, "lab/seer-4.5V") == is_small
+    listing.safetensors = None
+    assert is_taken_for_small(tmp_path, "lab/seer-4.5V") == is_small
+
+
+def test_a_line_break_in_a_name_makes_no_step(lab, capsys):
+    forged = "x\nrun\thost\tforged"
+    entry = f'[[solvers]]\nkind = "{{}}"\nmodel = {json.dumps(forged)}\n'
+    cli("steps", tiny(lab, entry.format("openai")), "--out", lab)
+    said = [line for line in capsys.readouterr().out.splitlines() if "forged" in line]
+    assert said and all(line.startswith("say\t") and line.count("\t") == 1 for line in said)
+    with pytest.raises(BadInputError, match="line break"):
+        cli("steps", tiny(lab, entry.format("vllm"), 'name = "big"\n'), "--out", lab, "--solvers", "big")
+    with pytest.raises(BadInputError, match="line break"):
+        cli("mounts", tiny(lab, entry.format("transformers").replace('"x', '"/x')), "--out", lab)
 
 
 @pytest.mark.parametrize(("lacking", "chosen"), [((), "paper"), (("paper",), "fib25"), (("paper", "fib25"), "demo")])

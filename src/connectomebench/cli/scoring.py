@@ -24,10 +24,11 @@ class Scoring(Common):
 
     @cached_property
     def entrant(self) -> "SolverSpec":
+        from connectomebench.core.workspace import Workspace
         from connectomebench.pipeline.entrant import Entrant
 
         own, told = self.own_study(), Entrant(self.model.strip(), self.base_url, self.answers, self.settings or ())
-        spec = told.spec(own, super().added(own), super().selection())
+        spec = told.spec(Workspace(own, self.folder), super().selection())
         return spec.model_copy(update={"max_edits": None, "max_items": None}) if self.all_items else spec
 
     def added(self, own: "Study") -> list["SolverSpec"]:
@@ -45,6 +46,9 @@ class Scoring(Common):
         return replace(selection, solvers=(self.entrant.label.lower(), *(selection.solvers or quick)), prompts=())
 
     def pipeline(self, **options: Any) -> "Pipeline":
+        from connectomebench.pipeline.entrant import check_entrant
+
+        check_entrant(self.own_study(), self.entrant)
         return super().pipeline(entrant=self.entrant, **options)
 
     def tour(self, goal: str) -> Iterator[tuple[str, str]]:

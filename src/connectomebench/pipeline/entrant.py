@@ -1,5 +1,6 @@
 """Turns what `score` is told into a [[solvers]] entry."""
 
+import json
 import re
 import tomllib
 from collections.abc import Sequence
@@ -9,15 +10,20 @@ from typing import Any
 
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, near_names
+from connectomebench.core.files import digest
 from connectomebench.core.settings import validated
 from connectomebench.core.study import SolverSpec, Study
+from connectomebench.core.workspace import Workspace
+from connectomebench.evaluate.cells import study_cells
 from connectomebench.pipeline.selection import Selection
 from connectomebench.solvers.api.prices import catalogue
-from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, billions_in_name
+from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, billions_at_hand, billions_on_hub
 
 EDITS, EDITS_ON_A_CPU = 25, 5
 """Of each kind of error and dataset. An edit gives two binary items and a choice."""
 OPENAI_NAME = re.compile(r"(ft:|chat)?gpt|o\d", re.IGNORECASE)
+TEXT_KEYS = ("name", "model", "revision", "train_on")
+"""Their values are text, even where they look like numbers."""
 NO_MODEL = "name a model with MODEL or --model, or a file of answers with ANSWERS or --answers, but not both"
 
 
@@ -29,12 +35,13 @@ class Entrant:
     settings: Sequence[str]
     """Each is `key=value`."""
 
-    def spec(self, study: Study, earlier: Sequence[SolverSpec], selection: Selection) -> SolverSpec:
-        """`study` has only its own solvers, and `earlier` those that were scored before."""
+    def spec(self, workspace: Workspace, selection: Selection) -> SolverSpec:
+        """The workspace's study has only its own solvers."""
+        study, earlier = workspace.study, workspace.added.all()
         if bool(self.model) == bool(self.answers):
             raise BadInputError(NO_MODEL)
         chosen = self._settings()
-        keys = self._of_file() if self.answers else self._of_model(chosen)
+        keys = self._of_file() if self.answers else self._of_model(chosen, workspace)
         spec = validated(SolverSpec, keys | chosen, "score")
         if spec.label.lower() in (solver.label.lower() for solver in study.solvers):
             spec = spec.model_copy(update={"name": f"{spec.label} (scored)"})
@@ -45,7 +52,7 @@ class Entrant:
         path = Path(self.answers).expanduser().absolute()
         return {"kind": "answers", "name": path.stem.replace(",", " "), "file": str(path)}
 
-    def _of_model(self, chosen: dict[str, Any]) -> dict[str, Any]:
+    def _of_model(self, chosen: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
         keys: dict[str, Any] = {"kind": chosen.get("kind") or self._kind(), "model": self.model}
         edits = EDITS
         if self.base_url:
@@ -53,7 +60,10 @@ class Entrant:
         if keys["kind"] == "transformers":
             if (folder := Path(self.model).expanduser()).is_dir():
                 keys |= {"model": str(folder.resolve()), "name": folder.resolve().name}
-            if (chosen.get("billions") or billions_in_name(self.model) or 0) <= MAX_CPU_BILLIONS:
+            billions = chosen.get("billions") or billions_at_hand(keys["model"])
+            if not billions and (billions := _hub_size(keys["model"], chosen.get("revision"), workspace)):
+                keys["billions"] = billions
+            if isinstance(billions, int | float) and billions <= MAX_CPU_BILLIONS:
                 keys |= {"mode": "likelihood", "tiling": False}  # Small models ignore answer tags.
             edits = EDITS if machine.torch_has_gpu() else EDITS_ON_A_CPU
         return keys if {"max_items", "max_edits"} & set(chosen) else keys | {"max_edits": edits, "max_items": 2 * edits}
@@ -78,11 +88,35 @@ class Entrant:
             raise BadInputError(f"SET or --set takes each key once, as in max_items=100 ({error})") from None
 
 
+def check_entrant(study: Study, spec: SolverSpec) -> None:
+    """Its mistakes would be told as the study file's, but it comes from the command line."""
+    try:
+        study_cells(study.model_copy(update={"solvers": (spec,)}))
+    except BadInputError as error:
+        raise BadInputError(str(error).replace(f"{study.path}: solver", "score: solver", 1)) from None
+
+
+def _hub_size(model: str, revision: str | None, workspace: Workspace) -> float | None:
+    """It is remembered, since all steps must choose the same mode, and some have no network."""
+    key = digest("billions", model, revision)
+    if not workspace.cache.get(key) and (billions := billions_on_hub(model, revision)):
+        workspace.cache.put([(key, str(billions))])
+    return float(workspace.cache.get(key) or 0) or None
+
+
 def _as_toml(setting: str) -> str:
     """A word needs no quotes on a command line."""
     key, _, value = (part.strip() for part in setting.partition("="))
-    is_typed = re.fullmatch(r"true|false|-?[\d.]+|[\[{\"'].*|", value)
-    return f"{key} = {value}" if is_typed else f"{key} = '''{value}'''"
+    is_plain_value = key not in TEXT_KEYS and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?", value)
+    is_typed = is_plain_value or re.fullmatch(r"[\[{\"'].*|", value)
+    line = f"{key} = {value if is_typed else json.dumps(value, ensure_ascii=False)}"
+    try:
+        tomllib.loads(line)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(
+            f'SET or --set cannot read {setting!r} ({error}); write it as in votes=5 or prompts=["null"]'
+        ) from None
+    return line
 
 
 def _narrowed(spec: SolverSpec, study: Study, selection: Selection, before: SolverSpec | None) -> SolverSpec:

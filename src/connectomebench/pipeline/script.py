@@ -1,9 +1,11 @@
 """A goal's steps as lines of tab-separated words, which scripts/stage carries out. It lists what each line means."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.schedule import obstacles, skipped
 from connectomebench.neurd.cohort import local_paths
@@ -23,6 +25,7 @@ from connectomebench.solvers.registry import make_solver
 from connectomebench.sources import recipe_for
 
 MOST_FILES = 100
+CONTROL = r"[\x00-\x1f\x7f]"
 LOCKS = {"api": ("api",), "vllm": ("api",), "open": ("torch",), "resnet": ("torch",)}
 """What .venv needs for the solvers of each service."""
 
@@ -51,10 +54,21 @@ def mounts(workspace: Workspace, goal: str) -> list[str]:
         files = [] if spec.files_from else recipe_for(workspace, spec).paths()
         # A mounted folder shows links as they are, so their targets are needed too.
         paths += files if len(files) <= MOST_FILES else [end.parent for path in files for end in (path, path.resolve())]
-    return sorted(set(map(os.path.normpath, paths)))
+    return sorted({_word(os.path.normpath(path)) for path in paths})
 
 
 def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
+    return (tuple(map(_word, line)) for line in _lines(pipeline, goal, after))
+
+
+def _word(text: str) -> str:
+    """The shell would take what follows a line break for a step of its own, and would drop an empty word."""
+    if not text or re.search(CONTROL, text):
+        raise BadInputError(f"the name {text!r} is empty, or holds a line break or another control character")
+    return text
+
+
+def _lines(pipeline: Pipeline, goal: str, after: str) -> Iterator[Line]:
     """A stage with nothing to do is spared its start, and so its packages, its image and its keys."""
     pipeline.require_fit(goal)
     steps = steps_to(goal, is_narrowed=pipeline.selection != Selection())
@@ -90,7 +104,7 @@ def _asking(pipeline: Pipeline, step: str) -> Iterator[Line]:
     due = [job.cell for job, obstacle in blocked.items() if job.todo and not obstacle]
     servers = {cell.spec.label: cell.solver for cell in due if isinstance(cell.solver, Vllm)}
     if servers or not due:
-        yield from (("say", line) for line in skipped(blocked))
+        yield from (("say", re.sub(CONTROL, " ", line)) for line in skipped(blocked))
     else:
         yield from _with_solvers(service, [cell.solver for cell in due], ("run", service, step))
     for label, solver in servers.items():
