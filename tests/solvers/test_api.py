@@ -14,12 +14,14 @@ from standins.server import DROP, Response
 from support import PRICE, cli, command, items, kill_when, model, rows, run, start
 from support import api_study as study
 
+from connectomebench.core.files import replacing
 from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.pipeline.heuristics import is_for_development, listed_rules
 from connectomebench.solvers.api.anthropic_wire import AnthropicWire
 from connectomebench.solvers.api.openai_wire import OpenAIWire
 from connectomebench.solvers.api.prices import catalogue
 from connectomebench.solvers.api.solvers import OpenAI
+from connectomebench.solvers.budget import Budget
 
 KINDS = pytest.mark.parametrize("kind", ["openai", "anthropic"])
 BATCHED = pytest.mark.parametrize("batch", [False, True], ids=["direct", "batched"])
@@ -259,6 +261,22 @@ def test_a_killed_run_and_its_restart_share_one_cap(folder):
         kill_when(lambda: server.dollars(PRICE) > 0.15, start("run", path, "--out", folder, BUDGET_USD=0.4))
         said = command("run", path, "--out", folder, BUDGET_USD=0.4)
     assert server.dollars(PRICE) <= 0.4 and "budget" in said
+
+
+def test_what_was_in_flight_at_a_kill_is_told_as_at_most_so_much_more(tmp_path, capsys):
+    Budget(1, tmp_path / "budget.json").hold("in flight", 0.03)
+    with Budget(1, tmp_path / "budget.json") as resumed:
+        resumed.settle("next", 0.2)
+    assert "spent $0.20 of $1.00; at most $0.03 more" in capsys.readouterr().out
+
+
+def test_the_drafts_of_a_killed_run_are_removed_and_a_living_writers_is_kept(folder):
+    abandoned = folder / "work/tiny/.draft-0123abcd-budget.json"
+    abandoned.touch()
+    with replacing(kept := folder / "work/tiny/notes/kept.txt") as draft:
+        draft.write_text("whole")
+        run(folder)
+    assert not abandoned.exists() and kept.read_text() == "whole"
 
 
 def test_a_stop_signal_while_a_reply_is_stored_loses_none_in_flight(folder, monkeypatch, request):

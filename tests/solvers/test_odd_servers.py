@@ -12,6 +12,7 @@ from standins.server import Response
 from support import PRICE, model, run
 
 from connectomebench.solvers.api.solvers import Anthropic, OpenAI
+from connectomebench.solvers.api.wire import GREETING
 from connectomebench.solvers.base import Workload
 
 ITEMS = 10
@@ -338,3 +339,31 @@ def test_unparsed_replies_get_a_warning_with_an_example(folder, capsys):
         r"10 of 10 replies give no plain answer, such as one that ends 'A blue thing.\x1b[2J'"
         in capsys.readouterr().out
     )
+
+
+def test_a_tool_call_is_named_as_the_cause(folder):
+    def calls_a_tool(message):
+        said(message).update(content=None, tool_calls=[{"type": "function", "function": {"name": "zoom"}}])
+
+    with Models(quirk=calls_a_tool) as server:
+        assert "called a tool (zoom)" in ask(folder, server, max_items=1)["note"]
+    message = {"content": [{"type": "tool_use", "name": "zoom"}], "stop_reason": "tool_use"}
+    assert "called a tool (zoom)" in Anthropic(model="claude-sonnet-5").wire.reply(message).text
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "is_told", "price"),
+    [
+        ("gpt-5.6-terra", OpenAI.home, True, 2),
+        ("gpt-6.2-sol", OpenAI.home, True, 2),
+        ("gpt-4.1", OpenAI.home, False, 2),
+        ("gpt-5.6-terra", "https://proxy.example/v1", False, 2.5),
+    ],
+)
+def test_a_single_vote_pays_for_no_cache_write_or_plans_it(name, url, is_told, price):
+    solver = OpenAI(model=name, base_url=url)
+    assert (solver.wire.body(GREETING, cache=False).get("prompt_cache_options") == {"mode": "explicit"}) == is_told
+    assert "prompt_cache_options" not in solver.wire.body(GREETING, cache=True)
+    estimate = solver.estimate(Workload(GREETING.task, 10, 10, 400))
+    output = estimate.tokens_out * solver.tariff.output
+    assert estimate.dollars == pytest.approx((estimate.tokens_in * price + output) / 1e6)

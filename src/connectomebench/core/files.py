@@ -1,13 +1,15 @@
 """Hashing, and writing so that a kill never leaves half a file."""
 
 import errno
+import fcntl
 import hashlib
 import json
+import os
 import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic_core import to_json, to_jsonable_python
@@ -15,6 +17,7 @@ from pydantic_core import to_json, to_jsonable_python
 from connectomebench.core.errors import BadInputError, BenchError
 
 NEARLY_FULL_BYTES = 10**7
+DRAFTS = f".draft-{8 * '[0-9a-f]'}-*"
 
 
 def digest_bytes(data: bytes) -> str:
@@ -41,11 +44,29 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft path that takes the place of `path` only once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}-{path.name}")
+    with _locked(path.parent, fcntl.LOCK_SH):
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Those of killed runs. A living writer holds a lock on its draft's folder."""
+    for draft in folder.rglob(DRAFTS):
+        with suppress(OSError), _locked(draft.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            draft.unlink()
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        yield draft
-        draft.replace(path)
+        fcntl.flock(descriptor, how)
+        yield
     finally:
-        draft.unlink(missing_ok=True)
+        os.close(descriptor)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from connectomebench.core.files import digest, digest_bytes, write_json
+from connectomebench.core.files import digest, digest_bytes, remove_abandoned_drafts, write_json
 from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
@@ -32,6 +32,8 @@ def write_report(
 ) -> Report:
     report, folder = Report.of(workspace, results, proofreading), workspace.results
     scored = report.scored
+    remove_abandoned_drafts(workspace.work)
+    remove_abandoned_drafts(folder)
     content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
     key = digest(content, PARSING, manifest, proofreading, [cell.reason for cell in report.comparison], report.waiting)
     if workspace.cache.get("report") == digest(key, _sizes(folder)):

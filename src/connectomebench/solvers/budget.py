@@ -32,6 +32,8 @@ class Budget:
         self.cap, self._path = cap_usd, path
         self._ledger = read_record(path, Ledger) or Ledger()
         self._is_used = False
+        for name in [name for name in self._ledger.held if not name.startswith(BATCH)]:
+            self._ledger.unsure += self._ledger.held.pop(name)  # It was in flight when the run was killed.
 
     @property
     def spent(self) -> float:
@@ -82,7 +84,8 @@ class Budget:
             is_open = any(name.startswith(BATCH) for name in self._ledger.held)
             words = [f"spent ${self.spent:.2f} of ${self.cap:.2f}"]
             if self._ledger.unsure:
-                words.append(f"at most ${self._ledger.unsure:.2f} more for requests whose cost the server did not tell")
+                more = max(0.01, self._ledger.unsure)
+                words.append(f"at most ${more:.2f} more for requests whose cost the server did not tell")
             if is_open:
                 words.append("batches are still to be collected")
             else:

@@ -7,7 +7,7 @@ import httpx2
 
 from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.api.prices import Tokens
-from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, written
+from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, table, tool_call, written
 from connectomebench.tasks.questions import Question
 
 STATUSES = {
@@ -48,6 +48,10 @@ class AnthropicWire(Wire):
         return sent.text()
 
     def reply(self, message: Json) -> Reply:
+        parts = list(map(table, message["content"] or ()))
+        calls = [part.get("name") for part in parts if part.get("type") == "tool_use"]
+        if calls and not any(part.get("text") for part in parts):
+            return tool_call(calls)
         return Reply(written(message["content"]), STATUSES.get(message.get("stop_reason", ""), Status.ANSWERED))
 
     def tokens(self, usage: Json) -> Tokens:

@@ -36,6 +36,8 @@ class Meter:
     """Of the list price."""
     is_measured: bool = False
     """Whether a reply has reported its tokens."""
+    always_writes: bool = False
+    """Whether the server puts each new question into its cache, asked or not."""
 
     def estimate(self, workload: Workload) -> Estimate:
         each = workload.pictures * (self.picture_tokens + CAPTION_TOKENS) + workload.characters / CHARACTERS_PER_TOKEN
@@ -45,10 +47,11 @@ class Meter:
         cached = Tokens(written=workload.questions * each, cached=repeats * each, output=output)
         # A batch promises no cache hits.
         caches = repeats and each >= FEWEST_CACHED_TOKENS and self.share == 1
+        single = Tokens(written=plain.fresh, output=output) if self.always_writes else plain
         return Estimate(
             tokens_in=plain.fresh,
             tokens_out=output,
-            dollars=self.share * self.price.of(cached if caches else plain),
+            dollars=self.share * self.price.of(cached if caches else single),
             list_dollars=self.price.of(plain),
             headroom=self._dearest(self._most_input(workload.pictures, workload.characters), self.max_output),
         )

@@ -9,8 +9,8 @@ import httpx2
 import openai
 
 from connectomebench.core.records import Reply, Status
-from connectomebench.solvers.api.prices import Tokens
-from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, table, written
+from connectomebench.solvers.api.prices import CHARGES_FOR_CACHING, Tokens
+from connectomebench.solvers.api.wire import Call, Ended, Json, ModelFailure, Wire, count, table, tool_call, written
 from connectomebench.tasks.questions import Question
 
 ROUTE = "/v1/chat/completions"
@@ -47,12 +47,18 @@ class OpenAIWire(Wire):
             for part in question.parts()
         ]
         return {
-            **({"prompt_cache_key": question.key} if cache and self.call.is_home else {}),
+            **(self._caching(question, cache) if self.call.is_home else {}),
             **self.call.extra,
             "model": self.call.model,
             "messages": [{"role": "user", "content": content}],
             self._limit_field: self.call.max_tokens,
         }
+
+    def _caching(self, question: Question, cache: bool) -> Json:
+        if cache:
+            return {"prompt_cache_key": question.key}
+        # Explicit caching with no breakpoint is none, so nothing is paid for a write that no vote would read.
+        return {"prompt_cache_options": {"mode": "explicit"}} if CHARGES_FOR_CACHING.search(self.call.model) else {}
 
     def send(self, body: Json) -> str:
         try:
@@ -77,6 +83,9 @@ class OpenAIWire(Wire):
         said = choice["message"] if status is Status.ANSWERED else table(choice.get("message"))
         if refusal := said.get("refusal"):
             return Reply(str(refusal), Status.REFUSED)
+        calls = [table(call).get("function") for call in said.get("tool_calls") or ()] or [said.get("function_call")]
+        if any(calls) and status is Status.ANSWERED and not written(said.get("content")).strip():
+            return tool_call(table(call).get("name") for call in calls)
         return Reply(written(said.get("content"), said.get("reasoning_content") or said.get("reasoning")), status)
 
     def tokens(self, usage: Json) -> Tokens:

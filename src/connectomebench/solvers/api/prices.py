@@ -14,6 +14,7 @@ from connectomebench.core.settings import Count, Settings, validated
 
 CATALOGUE = Path(__file__).with_name("models.toml")
 THINKS_BY_DEFAULT = re.compile(r"claude-[a-z]+-[5-9]\b|\bgpt-[5-9]\b|\bo\d\b")
+CHARGES_FOR_CACHING = re.compile(r"\bgpt-(5\.([6-9]|\d\d)|[6-9])\b")
 
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

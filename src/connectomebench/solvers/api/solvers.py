@@ -20,7 +20,7 @@ from connectomebench.core.terminal import clauses
 from connectomebench.solvers.api.batches import Batches, has_open_batches
 from connectomebench.solvers.api.direct import Dispatcher
 from connectomebench.solvers.api.meter import BATCH_SHARE, Meter
-from connectomebench.solvers.api.prices import FREE, Listing, Price, catalogue, listing_of
+from connectomebench.solvers.api.prices import CHARGES_FOR_CACHING, FREE, Listing, Price, catalogue, listing_of
 from connectomebench.solvers.api.wire import Call, Wire
 from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
 from connectomebench.solvers.sizes import Sized
@@ -133,7 +133,9 @@ class OpenAI(Served):
 
     @cached_property
     def meter(self) -> Meter:
-        return replace(super().meter, share=BATCH_SHARE if self.batch else 1)
+        # Only OpenAI's own server is told not to cache, since another may refuse the field.
+        writes = self.sdk == "openai" and bool(self.base_url or not CHARGES_FOR_CACHING.search(self.model))
+        return replace(super().meter, share=BATCH_SHARE if self.batch else 1, always_writes=writes)
 
     def call(self) -> Call:
         key = os.environ.get(self.key_name, "").strip() or NO_KEY

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -261,3 +261,8 @@ def written(content: Any, thinking: object = "") -> str:
         content = "".join(part.get("text") or "" for part in parts if part.get("type") in (None, "text", "output_text"))
     text = "" if content is None else str(content)
     return f"<think>{thinking}</think>" if thinking and not text.strip() else text
+
+
+def tool_call(names: Iterable[object]) -> Reply:
+    called = ", ".join(map(str, names))
+    return Reply(f"the model called a tool ({called}) and gave no answer: no tool is run, so offer none", Status.FAILED)
