@@ -1,6 +1,5 @@
 """Each format, and each way in which files and a study say where a volume lies."""
 
-import json
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -12,41 +11,16 @@ import tifffile
 import zarr
 from PIL import Image
 from standins import volumes as write
-from support import shared, write_study
+from standins.volumes import AXES, LABELS, SIZE, amend, laid_out, read, recipe
+from support import shared
 
 from connectomebench.core.errors import BadInputError
-from connectomebench.core.workspace import Workspace
-from connectomebench.sources import load_study, recipe_for
 from connectomebench.sources.volumes import volume
 from connectomebench.sources.volumes.blocks import Block
-
-LABELS = np.random.default_rng(0).integers(1, 999, (10, 12, 14)).astype(np.uint32)
-LABELS[:4] = 0
-AXES, SIZE = 'axes = "zyx"\n', "voxel_nm = { x = 20, y = 30, z = 40 }\n"
-
-
-def recipe(folder, keys="", **files):
-    named = "".join(f'{role} = "{text}"\n' for role, text in files.items())
-    entry = f'[[datasets]]\nname = "v"\nsource = "volumes"\nspecies = "fly"\n{named}{keys}'
-    study = load_study(write_study(folder, f'name = "tiny"\n{entry}'))
-    return recipe_for(Workspace(study, folder), study.datasets[0])
-
-
-def laid_out(folder, keys="", **files):
-    return recipe(folder, keys, **files).survey.layout
 
 
 def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-
-
-def amend(path, **notes):
-    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | notes))
-
-
-def read(layout, role="automatic"):
-    numbers, ids = layout.volumes[role].labels(layout.region)
-    return ids[numbers]
 
 
 @pytest.mark.parametrize(

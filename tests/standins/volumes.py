@@ -1,5 +1,13 @@
 """Volumes of z, y, x arrays, each written by its format's own library. A writer returns what a study calls it."""
 
+import json
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+from urllib.parse import unquote, urlsplit
+
 import h5py
 import hdf5plugin
 import numpy as np
@@ -7,8 +15,69 @@ import tensorstore
 import tifffile
 import zarr
 from PIL import Image
+from support import write_study
+
+from connectomebench.core.workspace import Workspace
+from connectomebench.sources import load_study, recipe_for
 
 VOXEL_ZYX = (40, 30, 20)
+LABELS = np.random.default_rng(0).integers(1, 999, (10, 12, 14)).astype(np.uint32)
+LABELS[:4] = 0
+AXES, SIZE = 'axes = "zyx"\n', "voxel_nm = { x = 20, y = 30, z = 40 }\n"
+
+
+def recipe(folder, keys="", **files):
+    named = "".join(f'{role} = "{text}"\n' for role, text in files.items())
+    entry = f'[[datasets]]\nname = "v"\nsource = "volumes"\nspecies = "fly"\n{named}{keys}'
+    study = load_study(write_study(folder, f'name = "tiny"\n{entry}'))
+    return recipe_for(Workspace(study, folder), study.datasets[0])
+
+
+def laid_out(folder, keys="", **files):
+    return recipe(folder, keys, **files).survey.layout
+
+
+def read(layout, role="automatic"):
+    numbers, ids = layout.volumes[role].labels(layout.region)
+    return ids[numbers]
+
+
+def amend(path, **notes):
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | notes))
+
+
+@contextmanager
+def served(folder, refuses=lambda path: False, token=None):
+    """Yields the folder's URL. The server gives parts of files, as shards need. With a token, it is a Google bucket."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if token:
+                self.path = "/" + unquote(urlsplit(self.path).path.partition("/o/")[2])
+            if refuses(self.path) or (token and self.headers["Authorization"] != f"Bearer {token}"):
+                return self.send_error(403)
+            if "Range" not in self.headers or not (path := Path(self.translate_path(self.path))).is_file():
+                return super().do_GET()
+            data, (first, last) = path.read_bytes(), self.headers["Range"].removeprefix("bytes=").split("-")
+            part = range(len(data))[slice(int(first), int(last or len(data)) + 1) if first else slice(-int(last), None)]
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {part[0]}-{part[-1]}/{len(data)}")
+            self.send_header("Content-Length", str(len(part)))
+            self.end_headers()
+            return self.wfile.write(data[part.start : part.stop])
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def npy(path, labels, **_):

@@ -36,6 +36,13 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def whole_path(path: Path) -> Path:
+    """From the root, and without "..", which some libraries refuse. Links after the last of those stay links."""
+    parts = path.expanduser().absolute().parts
+    end = max((number + 1 for number, part in enumerate(parts) if part == ".."), default=0)
+    return Path(*parts[:end]).resolve().joinpath(*parts[end:])
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft path that takes the place of `path` only once the block has succeeded."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Union
 from pydantic import BeforeValidator, Field
 
 from connectomebench.core.errors import BadInputError
-from connectomebench.core.files import read_text
+from connectomebench.core.files import read_text, whole_path
 from connectomebench.core.settings import validated
 from connectomebench.core.study import SHIPPED, DatasetSpec, Study
 from connectomebench.core.workspace import Workspace
@@ -56,4 +56,4 @@ def load_study(name_or_path: str | Path) -> Study:
     except tomllib.TOMLDecodeError as error:
         hint = 'text needs straight "quotes", and paths forward slashes'
         raise BadInputError(f"{path}: not valid TOML: {error}; {hint}") from None
-    return validated(SourcedStudy, fields | {"path": path.absolute()}, where=str(path))
+    return validated(SourcedStudy, fields | {"path": whole_path(path)}, where=str(path))

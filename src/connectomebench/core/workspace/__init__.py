@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from connectomebench.core.errors import BenchError
-from connectomebench.core.files import digest, sha256, write_json
+from connectomebench.core.files import digest, sha256, whole_path, write_json
 from connectomebench.core.records import Dataset, Scene
 from connectomebench.core.study import DatasetSpec, Study
 from connectomebench.core.workspace.added import AddedSolvers
@@ -22,6 +22,7 @@ EXPORT_SUFFIX = ".json.gz"
 
 class Workspace:
     def __init__(self, study: Study, out: Path) -> None:
+        out = whole_path(out)
         self.study, self.out = study, out
         self.work = out / "work" / study.name
         self.results = out / "results" / study.name

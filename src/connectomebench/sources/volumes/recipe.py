@@ -17,7 +17,7 @@ from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import Tally, say
 from connectomebench.sources.recipe import Offer, Recipe
 from connectomebench.sources.segmentation import Omissions
-from connectomebench.sources.volumes.references import Format, Reference
+from connectomebench.sources.volumes.references import ASSIGNMENT, Format, Reference
 from connectomebench.sources.volumes.spec import VolumesSpec
 
 if TYPE_CHECKING:
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 
 TABLES = 2
 """Raise this when a survey's tables change."""
+READING = 2
+"""Raise this, and study.SAMPLING, when the same files would be read differently."""
+MOST_FACES = 2
+"""Of a voxel's three far faces. With more between different labels, it is part of a picture."""
 GROUP_NOTES = (".zattrs", "zarr.json", "attributes.json")
 """Where a group may state the voxel size and offset of an array within it."""
 
@@ -57,8 +61,12 @@ class FromVolumes(Recipe[VolumesSpec]):
         """Its tables are there once `read` has run."""
         from connectomebench.sources.volumes.survey import Survey
 
-        layout = self.layout.readable(self.workspace.scratch("unpacked"))
+        layout = self.layout.readable(self.workspace.scratch("unpacked", f"reading-{READING}"))
         return Survey(layout, self.workspace.scratch("volumes", f"sampling-{SAMPLING}-{TABLES}", self.content))
+
+    @cached_property
+    def content(self) -> str:
+        return digest(super().content, READING)
 
     def inputs(self) -> dict[str, str]:
         return {role: self._fingerprint(reference) for role, reference in self.references.items()}
@@ -92,7 +100,7 @@ class FromVolumes(Recipe[VolumesSpec]):
     def describe(self, workers: Workers, tally: Tally) -> None:
         """Makes the survey, and says what it found."""
         from connectomebench.sources.volumes.overview import overview_png
-        from connectomebench.sources.volumes.summary import understood
+        from connectomebench.sources.volumes.summary import faces_per_voxel, understood
 
         name, survey = self.spec.name, self.survey
         self.make_survey(workers, tally)
@@ -105,6 +113,10 @@ class FromVolumes(Recipe[VolumesSpec]):
         for volume, table in ((self.layout.automatic, "segments"), (self.layout.proofread, "bodies")):
             if volume and len(survey.table(table)) == 1:
                 raise volume.reference.error(f"holds no label in {self.layout.region}; check mip, box and unlabelled")
+        if faces_per_voxel(survey) > MOST_FACES:
+            raise self.layout.automatic.reference.error(
+                "changes its value at nearly every voxel, as a picture does; give a segmentation, and name EM as image"
+            )
 
     def offer(self, subject: str) -> Offer:
         from connectomebench.sources.volumes.segmentation import Volumes
@@ -140,7 +152,9 @@ class FromVolumes(Recipe[VolumesSpec]):
         if reference.format in (Format.SLICES, Format.ZARR, Format.N5, Format.PRECOMPUTED):
             groups = (reference.location / parent for parent in Path(reference.key).parents)
             notes = [_listing(group / name) for group in groups for name in GROUP_NOTES]
-            return digest(_listing(reference.location / reference.key), notes)
+            array = reference.location / reference.key
+            merges = [_listing(group / ASSIGNMENT) for group in array.parents[:2] if (group / ASSIGNMENT).exists()]
+            return digest(_listing(array), notes, *merges)
         linked = json.loads(self.workspace.cache.get(_links_key(reference)) or "[]")
         own = self.workspace.file_hash(reference.location)
         return digest(own, [_listing(Path(path)) for path in linked]) if linked else own

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from connectomebench.core.errors import BadInputError
+from connectomebench.core.files import whole_path
 
 
 class Format(StrEnum):
@@ -23,7 +24,7 @@ class Format(StrEnum):
 SUFFIXES = {
     "npy": Format.NPY,
     "npz": Format.NPZ,
-    **dict.fromkeys(("h5", "hdf5", "hdf"), Format.HDF5),
+    **dict.fromkeys(("h5", "hdf5", "hdf", "mat"), Format.HDF5),
     **dict.fromkeys(("tif", "tiff"), Format.TIFF),
     "zarr": Format.ZARR,
     "n5": Format.N5,
@@ -31,7 +32,7 @@ SUFFIXES = {
 PREFIXES = {
     **dict.fromkeys(("zarr", "zarr2", "zarr3"), Format.ZARR),
     "n5": Format.N5,
-    "precomputed": Format.PRECOMPUTED,
+    **dict.fromkeys(("precomputed", "neuroglancer-precomputed"), Format.PRECOMPUTED),
 }
 MARKS = {
     "info": Format.PRECOMPUTED,
@@ -39,6 +40,12 @@ MARKS = {
     "attributes.json": Format.N5,
 }
 """The file that tells what a folder holds."""
+SCHEMES = ("http", "https", "gs", "s3")
+ASSIGNMENT = "fragment-segment-assignment"
+"""Paintera's table of merges, which lies beside its voxels."""
+GRAPHENE = (
+    'is a graphene layer, whose voxels hold supervoxels and not segments; use source = "cave", or name a flat export'
+)
 
 
 @dataclass(frozen=True)
@@ -54,20 +61,29 @@ class Reference:
 
     @classmethod
     def parse(cls, text: str, folder: Path, where: str) -> "Reference":
-        prefix, _, rest = text.strip().partition("://")
+        text = text.strip()
+        if piped := re.fullmatch(rf"(.+?)/?\|({'|'.join(PREFIXES)})(?::(.*))?", text):  # As Neuroglancer writes it.
+            text = f"{piped[2]}://{piped[1]}/{piped[3] or ''}".rstrip("/")
+        prefix, _, rest = text.partition("://")
         named_format = PREFIXES.get(prefix.lower())
-        place, key = rest if named_format else text.strip(), ""
+        place, key = rest if named_format else text, ""
+        if "://" not in place and ".." in Path(place).parts:
+            place = str(whole_path(folder / Path(place).expanduser()))
         if inner := re.fullmatch(rf"(.+\.({'|'.join(SUFFIXES)}))/?(?:[:/](.*))?", place, re.IGNORECASE):
             place, key = inner[1], (inner[3] or "").strip("/")
             named_format = named_format or SUFFIXES[inner[2].lower()]
         if "://" not in place:
             return cls(where, folder / Path(place).expanduser(), key, "", named_format)
-        location = Path(unquote(place.removeprefix("file://"))).absolute() if place.startswith("file://") else place
+        location = whole_path(Path(unquote(place.removeprefix("file://")))) if place.startswith("file://") else place
         return cls(where, location, key, f"{place.rstrip('/')}/{key}".rstrip("/"), named_format)
 
     @property
     def format(self) -> Format:
         if isinstance(self.location, str):
+            if "graphene" in (scheme := self.location.partition("://")[0].lower()):
+                raise self.error(GRAPHENE)
+            if scheme not in SCHEMES or "|" in str(self):
+                raise self.error(f"is no plain {', '.join(SCHEMES)} or file URL; download it, and name the copy")
             if self.named_format not in (None, *PREFIXES.values()):
                 raise self.error(f"is a {self.named_format} file on a server; download it, and name the copy")
             return self.named_format or Format.PRECOMPUTED
@@ -75,7 +91,11 @@ class Reference:
             raise self.error("does not exist; paths start at the study file's folder")
         if self.location.is_dir():
             marked = (kind for name, kind in MARKS.items() if (self.location / self.key / name).exists())
-            return next(marked, self.named_format if self.named_format in PREFIXES.values() else None) or Format.SLICES
+            if found := next(marked, self.named_format if self.named_format in PREFIXES.values() else None):
+                return found
+            info = self.location.parent / "info"
+            is_scale = info.is_file() and f'"{self.location.name}"' in info.read_text(errors="replace")
+            return Format.PRECOMPUTED if is_scale else Format.SLICES
         if not self.named_format:
             raise self.error(f"must be a folder or a URL, or end in .{', .'.join(SUFFIXES)}")
         return self.named_format

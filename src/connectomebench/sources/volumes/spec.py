@@ -63,6 +63,10 @@ class VolumesSpec(DatasetSpec):
     box: Spans | None = _if_given()
     offset: Offset | None = _if_given()
     automatic_offset: Offset | None = _if_given()
+    image_offset: Offset | None = _if_given()
+    boundary_offset: Offset | None = _if_given()
+    override: bool | None = _if_given()
+    """True lets axes, voxel_nm and the offsets stand where a file says otherwise."""
     unlabelled: Labels | None = _if_given()
     items: bool | None = _if_given()
     """False keeps a dataset with a truth out of the benchmark, for proofreading alone."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from connectomebench.sources.volumes.chunks import FACES
 from connectomebench.sources.volumes.layout import sized
 from connectomebench.sources.volumes.survey import Survey
 
@@ -47,6 +48,11 @@ def doubts(survey: Survey) -> Iterator[str]:
             f"The two volumes hardly agree: one body holds {largest:.0%} of all segments' voxels, so the errors found "
             "may be false. Likely causes: the proofread volume is a mask, or that label means 'none' (unlabelled)."
         )
+
+
+def faces_per_voxel(survey: Survey) -> float:
+    faces = sum(int(survey.table("contacts")[column].sum()) for column in FACES)
+    return faces / survey.layout.region.voxels
 
 
 def _agreement(survey: Survey) -> float:

@@ -34,6 +34,8 @@ class Survey:
         """Unless the folder holds it already."""
         if read_record(self.folder / "sizes.json", dict[str, int]) == self._file_sizes():
             return
+        for volume in self.layout.volumes.values():
+            volume.require_chunks(self.layout.region)
         tables = scan(self.layout, spec.grow_voxels, spec.chunk_voxels, scanner)
         parts, contacts = tables.pop("parts"), tables.pop("contacts")
         segment_ids, body_ids = (np.union1d(parts[name], np.zeros(1, np.uint64)) for name in ("segment", "body"))

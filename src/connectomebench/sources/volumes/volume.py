@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ class Volume:
     block: Block
     unlabelled: tuple[int, ...] = ()
     copy: Path | None = None
+    is_grey: bool = False
 
     def read(self, block: Block) -> NDArray[Any]:
         stored, wanted = _opened(self), dict(zip(self.dimensions, block.within(self.block), strict=True))
@@ -49,6 +51,8 @@ class Volume:
         with reading(self.reference):
             voxels = read_npy(self.copy, index) if self.copy else stored.read(index)
         voxels = np.moveaxis(voxels, self.dimensions, (0, 1, 2)).reshape(block.shape[::-1])
+        if stored.is_colour and self.is_grey:
+            return np.asarray(sum(voxels >> bits & 255 for bits in (16, 8, 0)) // 3, np.uint8, order="C")
         return np.ascontiguousarray(voxels, voxels.dtype.newbyteorder("="))
 
     def labels(self, block: Block) -> tuple[Numbers, Ids]:
@@ -63,6 +67,19 @@ class Volume:
         ids[np.isin(ids, np.array([n for n in (*NO_LABELS, *self.unlabelled) if 0 < n < 2**64], np.uint64))] = 0
         known, numbers = np.unique(np.append(ids, np.uint64(0)), return_inverse=True)
         return numbers.astype(np.int32)[codes].reshape(voxels.shape), known
+
+    def require_chunks(self, region: Block) -> None:
+        """Chunks that were never copied, or that lie under other names, would be read as blank."""
+        if (fill := _opened(self).fill) is None:
+            return
+        middle = Block.of(centre := np.add(region.low, region.high) // 2, centre + 1).grown(SMALL_SIDE // 2) & region
+        for voxels in map(self.read, chain([middle], region.chunks(4 * SMALL_SIDE))):
+            if not (np.isnan(voxels) if np.isnan(fill) else voxels == fill).all():
+                return
+        raise self.reference.error(
+            f"has no chunk in {region}, or none with a value but {fill}; check that all its files are there, "
+            "and mip and box"
+        )
 
     def readable(self, copy: Path) -> "Volume":
         """Itself, or with a copy if its file cannot be read in part, or only slowly."""

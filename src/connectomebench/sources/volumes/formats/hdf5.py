@@ -1,13 +1,14 @@
 """HDF5, with the common filters and links."""
 
 import json
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from connectomebench.sources.volumes.formats.grid import Cell, from_chunks
 from connectomebench.sources.volumes.formats.stored import Index, Stored, choose_array
 from connectomebench.sources.volumes.references import Reference
 
@@ -18,6 +19,8 @@ def open_hdf5(reference: Reference) -> list[Stored]:
     import h5py
     import hdf5plugin  # noqa: F401  (registers blosc, zstd, lz4 and more)
 
+    if str(reference.location).lower().endswith(".mat") and not h5py.is_hdf5(reference.location):
+        raise reference.error("is not in MATLAB's format 7.3; save it again with save(name, variable, '-v7.3')")
     with h5py.File(reference.location, locking=False) as file:
         name = reference.key
         if not name or not isinstance(file.get(name), h5py.Dataset):
@@ -26,7 +29,8 @@ def open_hdf5(reference: Reference) -> list[Stored]:
             for broken in (file.get(name, getlink=True) for name in names if file.get(name) is None):
                 if isinstance(broken, h5py.ExternalLink):
                     raise _unreachable(reference, broken.filename)
-            name = choose_array(reference, [name for name in names if isinstance(file.get(name), h5py.Dataset)])
+            arrays = [name for name in names if isinstance(file.get(name), h5py.Dataset)]
+            name = choose_array(reference, [name for name in arrays if not name.startswith("#")])  # MATLAB's own.
         array, attributes = file[name], dict(file[name].attrs)
         home = Path(array.file.filename)
         sources = [source.file_name for source in array.virtual_sources()] if array.is_virtual else []
@@ -42,9 +46,12 @@ def open_hdf5(reference: Reference) -> list[Stored]:
 
         def read(index: Index) -> NDArray[Any]:
             with h5py.File(reference.location, locking=False) as file:
-                return _read_bare_blosc(file[name], index) if _is_bare_blosc(file[name]) else file[name][index]
+                return np.asarray(file[name][index])
 
-        stored = Stored(array.shape, array.dtype, read, chunk=array.chunks or (), linked=tuple(sorted(linked)))
+        stored = _bare_blosc(array) if _is_bare_blosc(array) else Stored(array.shape, array.dtype, read)
+        stored = replace(stored, chunk=array.chunks or (), linked=tuple(sorted(linked)))
+        if not array.is_virtual and not array.id.get_storage_size():  # Nothing was ever written.
+            stored = replace(stored, fill=array.fillvalue)
         return [stored.named(axes).with_attributes(attributes)]
 
 
@@ -54,21 +61,20 @@ def _is_bare_blosc(array: Any) -> bool:
     return bool(settings.get_nfilters() == 1 and settings.get_filter(0)[::2] == (BLOSC, ()))
 
 
-def _read_bare_blosc(array: Any, index: Index) -> NDArray[Any]:
+def _bare_blosc(array: Any) -> Stored:
+    import h5py
     from imagecodecs import blosc_decode
 
-    spans = [*index, *(slice(0, length) for length in array.shape[len(index) :])]
-    voxels = np.zeros([span.stop - span.start for span in spans], array.dtype)
-    for part in array.iter_chunks(tuple(spans)):
-        corner = tuple(span.start - span.start % side for span, side in zip(part, array.chunks, strict=True))
-        if array.id.get_chunk_info_by_coord(corner).size:
-            chunk = np.frombuffer(blosc_decode(array.id.read_direct_chunk(corner)[1]), array.dtype)
-            voxels[_moved(part, [span.start for span in spans])] = chunk.reshape(array.chunks)[_moved(part, corner)]
-    return voxels
+    path, name, side, dtype = array.file.filename, array.name, array.chunks, array.dtype
 
+    def fetch(cell: Cell) -> NDArray[Any] | None:
+        corner = tuple(np.multiply(cell, side))
+        with h5py.File(path, locking=False) as file:
+            if not (chunks := file[name].id).get_chunk_info_by_coord(corner).size:
+                return None
+            return np.frombuffer(blosc_decode(chunks.read_direct_chunk(corner)[1]), dtype).reshape(side)
 
-def _moved(index: Index, origin: Sequence[int]) -> Index:
-    return tuple(slice(span.start - at, span.stop - at) for span, at in zip(index, origin, strict=True))
+    return from_chunks(array.shape, side, dtype, fetch)
 
 
 def _unreachable(reference: Reference, target: object) -> Exception:

@@ -16,8 +16,12 @@ NM_PER_UNIT = {
     **dict.fromkeys(("nm", "nanometer", "nanometre"), 1),
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), 1e3),
     **dict.fromkeys(("mm", "millimeter"), 1e6),
-    **dict.fromkeys(("m", "meter"), 1e9),
+    **dict.fromkeys(("m", "meter", "metre"), 1e9),
+    **dict.fromkeys(("pm", "picometer"), 1e-3),
+    **dict.fromkeys(("cm", "centimeter"), 1e7),
 }
+ROUNDING = 0.004
+"""In voxels: how far off an offset may be for having been written in decimals."""
 COSEM_KEYS = ("scale", "units", "translate")
 Index = tuple[slice, ...]
 
@@ -48,6 +52,12 @@ class Stored:
     """Whether it states one with no voxel size, so that it could be in voxels or in nm."""
     linked: tuple[Path, ...] = ()
     """Other files that hold its voxels."""
+    fill: float | None = None
+    """What stands in for a chunk that is not there, in a format that may leave chunks out."""
+    is_colour: bool = False
+    """Whether its values are R x 65536 + G x 256 + B."""
+    own_labels: tuple[str, ...] = ()
+    """Where the segmentations lie that an OME image lists."""
 
     @property
     def spatial(self) -> list[int]:
@@ -69,22 +79,25 @@ class Stored:
         stored = replace(self, voxel_nm=tuple(voxel_nm.tolist()) if is_known else ())
         if offset is None:
             return stored
-        # Coarser scales lie just under half a voxel further on, where a file gives the voxels' centres.
-        return replace(stored, offset=tuple(np.ceil(self._of_space(offset) / sizes - 0.5).astype(int).tolist()))
+        # Where a file gives the voxels' centres, they lie up to half a voxel further on.
+        first = np.ceil(self._of_space(offset) / sizes - 0.5 - ROUNDING)
+        return replace(stored, offset=tuple(first.astype(int).tolist()))
 
     def with_attributes(self, attributes: Mapping[str, Any]) -> "Stored":
-        """Those that CREMI, Fiji, Paintera, COSEM, daisy and xarray write beside an array."""
+        """Those that CREMI, Fiji, Paintera, COSEM, daisy, tensorstore and xarray write beside an array."""
         axes = _first(attributes, ("axes", "axis_names", "_ARRAY_DIMENSIONS"), ())
         stored = self.named(_text(axes) if isinstance(axes, bytes) else axes)
         if isinstance(transform := attributes.get("transform"), Mapping):
             stored = stored if stored.axes or stored.usual_axes else stored.named(transform["axes"])
-            return stored.placed(*(stored._ordered(transform[key], transform["axes"]) for key in COSEM_KEYS))
+            return stored.placed(*(stored.ordered(transform[key], transform["axes"]) for key in COSEM_KEYS))
         size, units = _first(attributes, ("resolution", "voxel_size", "pixelResolution"), None), None
         if isinstance(size, Mapping):
             size, units = size["dimensions"], size.get("unit")
+        if size is None and "dimension_units" in attributes:
+            size, units = zip(*map(_length, attributes["dimension_units"]), strict=True)
         if size is None and "element_size_um" in attributes:
             stored = replace(stored, usual_axes="zyx")
-            size, units = stored._ordered(attributes["element_size_um"][-3:], "zyx"), "um"
+            size, units = stored.ordered(attributes["element_size_um"][-3:], "zyx"), "um"
         if size is None and np.any(attributes.get("offset", 0)):
             return replace(stored, has_unclear_offset=True)
         size = np.asarray(1 if size is None else size, float)
@@ -94,7 +107,7 @@ class Stored:
         offset = size * attributes["voxel_offset"] if "voxel_offset" in attributes else attributes.get("offset")
         return stored.placed(size, np.atleast_1d(units).tolist(), offset)
 
-    def _ordered(self, values: Sequence[Any], axes: Sequence[str]) -> list[Any]:
+    def ordered(self, values: Sequence[Any], axes: Sequence[str]) -> list[Any]:
         """Values that are given for these axes, in the order of the array's."""
         return [values[list(axes).index(axis)] for axis in self.axes or self.usual_axes if axis in ("x", "y", "z")]
 
@@ -115,6 +128,14 @@ def choose_array(reference: Reference, names: Sequence[str]) -> str:
 
 def _first(attributes: Mapping[str, Any], names: Sequence[str], default: Any) -> Any:
     return next((attributes[name] for name in names if name in attributes), default)
+
+
+def _length(unit: Any) -> tuple[float, str]:
+    """Of "4 nm", [4, "nm"] or nothing."""
+    import tensorstore
+
+    length = tensorstore.Unit(tuple(unit) if isinstance(unit, list) else unit or 1)
+    return length.multiplier, length.base_unit
 
 
 def _nm_per(unit: object) -> float:
