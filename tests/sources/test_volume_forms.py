@@ -18,6 +18,7 @@ import scipy.io
 import tifffile
 import zarr
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from standins import volumes as write
 from standins.volumes import AXES, LABELS, SIZE, amend, laid_out, read, recipe, served
 from support import cli, shared
@@ -145,6 +146,13 @@ def test_a_chunk_behind_a_broken_link_is_not_blank(tmp_path):
     chunk.symlink_to("not-fetched")
     with pytest.raises(BadInputError, match="link to a file that is not there"):
         is_read(tmp_path, name)
+
+
+def test_an_empty_shard_file_is_not_blank(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=LABELS, chunks=(4, 5, 6), shards=(8, 10, 12))
+    (tmp_path / "a.zarr/c/0/0/0").write_bytes(b"")
+    with pytest.raises(BadInputError, match="c/0/0/0 is empty"):
+        is_read(tmp_path, "a.zarr", AXES + SIZE)
 
 
 def ome_06(path, steps, shared_steps=(), named=lambda name: {"name": name}):
@@ -328,7 +336,8 @@ def test_what_is_no_segmentation_is_refused(tmp_path):
         with pytest.raises(BadInputError, match=message):
             laid_out(tmp_path, automatic=name)
     assert is_read(tmp_path, em / "labels/cells", "mip = 1")
-    recipe(tmp_path, AXES + SIZE, automatic=write.npy(tmp_path / "em", EM[4:]))
+    smooth = gaussian_filter(np.random.default_rng(0).normal(128, 150, LABELS.shape), 1).astype(np.uint8)
+    recipe(tmp_path, AXES + SIZE, automatic=write.npy(tmp_path / "em", smooth))
     with pytest.raises(BadInputError, match="as a picture does"):
         cli("prep", tmp_path / "study.toml", "--out", tmp_path)
 

@@ -29,8 +29,6 @@ TABLES = 2
 """Raise this when a survey's tables change."""
 READING = 2
 """Raise this, and study.SAMPLING, when the same files would be read differently."""
-MOST_FACES = 2
-"""Of a voxel's three far faces. With more between different labels, it is part of a picture."""
 GROUP_NOTES = (".zattrs", "zarr.json", "attributes.json")
 """Where a group may state the voxel size and offset of an array within it."""
 
@@ -100,7 +98,7 @@ class FromVolumes(Recipe[VolumesSpec]):
     def describe(self, workers: Workers, tally: Tally) -> None:
         """Makes the survey, and says what it found."""
         from connectomebench.sources.volumes.overview import overview_png
-        from connectomebench.sources.volumes.summary import faces_per_voxel, understood
+        from connectomebench.sources.volumes.summary import is_picture, understood
 
         name, survey = self.spec.name, self.survey
         self.make_survey(workers, tally)
@@ -113,7 +111,7 @@ class FromVolumes(Recipe[VolumesSpec]):
         for volume, table in ((self.layout.automatic, "segments"), (self.layout.proofread, "bodies")):
             if volume and len(survey.table(table)) == 1:
                 raise volume.reference.error(f"holds no label in {self.layout.region}; check mip, box and unlabelled")
-        if faces_per_voxel(survey) > MOST_FACES:
+        if is_picture(survey):
             raise self.layout.automatic.reference.error(
                 "changes its value at nearly every voxel, as a picture does; give a segmentation, and name EM as image"
             )

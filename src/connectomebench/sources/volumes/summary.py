@@ -12,6 +12,8 @@ from connectomebench.sources.volumes.survey import Survey
 LEAST_AGREEMENT, LEAST_COVER = 0.75, 0.6
 MOST_IN_ONE_BODY = 0.6
 MASK_LABEL = 255
+MOST_FACES = 2
+"""How many of a voxel's three far faces may touch another segment, on average."""
 
 
 def understood(survey: Survey) -> Iterator[str]:
@@ -50,9 +52,13 @@ def doubts(survey: Survey) -> Iterator[str]:
         )
 
 
-def faces_per_voxel(survey: Survey) -> float:
-    faces = sum(int(survey.table("contacts")[column].sum()) for column in FACES)
-    return faces / survey.layout.region.voxels
+def is_picture(survey: Survey) -> bool:
+    """Whether the automatic volume holds grey values: nearly every voxel differs from the next, but only a little."""
+    contacts, parts = survey.table("contacts"), survey.table("parts")
+    if sum(contacts[column].sum() for column in FACES) <= MOST_FACES * survey.layout.region.voxels:
+        return False
+    step = np.average((contacts.other - contacts.one).astype(float) ** 2, weights=contacts[FACES].sum(axis=1))
+    return bool(step < np.cov(parts.segment, fweights=parts.voxels))
 
 
 def _agreement(survey: Survey) -> float:

@@ -11,7 +11,7 @@ from connectomebench.sources.volumes.formats.folders import Folder, context, fin
 from connectomebench.sources.volumes.formats.stored import Stored
 from connectomebench.sources.volumes.references import ASSIGNMENT, Reference
 
-COMPRESSIONS = {
+COMPRESSIONS: dict[str, dict[str, Any]] = {
     "raw": {},
     "gzip": {"useZlib": False},
     "bzip2": {},

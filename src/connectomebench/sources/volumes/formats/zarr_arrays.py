@@ -44,6 +44,8 @@ class _Files(Store):
         # Before zarr 2.8, nothing said that an array's chunks lie in folders.
         if data is None and self._may_be_nested and re.fullmatch(r"\d+(\.\d+)+", key):
             data = await asyncio.to_thread(self._folder.read, key.replace(".", "/"))
+        if data == b"":  # zarr-python would take an empty shard for a missing one.
+            raise ValueError(f"its file {key} is empty")
         return None if data is None else prototype.buffer.from_bytes(data)
 
     def __eq__(self, other: object) -> bool:
