@@ -342,6 +342,13 @@ def test_what_is_no_segmentation_is_refused(tmp_path):
         cli("prep", tmp_path / "study.toml", "--out", tmp_path)
 
 
+def test_a_volumes_content_changes_with_how_it_is_read(tmp_path):
+    name, ways = write.npy(tmp_path / "a", LABELS), (AXES, 'axes = "xyz"\n', AXES + "unlabelled = 7\n")
+    contents = [laid_out(tmp_path, keys + SIZE, automatic=name).automatic.content for keys in ways]
+    boxed = laid_out(tmp_path, AXES + SIZE + "box = { z = [2, 6] }", automatic=name)
+    assert len(set(contents)) == 3 and boxed.automatic.content == contents[0]
+
+
 def test_any_path_works(tmp_path):
     write.zarr_2(tmp_path / "a", LABELS)
     write.n5(tmp_path / "a", LABELS)

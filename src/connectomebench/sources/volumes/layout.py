@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from connectomebench.core.errors import BadInputError
+from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box, Point, as_point
 from connectomebench.sources.volumes.blocks import Block, Voxel, as_voxel
 from connectomebench.sources.volumes.formats.stored import Stored
@@ -73,7 +74,10 @@ def lay_out(spec: VolumesSpec, files: Mapping[str, Opened], where: str) -> Layou
     _check_axes(spec, files)
     voxel_nm, chosen = _at_one_resolution(spec, scales, where)
     volumes = _placed(spec, chosen)
-    volumes[spec.labelled_role] = replace(volumes[spec.labelled_role], unlabelled=spec.unlabelled or ())
+    if spec.unlabelled:
+        labelled = volumes[spec.labelled_role]
+        content = digest(labelled.content, sorted(spec.unlabelled))
+        volumes[spec.labelled_role] = replace(labelled, unlabelled=spec.unlabelled, content=content)
     layout = Layout(_region(spec, volumes, where), voxel_nm, **volumes)
     for grey in layout.greys.values():
         if grey.block & layout.region != layout.region:
@@ -98,7 +102,7 @@ def _scale(spec: VolumesSpec, file: Opened, mip: int, is_grey: bool) -> _Scale:
     dimensions = [stored.spatial[n] for n in xyz]
     block = Block.of((0, 0, 0), [stored.shape[n] for n in dimensions])
     return _Scale(
-        Volume(reference, f"{file.content}-{mip}", mip, tuple(reversed(dimensions)), block, is_grey=is_grey),
+        Volume(reference, f"{file.content}-{mip}-{axes}", mip, tuple(reversed(dimensions)), block, is_grey=is_grey),
         as_point(np.take(stored.voxel_nm, xyz)) if stored.voxel_nm else None,
         as_voxel(np.take(stored.offset, xyz)) if stored.offset else None,
         stored.has_unclear_offset,

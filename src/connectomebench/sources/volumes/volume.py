@@ -36,7 +36,7 @@ class Volume:
 
     reference: Reference
     content: str
-    """Tells it from an earlier volume at the same place."""
+    """Changes with its voxels and with how they are read, but not with where it lies."""
     mip: int
     dimensions: tuple[int, ...]
     """Which of the array's are z, y and x."""
