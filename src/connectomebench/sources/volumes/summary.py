@@ -5,12 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from connectomebench.sources.volumes.chunks import FACES
 from connectomebench.sources.volumes.layout import sized
 from connectomebench.sources.volumes.survey import Survey
 
 LEAST_AGREEMENT, LEAST_COVER = 0.75, 0.6
 MOST_IN_ONE_BODY = 0.6
 MASK_LABEL = 255
+MOST_FACES = 2
+"""How many of a voxel's three far faces may touch another segment, on average."""
 
 
 def understood(survey: Survey) -> Iterator[str]:
@@ -47,6 +50,15 @@ def doubts(survey: Survey) -> Iterator[str]:
             f"The two volumes hardly agree: one body holds {largest:.0%} of all segments' voxels, so the errors found "
             "may be false. Likely causes: the proofread volume is a mask, or that label means 'none' (unlabelled)."
         )
+
+
+def is_picture(survey: Survey) -> bool:
+    """Whether the automatic volume holds grey values: nearly every voxel differs from the next, but only a little."""
+    contacts, parts = survey.table("contacts"), survey.table("parts")
+    if sum(contacts[column].sum() for column in FACES) <= MOST_FACES * survey.layout.region.voxels:
+        return False
+    step = np.average((contacts.other - contacts.one).astype(float) ** 2, weights=contacts[FACES].sum(axis=1))
+    return bool(step < np.cov(parts.segment, fweights=parts.voxels))
 
 
 def _agreement(survey: Survey) -> float:
