@@ -48,14 +48,18 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def is_disk_full(folder: Path, error: Exception) -> bool:
+    """Libraries tell of a full disk in many ways, and none names it."""
+    is_told = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return is_told or (folder.exists() and shutil.disk_usage(folder).free < NEARLY_FULL_BYTES)
+
+
 @contextmanager
 def naming_a_full_disk(folder: Path) -> Iterator[None]:
-    """Libraries tell of a full disk in many ways, and none names it."""
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
-        is_told = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        if not is_told and not (folder.exists() and shutil.disk_usage(folder).free < NEARLY_FULL_BYTES):
+        if not is_disk_full(folder, error):
             raise
         raise BenchError(
             f"the disk that holds {folder} is full, or over a quota ({error}). Finished work is kept: "
