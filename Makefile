@@ -37,13 +37,14 @@ eval-api: ## Ask the API models, within BUDGET_USD
 heuristics: ## Draw rules from one model's mistakes, and test them
 proofread: ## Learn from proofread volumes, and rank the joins of others
 review: ## Confirm or reject those joins in Neuroglancer; REVIEWER=name
+view: ## Show the volumes, neurons and joins in Neuroglancer
 rate: ## Open the page where people answer
 report: ## Write the tables, figures and page; STUDY may be an export
 export-replies: ## Write the replies to one file
 verify: ## Compare a finished run of demo with the reference results
 update-reference: ## Make a finished run of demo the reference
 
-reproduce score dataset show plan prep render baseline-cpu baseline-resnet eval-open eval-api heuristics proofread review rate report export-replies verify update-reference: runner
+reproduce score dataset show plan prep render baseline-cpu baseline-resnet eval-open eval-api heuristics proofread review view rate report export-replies verify update-reference: runner
 	$(STAGE) $@
 
 runner:

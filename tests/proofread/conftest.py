@@ -1,8 +1,10 @@
+import re
 import shutil
 
 import numpy as np
 import pytest
-from support import cli, proofreading_study
+from standins.files import Files
+from support import cli, proofreading_study, start
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +20,38 @@ def ranked_once(phantom, scrap, once):
         cli("step", proofreading_study(folder), "--out", folder, "--name", "proofread")
 
     return once("ranked", rank)
+
+
+@pytest.fixture
+def server(tmp_path):
+    with Files(tmp_path) as files:
+        yield files
+
+
+@pytest.fixture
+def tab(browser):
+    """It may ask only loopback."""
+    page, asked = browser.new_page(viewport={"width": 900, "height": 600}), []
+    page.set_default_timeout(120_000)
+    page.on("request", lambda request: asked.append(request.url))
+    yield page
+    page.close()
+    assert all(url.removeprefix("blob:").startswith(("http://127.0.0.1:", "data:")) for url in asked)
+
+
+@pytest.fixture
+def launch():
+    """Starts a command that serves pages. Gives its process, and the address that it prints first."""
+    started = []
+
+    def launched(*arguments):
+        started.append(process := start(*arguments))
+        return process, next(found[0] for line in process.stdout if (found := re.search(r"http://\S+/v/\S+", line)))
+
+    yield launched
+    for process in started:
+        process.kill()
+        process.communicate()
 
 
 @pytest.fixture

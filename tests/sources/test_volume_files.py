@@ -18,6 +18,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources import load_study, recipe_for
 from connectomebench.sources.volumes import volume
+from connectomebench.sources.volumes.addresses import viewer_sources
 from connectomebench.sources.volumes.blocks import Block
 
 LABELS = np.random.default_rng(0).integers(1, 999, (10, 12, 14)).astype(np.uint32)
@@ -92,7 +93,8 @@ def test_a_volume_on_a_server(tmp_path, writer, name):
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/{name}"
         layout = laid_out(tmp_path, automatic=url)
-        assert np.array_equal(read(layout), LABELS) and layout.automatic.reference.viewer_source.endswith(f"://{url}")
+        assert np.array_equal(read(layout), LABELS)
+        assert viewer_sources(layout)["automatic"]["url"].removesuffix("/s0").endswith(f"://{url}")
         server.shutdown()
 
 

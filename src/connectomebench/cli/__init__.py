@@ -135,6 +135,12 @@ def review(common: Common, port: Port = PORT, reviewer: Reviewer = "") -> None:
 
 
 @verb
+def view(common: Common, port: Port = PORT) -> None:
+    """Show the study's volumes in Neuroglancer, with the neurons and joins if they have been proofread."""
+    common.reach("view", port=port)
+
+
+@verb
 def verify(
     common: Common,
     reference: Annotated[Path, Option(help="The folder of reference results.")] = REFERENCE,

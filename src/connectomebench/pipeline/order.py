@@ -29,6 +29,7 @@ GOALS = {
     "conclude": ("conclude",),
     "proofread": (*PROOFREADING, "report"),
     "review": ("proofread", "review"),
+    "view": ("view",),
     "plan": ("plan",),
     "prep": ("prep",),
     "render": PICTURES,

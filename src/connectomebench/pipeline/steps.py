@@ -15,6 +15,7 @@ from connectomebench.pipeline.rate import serve_ratings
 from connectomebench.pipeline.show import show
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.verify import update_reference, verify
+from connectomebench.pipeline.view import view
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ STEPS = {
     "hand-over": Step(proofread.hand_over),
     "relabel": Step(proofread.relabel_volumes, "proofread", ("prep",)),
     "review": Step(proofread.review, "review", ("prep", "review")),
+    "view": Step(view, "review", ("prep", "review")),
     "report": Step(Pipeline.report),
     "preview": Step(Pipeline.preview),
     "conclude": Step(_conclude),

@@ -1,7 +1,11 @@
 """A copy of the automatic volume in which each segment has its neuron's id."""
 
 import json
+import os
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +14,7 @@ import numpy as np
 import pandas as pd
 import tensorstore
 
-from connectomebench.core.files import digest
+from connectomebench.core.files import digest, write_json
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, progress
 from connectomebench.sources.volumes.blocks import Block
@@ -20,29 +24,76 @@ STORED_SIDE, WRITTEN_SIDE = 64, 192
 
 
 def relabel(layout: Layout, mapping: list[tuple[str, str]], path: Path, workers: Workers, tally: Tally) -> None:
-    """As zarr, which appears only when whole."""
-    key, region = digest(layout.automatic.content, layout.region, mapping), layout.region
-    if (path / "zarr.json").exists() and json.loads((path / "zarr.json").read_text())["attributes"].get("key") == key:
-        return
+    """As a zarr array, which appears only when whole. Its folder becomes an OME-Zarr group that holds it."""
+    path = path.parent.resolve() / path.name  # tensorstore refuses a path with "..".
+    notes = _notes(layout)
+    notes["key"] = digest(layout.automatic.content, layout.region, mapping, notes)
+    if not (path / "zarr.json").exists() or json.loads((path / "zarr.json").read_text())["attributes"] != notes:
+        with _draft_of(path) as draft:
+            _create(draft, layout.region, notes)
+            segments, neurons = np.array(mapping, np.uint64).reshape(-1, 2).T
+            blocks = list(layout.region.chunks(WRITTEN_SIDE))
+            with progress("chunks", len(blocks)) as advance:
+                for _ in workers.map(partial(_copy, layout, pd.Series(neurons, segments), draft), blocks):
+                    tally.done += 1
+                    advance(1)
+    write_json(path.with_name("zarr.json"), _ome_group(layout, path.name))
+
+
+def _notes(layout: Layout) -> dict[str, Any]:
+    """funlib reads the first five, Neuroglancer `dimension_units`, and we `voxel_offset`."""
+    voxel_nm, low = layout.voxel_nm[::-1], layout.region.low[::-1]
+    return {
+        "axis_names": list("zyx"),
+        "types": ["space"] * 3,
+        "units": ["nm"] * 3,
+        "voxel_size": list(voxel_nm),
+        "offset": np.multiply(low, voxel_nm).round(6).tolist(),
+        "dimension_units": [f"{nm} nm" for nm in voxel_nm],
+        "voxel_offset": list(low),
+    }
+
+
+def _ome_group(layout: Layout, array: str) -> dict[str, Any]:
+    """Neuroglancer takes an offset only from such a group. OME gives that of the first voxel's centre."""
+    voxel_nm = layout.voxel_nm[::-1]
+    steps = [
+        {"type": "scale", "scale": voxel_nm},
+        {"type": "translation", "translation": (np.add(layout.region.low[::-1], 0.5) * voxel_nm).tolist()},
+    ]
+    multiscale = {
+        "axes": [{"name": axis, "type": "space", "unit": "nanometer"} for axis in "zyx"],
+        "datasets": [{"path": array, "coordinateTransformations": steps}],
+    }
+    ome = {"version": "0.5", "multiscales": [multiscale]}
+    return {"zarr_format": 3, "node_type": "group", "attributes": {"ome": ome}}
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".draft-{path.name}")
-    notes = {"axis_names": list("zyx"), "voxel_size": layout.voxel_nm[::-1], "units": ["nm"] * 3, "key": key}
+    try:
+        yield draft
+        shutil.rmtree(path, ignore_errors=True)
+        draft.rename(path)
+    except ValueError as error:  # tensorstore's, for whatever the system refuses.
+        if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)  # Or it would keep a full disk full.
+
+
+def _create(path: Path, region: Block, notes: dict[str, Any]) -> None:
     metadata = {
         "shape": region.shape[::-1],
         "data_type": "uint64",
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [STORED_SIDE] * 3}},
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "zstd"}],
         "dimension_names": list("zyx"),
-        "attributes": notes | {"voxel_offset": region.low[::-1]},
+        "attributes": notes,
     }
-    tensorstore.open(_spec(draft) | {"metadata": metadata}, create=True, delete_existing=True).result()
-    segments, neurons = np.array(mapping, np.uint64).reshape(-1, 2).T
-    blocks = list(region.chunks(WRITTEN_SIDE))
-    with progress("chunks", len(blocks)) as advance:
-        for _ in workers.map(partial(_copy, layout, pd.Series(neurons, segments), draft), blocks):
-            tally.done += 1
-            advance(1)
-    shutil.rmtree(path, ignore_errors=True)
-    draft.rename(path)
+    tensorstore.open(_spec(path) | {"metadata": metadata}, create=True, delete_existing=True).result()
 
 
 def _spec(path: Path) -> dict[str, Any]:

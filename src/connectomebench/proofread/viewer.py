@@ -1,132 +1,199 @@
-"""Shows a review in Neuroglancer, on loopback. Only a crop around each join is read."""
+"""Takes a person through a review. A key counts only for the picture that they saw, and the page tells of any fault."""
 
+import time
+import uuid
 from collections.abc import Callable
-from functools import partial
-from threading import Lock
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event, Lock, Thread
 from typing import Any
 
-import neuroglancer
-import numpy as np
-from numpy.typing import NDArray
-
-from connectomebench.core.errors import BenchError
+from connectomebench.core.files import is_disk_full
 from connectomebench.proofread.decisions import Verdict
+from connectomebench.proofread.page import Page
 from connectomebench.proofread.review import Review
-from connectomebench.sites import PAIR_HALF_NM
-from connectomebench.sources.volumes.blocks import Block
+from connectomebench.proofread.voxels import picture_of, reach
+from connectomebench.sources.states import Json, empty_state
 from connectomebench.sources.volumes.layout import Layout
 
-MOST_REACH = 128
-"""In voxels, from the contact."""
-KEYS = {"keyy": Verdict.YES, "keyn": Verdict.NO, "keyd": Verdict.UNSURE, "keyu": None}
+KEYS = {"y": Verdict.YES, "n": Verdict.NO, "d": Verdict.UNSURE, "k": Verdict.UNSURE, "u": None}
+"""keys.js sends these."""
 HELP = "Are blue and orange one neuron?   Y: yes   N: no   D: don't know   U: undo"
-COLOURS = ("#1f77b4", "#ff7f0e")
+RETRYING = "Trying again every few seconds."
+TICK_S = 2
+"""How often the review is refreshed, and what failed is tried again."""
+SLOW_S, PATIENCE_S = 5, 20
+"""When a read is said to be slow, and when another starts beside it. The second doubles each time."""
 VOXELS_PER_PIXEL = 0.35
 
 
-class Viewer:
-    def __init__(self, review: Review, layout: Layout, port: int, on_change: Callable[[], None]) -> None:
-        self._review, self._layout, self._on_change, self._lock = review, layout, on_change, Lock()
-        self._shown = 0
-        neuroglancer.set_server_bind_address("127.0.0.1", port)
-        try:
-            self._viewer = neuroglancer.Viewer()
-        except OSError as error:
-            raise BenchError(
-                f"cannot listen on port {port} ({error.strerror}); choose another with PORT or --port"
-            ) from None
-        with self._viewer.config_state.txn() as config:
-            for key in KEYS:
-                config.input_event_bindings.viewer[key] = config.input_event_bindings.data_view[key] = key
-        for key, verdict in KEYS.items():
-            self._viewer.actions.add(key, partial(self._take, verdict))
-        with self._viewer.txn() as state:
-            state.layout, state.show_slices, state.show_axis_lines = "4panel", False, False
-        self._show()
+@dataclass(frozen=True)
+class _Screen:
+    title: str
+    """A press names it, and so what the reviewer saw."""
+    lines: tuple[str, ...] = ()
+    keys: str = ""
 
-    @property
-    def url(self) -> str:
-        return str(self._viewer.get_viewer_url())
+
+@dataclass
+class _Wait:
+    """For one join's picture."""
+
+    join: Any
+    pieces: tuple[set[str], set[str]]
+    since: float
+    """When the last read began."""
+    patience_s: float = PATIENCE_S
+
+
+class Viewer:
+    def __init__(self, review: Review, layout: Layout, page: Page, folder: Path) -> None:
+        """`folder` is where decisions and results are written."""
+        self._review, self._layout, self._page, self._folder = review, layout, page, folder
+        self._lock, self._changed, self._stopped = Lock(), Event(), Event()
+        self._screen, self._shown = _Screen(""), ""
+        self._wait: _Wait | None = None
+        self._is_behind = False
+        """Whether the review has yet to move on from a join that is decided."""
+        self._faults = dict.fromkeys(("decision", "review", "files"), "")
+        """A full disk causes all three, so only the first is shown."""
+        with self._lock:
+            self._start()
+            page.listen(KEYS, lambda key, title: _in_background(self._take, key, title))
+
+    def run(self, write_results: Callable[[], object]) -> None:
+        """Until Ctrl-C, or `close`. The results are written again after each change."""
+        _in_background(self._keep_ticking)
+        with suppress(KeyboardInterrupt):
+            while self._changed.wait() and not self._stopped.is_set():
+                self._changed.clear()
+                started = time.monotonic()
+                self._write(write_results)
+                # Large tables must leave time for the page.
+                time.sleep(TICK_S if self._faults["files"] else 3 * (time.monotonic() - started))
+        self.close()
 
     def close(self) -> None:
-        neuroglancer.stop()
-
-    def _take(self, verdict: Verdict | None, action: Any) -> None:
+        """No decision is stored after this."""
         with self._lock:
-            if verdict and action.viewer_state.title != self._title:  # Pressed again before the next join was shown.
+            self._screen, self._wait = _Screen(""), None
+            self._stopped.set()
+            self._changed.set()
+
+    def _write(self, write_results: Callable[[], object]) -> None:
+        fault = ""
+        try:
+            write_results()
+        except Exception as error:  # Here and below: the reviewer looks at the page, and not at the terminal.
+            fault = f"Your decisions are saved, but the result files are behind: {self._cause(error)}. {RETRYING}"
+            self._changed.set()
+        with self._lock:
+            self._faults["files"] = fault
+            self._tell()
+
+    def _take(self, key: str, title: str) -> None:
+        with self._lock:
+            if title != self._screen.title or key not in self._screen.keys or _name(self._review.join) != self._shown:
                 return
             try:
-                if verdict:
-                    self._review.decide(verdict)
-                else:
-                    self._review.undo()
-            except Exception as error:  # The reviewer looks at the page, and not at the terminal.
-                self._tell(f"NOT SAVED: {error}")
-                return
-            self._on_change()
-            self._show()
+                self._review.decide(verdict) if (verdict := KEYS[key]) else self._review.undo()
+            except Exception as error:
+                self._faults["decision"] = f"NOT SAVED: {self._cause(error)}. Mend that, and press the key again."
+            else:
+                self._faults["decision"], self._is_behind = "", True
+                self._changed.set()
+                self._clear(_Screen("Saved"))
+                self._follow()
+            self._tell()
 
-    @property
-    def _title(self) -> str:
-        return f"Review, step {self._shown}"
+    def _keep_ticking(self) -> None:
+        while not self._stopped.wait(TICK_S):
+            with self._lock:
+                if not self._stopped.is_set():
+                    self._follow()
+                    self._chase()
+                    self._tell()
 
-    def _show(self) -> None:
-        review, join = self._review, self._review.join
-        self._shown += 1
-        with self._viewer.txn(overwrite=True) as state:
-            state.title = self._title
-            state.layers.clear()
-            if join:
-                self._stage(state, join)
-        if join:
-            fate = "accepted" if join.accepted else "not accepted"
-            self._tell(
-                f"Rank {join.rank}: {join.segment_a} and {join.segment_b}, probability {join.probability:.2f}, {fate}"
-            )
+    def _follow(self) -> None:
+        """Brings the review up to date, and starts on its join if that is a new one."""
+        try:
+            self._review.move_on() if self._is_behind else self._review.refresh()
+            if self._is_behind or _name(self._review.join) != self._shown:
+                self._start()
+        except Exception as error:
+            cause = self._cause(error)
+            self._faults["review"] = f"Your decisions are saved, but the queue is not up to date: {cause}. {RETRYING}"
         else:
-            self._tell(f"Nothing is left to review. The result is in {review.handover.folder}")
+            self._faults["review"], self._is_behind = "", False
 
-    def _tell(self, text: str) -> None:
-        review = self._review
-        with self._viewer.config_state.txn() as config:
-            config.status_messages["help"] = HELP
-            config.status_messages["join"] = f"{text}. {review.progress}; you are {review.reviewer}."
+    def _start(self) -> None:
+        if join := self._review.join:
+            self._clear(_Screen("Reading", ("Reading the next join.",)))
+            self._wait = _Wait(join, self._review.pieces, time.monotonic())
+            _in_background(self._read, self._wait, self._layout)
+        else:
+            self._clear(_Screen("Review", ("U: undo",), "u"))
+        self._shown, self._faults["decision"] = _name(join), ""
 
-    def _stage(self, state: Any, join: Any) -> None:
-        layout, ends = self._layout, np.array([(join.x_a, join.y_a, join.z_a), (join.x_b, join.y_b, join.z_b)])
-        reach = np.minimum(np.ceil(np.divide(PAIR_HALF_NM, layout.voxel_nm)), MOST_REACH)
-        block = Block.of(ends[0], ends[0] + 1).grown(reach) & layout.region
-        space = neuroglancer.CoordinateSpace(names=list("xyz"), units="nm", scales=layout.voxel_nm)
+    def _chase(self) -> None:
+        """A server may never answer, so no read is waited for."""
+        if not (wait := self._wait):
+            return
+        waited_s = time.monotonic() - wait.since
+        if waited_s > SLOW_S and not self._screen.keys:
+            self._excuse(wait, "the volume is slow to read, or its server does not answer")
+        if waited_s >= wait.patience_s:
+            wait.since, wait.patience_s = time.monotonic(), max(PATIENCE_S, 2 * wait.patience_s)
+            self._layout = _reopened(self._layout)
+            _in_background(self._read, wait, self._layout)
 
-        def served(voxels: NDArray[Any], kind: str) -> Any:
-            return neuroglancer.LocalVolume(voxels.T, space, kind, block.low, downsampling=None)
+    def _read(self, wait: _Wait, layout: Layout) -> None:
+        try:
+            picture = picture_of(layout, wait.join, wait.pieces)
+        except Exception as error:
+            with self._lock:
+                if wait is self._wait:
+                    wait.patience_s = 0
+                    self._excuse(wait, str(error))
+                    self._tell()
+            return
+        with self._lock:
+            if wait is self._wait:
+                self._wait = None
+                self._show(_Screen(f"Join of {_name(wait.join)}", (HELP, *picture.notes), "yndu"), picture.state)
+                self._tell()
 
-        for role, grey in list(layout.greys.items())[::-1]:
-            layer = neuroglancer.ImageLayer(source=served(_stretched(grey.read(block)), "image"), opacity=1)
-            state.layers.append(name=role, layer=layer, visible=role == next(iter(layout.greys)))
-        numbers, ids = layout.automatic.labels(block)
-        others = neuroglancer.SegmentationLayer(
-            source=served(ids[numbers], "segmentation"), selected_alpha=0.15, pick=False
-        )
-        state.layers.append(name="segments", layer=others, visible=not layout.greys)
-        named, sides = [int(join.segment_a), int(join.segment_b)], np.zeros_like(ids)
-        for name, members in zip(named, self._review.pieces, strict=True):
-            sides[np.isin(ids, np.array(list(members), np.uint64))] = name
-        voxels = sides[numbers]
-        named.sort(key=lambda name: -np.count_nonzero(voxels == np.uint64(name)))
-        state.layers["pieces"] = neuroglancer.SegmentationLayer(
-            source=served(voxels, "segmentation"),
-            segments=named,
-            segment_colors=dict(zip(named, COLOURS, strict=True)),
-            selected_alpha=0.2 if layout.greys else 0.9,
-        )
-        contact = neuroglancer.PointAnnotation(id="contact", point=ends.mean(axis=0) + 0.5)
-        state.layers["contact"] = neuroglancer.LocalAnnotationLayer(dimensions=space, annotations=[contact])
-        state.dimensions, state.position = space, ends[0] + 0.5
-        state.cross_section_scale, state.projection_scale = VOXELS_PER_PIXEL, 2.5 * reach.max()
+    def _excuse(self, wait: _Wait, cause: str) -> None:
+        lines = (f"This join cannot be shown: {cause}. {RETRYING}", "K: skip it, as don't know   U: undo")
+        self._show(_Screen(f"No picture of {_name(wait.join)}", lines, "ku"), empty_state(self._layout.voxel_nm))
+
+    def _clear(self, screen: _Screen) -> None:
+        self._wait = None
+        self._show(screen, empty_state(self._layout.voxel_nm))
+
+    def _show(self, screen: _Screen, state: Json) -> None:
+        zoom = {"crossSectionScale": VOXELS_PER_PIXEL, "projectionScale": 2.5 * float(reach(self._layout).max())}
+        self._screen = screen
+        self._page.show(state | zoom | {"title": screen.title, "showSlices": False, "showAxisLines": False})
+
+    def _tell(self) -> None:
+        fault = [text for text in self._faults.values() if text][:1]
+        self._page.tell([*fault, *self._screen.lines, *(self._review.status if self._screen.keys else ())])
+
+    def _cause(self, error: Exception) -> str:
+        return f"the disk that holds {self._folder} is full" if is_disk_full(self._folder, error) else str(error)
 
 
-def _stretched(values: NDArray[Any]) -> NDArray[np.uint8]:
-    values = np.nan_to_num(values.astype(np.float32))
-    low, high = np.quantile(values[::2, ::4, ::4], (0.002, 0.998))
-    return np.asarray((255 * (values - low) / ((high - low) or 1)).clip(0, 255), np.uint8)
+def _name(join: Any) -> str:
+    return f"{join.segment_a} and {join.segment_b}" if join else ""
+
+
+def _reopened(layout: Layout) -> Layout:
+    """Its volumes count as new ones, so nothing that their readers remember of a failure is used."""
+    fresh: dict[str, Any] = {role: replace(one, content=uuid.uuid4().hex) for role, one in layout.volumes.items()}
+    return replace(layout, **fresh)
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> None:
+    Thread(target=work, args=arguments, daemon=True).start()

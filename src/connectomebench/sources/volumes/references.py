@@ -80,13 +80,6 @@ class Reference:
             raise self.error(f"must be a folder or a URL, or end in .{', .'.join(SUFFIXES)}")
         return self.named_format
 
-    @property
-    def viewer_source(self) -> str:
-        """As Neuroglancer names it. Empty for a plain path."""
-        if not self.url or self.format not in PREFIXES.values():
-            return ""
-        return self.url if self.url.count("://") > 1 else f"{self.format.lower()}://{self.url}"
-
     def error(self, problem: str) -> BadInputError:
         return BadInputError(f"{self.where}: {self} {problem}")
 

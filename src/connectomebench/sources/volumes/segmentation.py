@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Box, Mesh, Point, as_point
 from connectomebench.sites import MAX_GAP_NM, SINGLE_HALF_NM, Shot
-from connectomebench.sources.links import viewer_link
 from connectomebench.sources.segmentation import Edit, Neighbour, Omissions
+from connectomebench.sources.states import viewer_link
 from connectomebench.sources.volumes import surfaces
+from connectomebench.sources.volumes.addresses import viewer_sources
 from connectomebench.sources.volumes.blocks import Block
 from connectomebench.sources.volumes.chunks import HIGHS, LOWS
 from connectomebench.sources.volumes.survey import Survey
@@ -106,17 +107,13 @@ class Volumes:
         return found
 
     def link(self, segments: Iterable[int], center_nm: Point) -> str:
-        layout, shown = self.survey.layout, list(segments)
+        sources, shown = viewer_sources(self.survey.layout), list(segments)
         layers = {
-            role: (volume.reference.viewer_source, [self._id(n) for n in shown if (_way(n) == BODY) == is_truth])
-            for role, volume, is_truth in (
-                ("automatic", layout.automatic, False),
-                ("proofread", layout.proofread, True),
-            )
-            if volume and volume.reference.viewer_source
+            role: (sources[role], [self._id(n) for n in shown if (_way(n) == BODY) == is_truth])
+            for role, is_truth in (("automatic", False), ("proofread", True))
+            if sources.get(role)
         }
-        image = layout.image.reference.viewer_source if layout.image else ""
-        return viewer_link(image, layers, center_nm, layout.voxel_nm) if layers else ""
+        return viewer_link(sources.get("image"), layers, center_nm, self._voxel_nm) if layers else ""
 
     def surface(self, segment: int, tile: Block) -> surfaces.Surface | None:
         layout, way, label_id = self.survey.layout, _way(segment), self._id(segment)
