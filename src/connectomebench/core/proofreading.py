@@ -1,7 +1,7 @@
 """A study's [proofread] table, and what the proofread stage tells the report."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -93,7 +93,7 @@ class Outcome:
     volume: str
     """The key of its automatic volume."""
     voxel_nm: tuple[float, float, float]
-    sources: dict[str, str]
+    sources: dict[str, Any]
     """By role, for a viewer."""
 
 

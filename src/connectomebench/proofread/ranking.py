@@ -20,6 +20,7 @@ from connectomebench.proofread.model import Model
 from connectomebench.proofread.tissue import Tissue, mean_side_nm
 from connectomebench.proofread.training import Examples, reviewed, train
 from connectomebench.proofread.truth import Truth, assess
+from connectomebench.sources.volumes.addresses import viewer_sources
 from connectomebench.sources.volumes.recipe import FromVolumes
 
 
@@ -111,7 +112,7 @@ class Ranking:
             assessment=assessment,
             volume=recipe.inputs()["automatic"],
             voxel_nm=layout.voxel_nm,
-            sources={role: volume.reference.viewer_source for role, volume in layout.volumes.items()},
+            sources=viewer_sources(layout),
         )
 
 
