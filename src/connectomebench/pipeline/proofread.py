@@ -1,13 +1,11 @@
 """The steps of proofreading and review, and whether each has work to do."""
 
 import re
-import time
-from contextlib import suppress
-from threading import Event
 from typing import TYPE_CHECKING
 
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
+from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.records import Item
 from connectomebench.core.terminal import say
@@ -97,10 +95,11 @@ def review(pipeline: Pipeline) -> None:
     """It takes no lock, so that several people can review at once, each on a port of their own."""
     if missing := machine.missing_extra("review", "neuroglancer"):
         raise UnavailableError(f"review {missing}")
+    from connectomebench.proofread.page import Page, serving
     from connectomebench.proofread.review import Review
     from connectomebench.proofread.viewer import Viewer
 
-    reviewer, changed = _reviewer(pipeline.reviewer), Event()
+    reviewer = _reviewer(pipeline.reviewer)
     chosen = [
         h for h in _handovers(pipeline) if pipeline.selection.has_dataset(pipeline.study.dataset(h.outcome.dataset))
     ]
@@ -111,17 +110,13 @@ def review(pipeline: Pipeline) -> None:
         )
     (handover,) = chosen
     layout = volumes_of(pipeline.workspace, handover.outcome.dataset).survey.layout
-    with watching(pipeline.workspace.telemetry, "review"):
+    with naming_a_full_disk(pipeline.workspace.out), watching(pipeline.workspace.telemetry, "review"):
         handover.write()  # An earlier review may have been killed.
-        viewer = Viewer(Review(handover, reviewer), layout, pipeline.port, changed.set)
-        say(f"Open {viewer.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
-        with suppress(KeyboardInterrupt):
-            while changed.wait():
-                changed.clear()
-                started = time.monotonic()
-                handover.write()
-                time.sleep(3 * (time.monotonic() - started))  # Large tables must leave time for the viewer.
-        viewer.close()
+        with serving(pipeline.port):
+            page = Page(pipeline.workspace, "review", handover.outcome.dataset, reviewer)
+            viewer = Viewer(Review(handover, reviewer), layout, page, pipeline.workspace.out)
+            say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
+            viewer.run(handover.write)
         _write(handover)
 
 
