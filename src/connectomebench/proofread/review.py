@@ -16,16 +16,20 @@ class Review:
 
     def __post_init__(self) -> None:
         self._queue = self.handover.job.queue(self.handover.ranked)
-        self._move_on()
+        self._undone: Pair | None = None
+        self.move_on()
 
     def decide(self, verdict: Verdict) -> None:
         if self.join:
             (one, other), volume = self.join.pair, self.handover.outcome.volume
             self.handover.decisions.add(Decision(one, other, verdict, self.reviewer, now(), volume))
-        self._move_on()
+        self._undone = None
 
     def undo(self) -> None:
-        self._move_on(self.handover.decisions.undo(self.reviewer))
+        self._undone = self.handover.decisions.undo(self.reviewer)
+
+    def refresh(self) -> bool:
+        return False
 
     @property
     def pieces(self) -> tuple[set[str], set[str]]:
@@ -35,12 +39,18 @@ class Review:
         return self._neurons.piece(one, without=other), self._neurons.piece(other, without=one)
 
     @property
-    def progress(self) -> str:
+    def status(self) -> list[str]:
         counts = Counter(decision.verdict for decision in self._standing.values())
         tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict)
-        return f"{counts.total():,} of {len(self._queue):,} reviewed ({tally})"
+        progress = f"{counts.total():,} of {len(self._queue):,} reviewed ({tally}); you are {self.reviewer}."
+        if not (join := self.join):
+            return [f"Nothing is left to review. The result is in {self.handover.folder}", progress]
+        return [
+            f"Rank {join.rank}: {join.segment_a} and {join.segment_b}, probability {join.probability:.2f}",
+            progress,
+        ]
 
-    def _move_on(self, to: Pair | None = None) -> None:
+    def move_on(self) -> None:
         """To the first join that is open. Those that someone else was unsure of are."""
         self._neurons, self._standing = self.handover.neurons(), self.handover.decisions.standing()
         seen = {made.pair for made in self.handover.decisions.all() if made.reviewer == self.reviewer}
@@ -50,5 +60,5 @@ class Review:
             is_settled = self._neurons.are_apart(join.pair) or (not join.accepted and self._neurons.are_one(join.pair))
             return join.pair not in seen and not is_settled
 
-        again = (join for join in self._queue.itertuples() if join.pair == to) if to else iter(())
+        again = (join for join in self._queue.itertuples() if join.pair == self._undone)
         self.join = next(again, None) or next(filter(is_open, self._queue.itertuples()), None)
