@@ -20,7 +20,7 @@ COLOURS = ("#1f77b4", "#ff7f0e")
 RINGS = """void main() {
   vec4 clear = vec4(0.0), yellow = vec4(1.0, 1.0, 0.0, 1.0);
   setPointMarkerSize(36.0); setPointMarkerColor(clear); setPointMarkerBorderColor(yellow);
-  setEndpointMarkerSize(20.0); setEndpointMarkerColor(clear); setEndpointMarkerBorderColor(yellow);
+  setEndpointMarkerSize(10.0); setEndpointMarkerColor(clear); setEndpointMarkerBorderColor(yellow);
 }"""
 """Neuroglancer's own dots would cover a tiny piece."""
 TINY_VOXELS = 30
@@ -94,7 +94,7 @@ def dataset_state(sources: Mapping[str, Source], voxel_nm: Point, voxel: ArrayLi
         automatic = [neurons | {"source": sources["automatic"], "notSelectedAlpha": 0.15}, joins]
         position = proofread.get("position", position)
     truth = [_labels("proofread", sources["proofread"]) | {"visible": False}] if "proofread" in sources else []
-    return _state(voxel_nm, [*_greys(sources), *truth, *automatic], position)
+    return _state(voxel_nm, [*_greys(sources), *truth, *automatic], position) | {"showSlices": False}
 
 
 def join_state(sources: Mapping[str, Source], voxel_nm: Point, pieces: Sequence[Piece]) -> Json:

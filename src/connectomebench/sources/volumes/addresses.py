@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from connectomebench.core import machine
 from connectomebench.core.geometry import Point
 from connectomebench.sources.states import Json, Source, placed
-from connectomebench.sources.volumes.formats import open_scales, reading
+from connectomebench.sources.volumes.formats import reading
 from connectomebench.sources.volumes.layout import Layout
 from connectomebench.sources.volumes.references import Format
 from connectomebench.sources.volumes.volume import Volume
@@ -48,8 +48,6 @@ def _source(volume: Volume, voxel_nm: Point) -> Source:
     reference = volume.reference
     if not reference.url or reference.format not in FRAMES:
         return ""
-    if reference.url.count("://") > 1:  # It names a format of its own.
-        return reference.url
     with reading(reference):
         if not (frame := FRAMES[reference.format](volume)):
             return ""
@@ -59,10 +57,16 @@ def _source(volume: Volume, voxel_nm: Point) -> Source:
     return placed(url, frame.axes, xyz, voxel_nm / steps, volume.block.low - corner, voxel_nm)
 
 
-def _precomputed(volume: Volume) -> _Frame:
-    scales = open_scales(volume.reference)
-    finest, read = (np.array(scales[mip].voxel_nm or (1, 1, 1)) for mip in (0, volume.mip))
-    return _Frame(volume.reference.url, "xyz", read / finest, scales[volume.mip].offset)
+def _precomputed(volume: Volume) -> _Frame | None:
+    url = volume.reference.url
+    if scales := _json(url, "info").get("scales"):
+        read = scales[volume.mip]
+    else:  # The study names one scale.
+        url, _, key = url.rpartition("/")
+        scales = _json(url, "info").get("scales", ())
+        if not (read := next((scale for scale in scales if scale["key"] == key), None)):
+            return None
+    return _Frame(url, "xyz", np.divide(read["resolution"], scales[0]["resolution"]), read.get("voxel_offset", 0))
 
 
 def _zarr(volume: Volume) -> _Frame | None:
@@ -101,6 +105,8 @@ def _n5(volume: Volume) -> _Frame | None:
     notes: Json = {}
     for folder in reversed([key, *key.parents]):  # An array inherits its groups' notes.
         notes |= _json(url.removesuffix(f"/{key}"), str(folder / "attributes.json"))
+    if "painteraData" in notes:  # Neuroglancer would show its fragments, and not its segments.
+        return None
     listed: Any = notes.get("scales", notes.get("downsamplingFactors"))
     if "dimensions" not in notes and np.ndim(listed) == 2:
         steps, rank = listed[volume.mip], len(listed[0])
