@@ -198,6 +198,11 @@ def test_view_shows_local_files_with_their_neurons(ranked, launch, tab):
     assert process.wait(60) == 0
 
 
+def test_view_refuses_a_study_without_volumes(tmp_path):
+    with pytest.raises(BenchError, match='source = "volumes"'):
+        cli("view", "paper", "--out", tmp_path)
+
+
 def test_the_relabelled_copy_is_read_back_in_place(tmp_path):
     layout = laid_out(tmp_path, write.npy(tmp_path / "a", LABELS), TOLD.replace("x = 20", "x = 3.6"))
     (tmp_path / "b").mkdir()

@@ -21,6 +21,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.proofread import viewer
 from connectomebench.proofread.job import volumes_of
 from connectomebench.proofread.page import Page, serving
+from connectomebench.proofread.voxels import picture_of
 from connectomebench.sources import load_study
 
 expect.set_options(timeout=60_000)
@@ -212,10 +213,12 @@ def test_a_server_that_fails_gets_a_message_and_a_retry_and_no_verdict(queue, se
         await_picture(tab, QUESTION)
         assert queue.verdicts == ["yes"] * number and "blank" not in tab.inner_text("body")
 
+    tab.evaluate("viewer.crossSectionScale.value = 0.125; viewer.projectionScale.value = 50")
     fail(lambda: Response(status=403), "em.zarr", "/em")
     mend(1)
     fail(lambda: Response(status=404), "a.zarr")
     mend(2)
+    assert zoom(tab) == [0.125, 50]
     monkeypatch.setattr(viewer, "SLOW_S", 0.2)
     woken = Event()
     fail(lambda: woken.wait() and DROP, "does not answer")
@@ -223,6 +226,15 @@ def test_a_server_that_fails_gets_a_message_and_a_retry_and_no_verdict(queue, se
     await_text(tab, "At join 4.")
     woken.set()
     assert queue.verdicts == ["yes"] * 3 + ["unsure"]
+
+
+def test_a_blank_image_is_left_out_and_said_to_be(tmp_path):
+    labels = np.arange(1, 3, dtype=np.uint32).repeat(20) * np.ones((40, 40, 1), np.uint32)
+    named = write.zarr_2(tmp_path / "a", labels), write.zarr_2(tmp_path / "em", 0 * labels)
+    layout = volumes_of(workspace_in(tmp_path, 'automatic = "{}"\nimage = "{}"'.format(*named)), "v").layout
+    picture = picture_of(layout, Queue().join, Queue().pieces)
+    assert picture.notes == ["The image is blank here, so it is left out."]
+    assert picture.state["layers"][0]["name"] == "segments" and picture.state["layers"][0]["visible"]
 
 
 @pytest.mark.slow
