@@ -16,6 +16,7 @@ from support import shared
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.sources.volumes import volume
+from connectomebench.sources.volumes.addresses import viewer_sources
 from connectomebench.sources.volumes.blocks import Block
 
 
@@ -66,7 +67,8 @@ def test_a_volume_on_a_server(tmp_path, writer, name):
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/{name}"
         layout = laid_out(tmp_path, automatic=url)
-        assert np.array_equal(read(layout), LABELS) and layout.automatic.reference.viewer_source.endswith(f"://{url}")
+        assert np.array_equal(read(layout), LABELS)
+        assert viewer_sources(layout)["automatic"]["url"].removesuffix("/s0").endswith(f"://{url}")
         server.shutdown()
 
 
