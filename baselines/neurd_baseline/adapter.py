@@ -20,6 +20,7 @@ from typing import Any
 
 PRODUCT = "split_locations_before_filter"
 PRE, POST = "pre", "post"
+OUTER_NM, INNER_NM = 1000, 500
 # NEURD imports its CGAL modules inside try/except, so its own import proves nothing about them.
 MODULES = (
     "neurd.neuron_pipeline_utils",
@@ -41,6 +42,7 @@ def check() -> dict[str, Any]:
     trials["MeshLab cannot decimate a sphere"] = partial(filter_sphere, "Decimator", decimation_ratio=0.25)
     trials["MeshLab cannot rebuild a sphere by Poisson"] = partial(filter_sphere, "Poisson")
     trials["MeshLab cannot fill a hole in a sphere"] = partial(filter_sphere, "FillHoles")
+    trials["MeshLab cannot find the inner of two nested spheres, as the search for somas does"] = find_interior
     trials["networkx cannot draw a graph, as high_degree_branching does"] = draw_graph
     problems = []
     for problem, trial in trials.items():
@@ -52,16 +54,38 @@ def check() -> dict[str, Any]:
 
 
 def filter_sphere(name: str, **settings: float) -> None:
-    """Through NEURD's own wrapper, which starts meshlabserver under xvfb. The sphere lacks one face."""
+    """The sphere lacks one face."""
+    whole = sphere(OUTER_NM)
+    faces = whole.faces[1:]
+    if len(filtered(name, whole.vertices, faces, **settings)) == len(faces):
+        raise ValueError(f"all {len(faces)} faces came out again")
+
+
+def find_interior() -> None:
+    import numpy as np
+
+    nested = sphere(OUTER_NM) + sphere(INNER_NM)
+    corners = filtered("Interior", nested.vertices, nested.faces, return_interior=True)
+    if not np.allclose(np.linalg.norm(corners, axis=2), INNER_NM, rtol=0.01):
+        raise ValueError("the faces that came out are not on that sphere")
+
+
+def sphere(radius_nm: float) -> Any:
     import trimesh
+
+    return trimesh.creation.icosphere(subdivisions=3, radius=radius_nm)
+
+
+def filtered(name: str, vertices: Any, faces: Any, **settings: float) -> Any:
+    """The corners of each face that comes out of NEURD's own wrapper, which starts meshlabserver under xvfb."""
+    import numpy as np
     from mesh_tools import meshlab
 
-    sphere = trimesh.creation.icosphere(subdivisions=3, radius=1000)
-    faces = sphere.faces[1:]
     run = getattr(meshlab, name)(temp_folder=name, overwrite=True, **settings)
-    result, _ = run(vertices=sphere.vertices, faces=faces, segment_id=1, return_mesh=True)
-    if len(result.faces) in (0, len(faces)):
-        raise ValueError(f"{len(faces)} faces went in, and {len(result.faces)} came out")
+    mesh, _ = run(vertices=vertices, faces=faces, segment_id=1, return_mesh=True)
+    if not len(mesh.faces) or not np.isin(mesh.faces, range(len(mesh.vertices))).all():
+        raise ValueError("the mesh that came out is empty or corrupt")
+    return mesh.vertices[mesh.faces]
 
 
 def draw_graph() -> None:
@@ -163,8 +187,9 @@ class Run:
             somas = soma_extraction_utils.soma_indentification(self.mesh, verbose=False, **self.job["soma"])
             if not len(somas.soma_meshes):
                 raise NoSomaError(
-                    f"NEURD found none in these {len(self.mesh.faces):,} faces. Its thresholds count faces, so in "
-                    "[neurd] raise faces, or set it to 0, or lower the thresholds in soma"
+                    f"NEURD found none in these {len(self.mesh.faces):,} faces. This run's output.txt says why. "
+                    "If a MeshLab filter failed there, mend the image. If a piece was too small, in [neurd] raise "
+                    "faces, or set it to 0, or lower the thresholds in soma"
                 )
             products.set_stage_attrs(stage="soma_identification", attr_dict=somas)
             whole = neuron.Neuron(

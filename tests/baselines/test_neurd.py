@@ -66,16 +66,17 @@ def test_every_piece_counts_and_duplicates_do_not(tmp_path):
     assert len(adapt(tmp_path, [recorded(), tutorial, recorded()])[0].points_nm) == 23 + 18
 
 
-def test_geometry_only_finds_nothing_and_missing_keys_are_an_error(tmp_path):
+def test_missing_synapses_alone_do_not_give_zero_and_missing_keys_are_an_error(tmp_path):
     outcome, _ = adapt(tmp_path / "a", geometry_only=True)
-    assert (outcome.status, outcome.points_nm) == ("ok", [])
+    assert (outcome.status, len(outcome.points_nm)) == ("ok", 3)
+    assert '"high_degree_branching_dendrite": 2' in (tmp_path / "a/log.jsonl").read_text()
     outcome, _ = adapt(tmp_path / "b", [{}])
     assert outcome.status == "crashed" and "no key that ends in" in outcome.detail
 
 
 def test_a_mesh_without_a_soma_says_so_and_the_thresholds_reach_neurd(tmp_path):
     outcome, _ = adapt(tmp_path, soma={"soma_size_threshold": 10**7})
-    assert outcome.status == "no soma" and "raise faces" in outcome.detail
+    assert outcome.status == "no soma" and "output.txt says why" in outcome.detail and "raise faces" in outcome.detail
     with pytest.raises(BadInputError, match="did you mean 'soma_size_threshold'"):
         Neurd.of(load_study(write_study(tmp_path, 'name = "x"\n[neurd.soma]\nsoma_size_treshold = 1')))
 
@@ -97,9 +98,11 @@ def test_the_check_runs_each_filter_and_draws_a_graph(tmp_path):
 
     checkout = write_checkout(tmp_path / "checkout")
     assert problems() == ""
+    assert re.fullmatch(r"[^;]* nested spheres[^;]* corrupt\)", problems(CORRUPT_FILTERS="Interior"))
     (checkout / "networkx.py").write_text("def path_graph(n): pass\ndef draw(graph): raise TypeError('_AxesStack')")
     (checkout / "neurd/vdi_microns.py").write_text("import datajoint")
-    said = problems(BROKEN_FILTERS="Decimator Poisson", IDLE_FILTERS="FillHoles")
+    said = problems(BROKEN_FILTERS="Decimator Poisson", IDLE_FILTERS="FillHoles Interior")
+    assert "not on that sphere" in said
     assert all(words in said for words in ("decimate", "by Poisson", "fill a hole", "_AxesStack", "vdi_microns cannot"))
 
 

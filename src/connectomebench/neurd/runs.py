@@ -39,6 +39,8 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
             outcome = engine.run(job | settings.model_dump(include=SWITCHES), folder, folder_of(workspace, segment.key))
         if outcome.status == "ok":  # A failure is tried again by the next run.
             write_json(kept, outcome)
+        else:
+            say(f"  {segment.id}: see {folder / 'output.txt'}")
         return outcome
 
     with ThreadPoolExecutor(settings.parallel) as threads, progress("segments", len(inputs.segments)) as advance:

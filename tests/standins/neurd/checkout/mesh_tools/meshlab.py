@@ -11,11 +11,16 @@ class _Filter:
         self.folder.mkdir(exist_ok=True)
 
     def __call__(self, *, vertices, faces, segment_id, return_mesh):
-        name, output = type(self).__name__, self.folder / "faces"
-        done = subprocess.run(["xvfb-run", "-a", "meshlabserver", name, str(len(faces)), output], capture_output=True)
+        name, output = type(self).__name__, self.folder / "outcome"
+        done = subprocess.run(["xvfb-run", "-a", "meshlabserver", name, output], capture_output=True)
         if done.returncode:
             raise Exception(f"meshlab script failed with output:{done.stdout.decode()}")
-        return SimpleNamespace(faces=range(int(output.read_text()))), output
+        kept = self.kept(vertices, faces)
+        outcomes = {"right": kept, "idle": faces, "corrupt": kept + len(vertices)}
+        return SimpleNamespace(vertices=vertices, faces=outcomes[output.read_text().strip()]), output
+
+    def kept(self, vertices, faces):
+        return faces[::4]
 
 
 class Decimator(_Filter):
@@ -28,3 +33,9 @@ class Poisson(_Filter):
 
 class FillHoles(_Filter):
     pass
+
+
+class Interior(_Filter):
+    def kept(self, vertices, faces):
+        distances = (vertices**2).sum(axis=1)
+        return faces[(distances < distances.mean())[faces].all(axis=1)]
