@@ -31,6 +31,12 @@ x-settings: &settings
   FULL:
   REQUIRE_ALL:
 
+x-gpus: &gpus
+  CONNECTOMEBENCH_DRIVER:
+  CONNECTOMEBENCH_GPUS_CAPABILITY:
+  CONNECTOMEBENCH_GPUS_MIB:
+  CONNECTOMEBENCH_GPUS_UUID:
+
 x-hub: &hub
   HF_ENDPOINT:
   HF_HUB_DISABLE_XET:
@@ -47,9 +53,7 @@ services:
     build: { <<: *build, target: core }
     network_mode: none
     environment:
-      <<: *settings
-      CONNECTOMEBENCH_DRIVER:
-      CONNECTOMEBENCH_GPUS_MIB:
+      <<: [*settings, *gpus]
       CONNECTOMEBENCH_SET: # Names, never values.
       HF_ENDPOINT:
 
@@ -94,10 +98,8 @@ services:
     image: connectomebench-api
     build: { <<: *build, target: api }
     environment:
-      <<: *settings
+      <<: [*settings, *gpus]
       ANTHROPIC_BASE_URL:
-      CONNECTOMEBENCH_DRIVER:
-      CONNECTOMEBENCH_GPUS_MIB:
       CONNECTOMEBENCH_VLLM_URL:
       OPENAI_BASE_URL:
 
@@ -125,6 +127,7 @@ services:
       HF_HUB_CACHE: /models
       HOME: /tmp
       USER: vllm
+      VLLM_NO_USAGE_STATS: "1"
 
   neurd-prep:
     <<: *prep

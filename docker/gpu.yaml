@@ -1,10 +1,12 @@
-# Added to compose.yaml where Docker has the NVIDIA runtime.
+# Added to compose.yaml where `docker run --gpus all` works, and makes the same request.
 services:
   open: &gpu
     deploy:
       resources:
         reservations:
-          devices: [{ driver: nvidia, count: all, capabilities: [gpu, compute, utility, graphics] }]
+          devices: [{ count: all, capabilities: [gpu] }]
+    environment:
+      NVIDIA_DRIVER_CAPABILITIES: compute,utility,graphics
   resnet: *gpu
   vllm: *gpu
   render: *gpu

@@ -1,16 +1,9 @@
 # Builds and runs the services of compose.yaml. Sourced by scripts/stage, which sets `goal`, `study` and `out`.
 
 prepare_engine() {
-  local engine name
-  engine=$(docker info --format '{{.SecurityOptions}} {{range $name, $_ := .Runtimes}}{{$name}} {{end}}')
+  local name
   compose=(docker compose --env-file /dev/null --file compose.yaml)
-  case $engine in *rootless*) STAGE_USER=0:0 ;; *) STAGE_USER=$(id -u):$(id -g) ;; esac
-  CONNECTOMEBENCH_GPUS_MIB= CONNECTOMEBENCH_DRIVER=
-  if [[ $engine = *nvidia* ]] && name=$(nvidia-smi --query-gpu=memory.total --format=csv,noheader,nounits 2>/dev/null); then
-    CONNECTOMEBENCH_GPUS_MIB=${name//$'\n'/ }
-    CONNECTOMEBENCH_DRIVER=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader | sed -n 1p)
-    compose+=(--file docker/gpu.yaml)
-  fi
+  case $(docker info --format '{{.SecurityOptions}}') in *rootless*) STAGE_USER=0:0 ;; *) STAGE_USER=$(id -u):$(id -g) ;; esac
   if [ "${NETWORK:-}" = host ] || ! docker network inspect bridge >/dev/null 2>&1; then
     export BUILD_NETWORK=host STAGE_NETWORK=host
   fi
@@ -22,12 +15,36 @@ prepare_engine() {
   SOURCES=$(find pyproject.toml compose.yaml docker src baselines -type f ! -name '*.pyc' | sort | tr '\n' '\0' | xargs -0 cksum | cksum)
   SOURCES+=" ${BASE_IMAGE:-}"
   MODELS=${HF_HUB_CACHE:-${HF_HOME:-$HOME/.cache/huggingface}/hub}
-  export STAGE_USER CONNECTOMEBENCH_DRIVER CONNECTOMEBENCH_GPUS_MIB CONNECTOMEBENCH_SET CONNECTOMEBENCH_COMMIT SOURCES MODELS
+  export STAGE_USER CONNECTOMEBENCH_SET CONNECTOMEBENCH_COMMIT SOURCES MODELS
   export NEURD_DOCKERFILE=$PWD/docker/neurd.Dockerfile
   container=connectomebench-$$
   trap 'exit 130' INT
   trap 'exit 143' TERM HUP
   trap remove_containers EXIT
+}
+
+# gpu_facts FIELD prints a line for each card, and nothing if nvidia-smi fails.
+gpu_facts() {
+  local said
+  ! said=$(nvidia-smi "--query-gpu=$1" --format=csv,noheader,nounits 2>/dev/null) || echo "$said"
+}
+
+# Docker may get GPUs from a runtime, a hook or CDI, and lists only the first, so this tries it.
+attach_gpus() {
+  local said
+  [ -n "$(gpu_facts memory.total)" ] || return 0
+  build core
+  if ! said=$(docker run --rm --gpus all --network none --entrypoint true connectomebench-core 2>&1); then
+    echo "Docker cannot attach the GPUs (${said%%$'\n'*}). Install the NVIDIA Container Toolkit, or use RUNNER=local." >&2
+    return
+  fi
+  compose+=(--file docker/gpu.yaml)
+  # For the containers that plan, and have no GPU themselves.
+  CONNECTOMEBENCH_GPUS_MIB=$(gpu_facts memory.total)
+  CONNECTOMEBENCH_GPUS_CAPABILITY=$(gpu_facts compute_cap)
+  CONNECTOMEBENCH_GPUS_UUID=$(gpu_facts uuid)
+  CONNECTOMEBENCH_DRIVER=$(gpu_facts driver_version | sed -n 1p)
+  export CONNECTOMEBENCH_GPUS_MIB CONNECTOMEBENCH_GPUS_CAPABILITY CONNECTOMEBENCH_GPUS_UUID CONNECTOMEBENCH_DRIVER
 }
 
 remove_containers() {

@@ -63,7 +63,7 @@ class Trainer:
         self.scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(
             self.optimizer, factor=appendix_g.PLATEAU_FACTOR, patience=appendix_g.PLATEAU_PATIENCE
         )
-        self._scaler = torch.amp.GradScaler(DEVICE, enabled=DEVICE == "cuda")
+        self._scaler = torch.amp.GradScaler("cuda", enabled=DEVICE != "cpu")
         self.epoch, self.best_accuracy, self.best = 0, -1.0, network.state_dict()
 
     def run_epoch(self) -> tuple[float, float, float, float]:
@@ -105,12 +105,13 @@ class Trainer:
         if not path.exists():
             return
         try:
-            states, self.epoch, self.best_accuracy, self.best = torch.load(path, DEVICE, weights_only=True)
+            states, self.epoch, self.best_accuracy, self.best = torch.load(path, "cpu", weights_only=True)
         except Exception:  # torch has several errors for a damaged file.
             say(f"    {path} was damaged, so this training starts again")
             return
         for part, state in zip(self._parts, states, strict=True):
-            part.load_state_dict(state)
+            if state:  # A CPU scales no gradients, so its scaler saves nothing.
+                part.load_state_dict(state)
 
     @property
     def _parts(self) -> tuple[Any, ...]:
@@ -118,7 +119,7 @@ class Trainer:
 
     def _forward(self, questions: Sequence[Question]) -> Any:
         batch = self._inputs.batch(questions)
-        with torch.autocast(DEVICE, enabled=DEVICE == "cuda"):
+        with torch.autocast("cuda", enabled=DEVICE != "cpu"):
             return self.network(batch).float()
 
     def _labels(self, examples: Sequence[Example]) -> Any:

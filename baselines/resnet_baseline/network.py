@@ -8,9 +8,9 @@ import torchvision
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from connectomebench.public import BadInputError, UnavailableError, model_folder
+from connectomebench.public import BadInputError, UnavailableError, machine, model_folder
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE = next((f"cuda:{number}" for number in machine.torch_gpus()), "cpu")
 
 
 def pretrained(weights: str, study_folder: Path) -> Any:

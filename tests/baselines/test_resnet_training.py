@@ -79,6 +79,18 @@ def test_fine_tuning_the_real_network_lowers_the_loss(drawn, download):
     assert losses[-1] < 0.9 * losses[0] and not torch.equal(before, own.network.conv1.weight)
 
 
+def test_a_checkpoint_resumes_on_the_other_kind_of_device(drawn, tmp_path):
+    """A GPU's scaler is switched on. So can a CPU's be."""
+    taught, path = examples(drawn, "merge-binary")[:4], tmp_path / "checkpoint"
+    on_cpu, on_gpu = (trainer(torchvision.models.resnet18(), taught) for _ in range(2))
+    on_gpu._scaler = torch.amp.GradScaler("cpu")
+    for epoch, (before, after) in enumerate([(on_cpu, on_gpu), (on_gpu, on_cpu)], 1):
+        before.run_epoch()
+        before.save(path)
+        after.resume(path)
+        assert after.epoch == epoch and torch.equal(after.network.fc.weight, before.network.fc.weight)
+
+
 def test_training_resumes_from_its_last_epoch_and_logs_its_curves(lab, monkeypatch):
     save_file(torchvision.models.resnet50().state_dict(), lab / "random.safetensors")
     study = tiny(lab, solver("resnet", weights="random.safetensors", epochs=3, size_px=64, tasks=["segment-type"]))

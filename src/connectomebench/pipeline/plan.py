@@ -52,7 +52,10 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
     yield ("render", f"draw {'~' if guessed else ''}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
     if (wanted := pipeline.study.proofread) and pipeline.selection == Selection():
         names, is_due = ", ".join(wanted.datasets), has_ranking_to_do(pipeline)
-        yield "proofread", f"{names}: {'rank' if is_due else 'reuse'} the joins", PROOFREAD_S if is_due else 0
+        if cause := pipeline.proofreading_obstacle():
+            yield "proofread", f"skip: {cause}", 0
+        else:
+            yield "proofread", f"{names}: {'rank' if is_due else 'reuse'} the joins", PROOFREAD_S if is_due else 0
 
 
 def _solver_row(solver: Assignment) -> tuple[str, ...]:

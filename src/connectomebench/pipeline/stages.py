@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
 from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Dataset, Detections, Item
@@ -35,6 +35,7 @@ from connectomebench.scoring.results import Results
 from connectomebench.solvers.answers import Answers
 from connectomebench.solvers.budget import Budget
 from connectomebench.solvers.human import Human
+from connectomebench.solvers.trees import missing_openmp
 from connectomebench.tasks.questions import Questions
 from connectomebench.telemetry.watch import watching
 
@@ -146,6 +147,8 @@ class Pipeline:
         from connectomebench.report import show_report
 
         report = self.write_report()
+        if cause := self.proofreading_obstacle():
+            say(f"  proofreading is skipped: {cause}")
         show_report(self.workspace, report)
         selected = [self.selection.has_cell(cell) and not cell.is_audit for cell in self.cells]
         sheets = [sheet for sheet, chosen in zip(report.scored.results.sheets, selected, strict=True) if chosen]
@@ -198,9 +201,16 @@ class Pipeline:
         """Refuses, before any work, a goal that this study or selection cannot reach."""
         if goal in NEED_PROOFREAD:
             _ = Proofread(self.workspace).wanted
+            if cause := self.proofreading_obstacle():
+                raise UnavailableError(cause)
         is_whole_needed = goal == "dataset" or (self.entrant and self.entrant.kind == "answers")
         if is_whole_needed and (self.selection.tasks or self.selection.datasets):
             raise BadInputError("the splits span all of a study's tasks and datasets, so select none of them here")
+
+    def proofreading_obstacle(self) -> str:
+        """What keeps this machine from ranking the study's joins, unless that has been done."""
+        is_stuck = self.study.proofread and missing_openmp() and not Proofread(self.workspace).finished()
+        return missing_openmp() if is_stuck else ""
 
     def prepared(self) -> dict[str, Dataset]:
         datasets = self.datasets()

@@ -83,10 +83,12 @@ STEPS = {
 
 
 def assigned(pipeline: Pipeline, step: str) -> Pipeline | None:
-    """What a step works on. None if the study has no use for the step."""
+    """What a step works on. None if the study has no use for the step, or must go on without it."""
     if step not in PROOFREADING:
         return pipeline
     if not (wanted := pipeline.study.proofread) or (step == "relabel" and not wanted.relabel):
+        return None
+    if pipeline.proofreading_obstacle():
         return None
     if step.startswith(OPINION):
         consultation = Consultation.of(pipeline)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import transformers
 
+from connectomebench.core import machine
 from connectomebench.core.errors import UnavailableError
 from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.base import Request
@@ -34,7 +35,8 @@ class Engine:
     ) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        on_gpu = torch.cuda.is_available()
+        gpus = machine.torch_gpus()
+        on_gpu, leaves_one_out = bool(gpus), 0 < len(gpus) < torch.cuda.device_count()
         try:
             self.processor = transformers.AutoProcessor.from_pretrained(
                 folder, trust_remote_code=trust_remote_code, padding_side="left"
@@ -43,6 +45,7 @@ class Engine:
                 folder,
                 dtype=torch.bfloat16 if on_gpu else torch.float32,
                 device_map="auto" if on_gpu else None,
+                max_memory={n: torch.cuda.mem_get_info(n)[0] for n in gpus} if leaves_one_out else None,
                 trust_remote_code=trust_remote_code,
                 use_safetensors=True,
             ).eval()

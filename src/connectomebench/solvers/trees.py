@@ -1,6 +1,8 @@
 """Gradient-boosted trees on the features of a contact: the proofreader's scorer, and the `proofreader` solver."""
 
+import platform
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +30,18 @@ LEAF_SIZES = (3, 30)
 SECONDS_TO_FIT = 3
 
 
+@cache
+def missing_openmp() -> str:
+    """What to install, if LightGBM does not load. Its wheels rely on the system's OpenMP."""
+    try:
+        import lightgbm  # noqa: F401
+    except OSError:
+        if platform.system() == "Darwin":
+            return "LightGBM needs OpenMP: run brew install libomp"
+        return "LightGBM needs OpenMP: run apt-get install libgomp1, or dnf install libgomp"
+    return ""
+
+
 def fitted(features: ArrayLike, is_join: ArrayLike, weights: ArrayLike | None, seed: int) -> Any:
     import lightgbm
 
@@ -46,6 +60,9 @@ class Proofreader(Learner):
 
     version: ClassVar[int] = SCORING
     reads_features: ClassVar[bool] = True
+
+    def obstacle(self) -> str:
+        return missing_openmp()
 
     def estimate(self, workload: Workload) -> Estimate:
         return Estimate(seconds=SECONDS_TO_FIT)

@@ -42,13 +42,12 @@ def container_usage(stats: dict[str, Any]) -> Usage:
 
 
 def gpu_usage() -> tuple[float | None, float | None]:
-    """Mean utilisation and total memory in use, by any program, over all NVIDIA GPUs."""
+    """Mean utilisation and total memory in use, by any program, over the NVIDIA GPUs that this run may use."""
     import pynvml
 
-    try:
-        cards = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(len(machine.gpus_gb()))]
-        busy = [pynvml.nvmlDeviceGetUtilizationRates(card).gpu for card in cards]
-        used = sum(pynvml.nvmlDeviceGetMemoryInfo(card).used for card in cards)
-    except pynvml.NVMLError:
-        return None, None
-    return (sum(busy) / len(busy), used / MB) if cards else (None, None)
+    def readings(question: Any) -> list[Any]:
+        return list(filter(None, (machine.ask_card(question, card.index) for card in machine.cards())))
+
+    busy = [rates.gpu for rates in readings(pynvml.nvmlDeviceGetUtilizationRates)]
+    used = [memory.used for memory in readings(pynvml.nvmlDeviceGetMemoryInfo)]
+    return sum(busy) / len(busy) if busy else None, sum(used) / MB if used else None
