@@ -11,7 +11,8 @@ import pynvml
 import pytest
 import yaml
 from resnet_baseline import ResNet
-from support import ROOT, cli, make, proofreading_study, scores, solver, write_study
+from standins.models import Models
+from support import ROOT, cli, make, model, proofreading_study, scores, solver, write_study
 
 from connectomebench.core import machine
 from connectomebench.public import UnavailableError
@@ -224,6 +225,21 @@ def test_docker_has_gpus_if_it_can_attach_them_whatever_runtimes_it_lists(in_fak
     assert services == {"core compose.yaml docker/gpu.yaml"} and re.search(r"has\W+86\W+GB", said), said
     said, services = in_fake_docker(*arguments)
     assert services == {"core compose.yaml"} and "Install the NVIDIA Container Toolkit" in said
+
+
+@pytest.mark.slow
+def test_each_stage_needs_only_the_packages_of_its_image(in_fake_docker, scrap, tmp_path):
+    for name in ("tissue.npz", "rest.npz"):
+        shutil.copy(scrap / "tissue.npz", tmp_path / name)
+    with Models() as server:
+        solvers = solver("proofreader") + solver("constant") + model("openai", server)
+        study = proofreading_study(tmp_path, 'train_on = ["tissue"]\nrelabel = true', solvers=solvers)
+        study.write_text(study.read_text().replace("max_edits = 24", 'max_edits = 2\ntasks = ["split-binary"]'))
+        _, services = in_fake_docker("reproduce", f"STUDY={study}", "WORKERS=1")
+    assert {line.split()[0] for line in services} == {"core", "prep", "render", "proofread", "api"}
+    assert (tmp_path / "results/tiny/proofread/rest/neurons.zarr").exists()
+    assert {name for (_, _, name, _), row in scores(tmp_path).items() if row["value"]} >= {"constant", "seer"}
+    assert not (tmp_path / "core/vtkmodules").exists(), "each has packages of its own"
 
 
 @pytest.fixture
