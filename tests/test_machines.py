@@ -12,7 +12,7 @@ import pytest
 import yaml
 from resnet_baseline import ResNet
 from standins.models import Models
-from support import ROOT, cli, make, model, proofreading_study, scores, solver, write_study
+from support import ROOT, cli, command, make, model, proofreading_study, scores, solver, write_study
 
 from connectomebench.core import machine
 from connectomebench.public import UnavailableError
@@ -157,6 +157,14 @@ def test_without_openmp_proofreading_says_what_to_install(no_openmp, monkeypatch
     for goal in ("proofread", "review"):
         with pytest.raises(UnavailableError, match=f"^LightGBM needs OpenMP: run {mend}"):
             cli(goal, proofreading_study(tmp_path), "--out", tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it hides Linux's library")
+def test_the_real_lightgbm_without_libgomp_gives_one_line(tmp_path):
+    (tmp_path / "libgomp.so.1").touch()
+    said = command("proofread", proofreading_study(tmp_path), "--out", tmp_path, code=1, LD_LIBRARY_PATH=tmp_path)
+    assert said == "Error: LightGBM needs OpenMP: run apt-get install libgomp1, or dnf install libgomp\n"
 
 
 @pytest.mark.slow

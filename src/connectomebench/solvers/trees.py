@@ -1,8 +1,11 @@
 """Gradient-boosted trees on the features of a contact: the proofreader's scorer, and the `proofreader` solver."""
 
+import ctypes
 import platform
 from collections.abc import Sequence
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,7 +37,11 @@ SECONDS_TO_FIT = 3
 def missing_openmp() -> str:
     """What to install, if LightGBM does not load. Its wheels rely on the system's OpenMP."""
     try:
-        import lightgbm  # noqa: F401
+        package = Path(getattr(find_spec("lightgbm"), "origin", "")).parent
+        if library := next(package.glob("lib/lib_lightgbm.*"), None):
+            ctypes.cdll.LoadLibrary(str(library))  # The import takes over a second, which every plan would pay.
+        else:
+            import lightgbm  # noqa: F401
     except OSError:
         if platform.system() == "Darwin":
             return "LightGBM needs OpenMP: run brew install libomp"
