@@ -1,6 +1,11 @@
 """Gradient-boosted trees on the features of a contact: the proofreader's scorer, and the `proofreader` solver."""
 
+import ctypes
+import platform
 from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +33,22 @@ LEAF_SIZES = (3, 30)
 SECONDS_TO_FIT = 3
 
 
+@cache
+def missing_openmp() -> str:
+    """What to install, if LightGBM does not load. Its wheels rely on the system's OpenMP."""
+    try:
+        package = Path(getattr(find_spec("lightgbm"), "origin", "")).parent
+        if library := next(package.glob("lib/lib_lightgbm.*"), None):
+            ctypes.cdll.LoadLibrary(str(library))  # The import takes over a second, which every plan would pay.
+        else:
+            import lightgbm  # noqa: F401
+    except OSError:
+        if platform.system() == "Darwin":
+            return "LightGBM needs OpenMP: run brew install libomp"
+        return "LightGBM needs OpenMP: run apt-get install libgomp1, or dnf install libgomp"
+    return ""
+
+
 def fitted(features: ArrayLike, is_join: ArrayLike, weights: ArrayLike | None, seed: int) -> Any:
     import lightgbm
 
@@ -46,6 +67,9 @@ class Proofreader(Learner):
 
     version: ClassVar[int] = SCORING
     reads_features: ClassVar[bool] = True
+
+    def obstacle(self) -> str:
+        return missing_openmp()
 
     def estimate(self, workload: Workload) -> Estimate:
         return Estimate(seconds=SECONDS_TO_FIT)
