@@ -91,7 +91,10 @@ def dataset_state(sources: Mapping[str, Source], voxel_nm: Point, voxel: ArrayLi
     automatic, position = [_labels("automatic", sources["automatic"])], _centres(voxel)
     if proofread:
         neurons, joins = (layer for layer in proofread["layers"] if layer["type"] != "image")
-        automatic = [neurons | {"source": sources["automatic"], "notSelectedAlpha": 0.15}, joins]
+        automatic = [
+            neurons | {"source": sources["automatic"], "notSelectedAlpha": 0.15},
+            joins | {"filterBySegmentation": ["segments"]},  # All their rings together would hide the tissue.
+        ]
         position = proofread.get("position", position)
     truth = [_labels("proofread", sources["proofread"]) | {"visible": False}] if "proofread" in sources else []
     return _state(voxel_nm, [*_greys(sources), *truth, *automatic], position) | {"showSlices": False}
