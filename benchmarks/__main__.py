@@ -25,6 +25,8 @@ BENCHMARKS = {
     "shortcuts": baselines.shortcuts,
     "baselines": baselines.baselines,
     "proofread": proofreading.proofread,
+    "fresh": proofreading.fresh,
+    "checks": proofreading.checks,
     "pinky": proofreading.pinky,
     "peers": proofreading.peers,
 }

@@ -1,77 +1,126 @@
-"""The proofreader on real tissue. No row's test part is read before its scorer and threshold are fixed."""
+"""The proofreader on real tissue, under the defaults. The figures come from its files, not from its own scoring."""
 
+import shutil
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
-import pytest
-from skimage.metrics import variation_of_information
-from support import command, rows, shared, write_study
+import tissues
+from support import command, rows, shared
+from tissues import blackened, halves, measured, with_margin
 
 from benchmarks.common import stages
-from connectomebench.sources.fib25 import write_fib25
+from connectomebench.core.workspace import Workspace
+from connectomebench.proofread import check
+from connectomebench.proofread.handover import handovers
+from connectomebench.proofread.job import Job
+from connectomebench.sources import load_study
 
-RULES = ("precision", "lowest-vi")
-
-
-def _dataset(name, voxel_nm, keys):
-    x, y, z = voxel_nm
-    head = f'[[datasets]]\nname = "{name}"\nsource = "volumes"\nspecies = "any"\naxes = "zyx"\nitems = false\n'
-    return f"{head}voxel_nm = {{ x = {x}, y = {y}, z = {z} }}\n{keys}\n"
+DRAWS = 200
 
 
-def _volumes(path, automatic="auto", proofread="truth"):
-    return f'automatic = "{path}:{automatic}"\nproofread = "{path}:{proofread}"\n'
+def _both_ways(name, parts, grey, **keys):
+    for n in range(2):
+        yield f"{name}, {('first', 'second')[n]} half trains", parts[n], parts[1 - n], {"grey": grey, **keys}
 
 
-def _run(out, voxel_nm, train, test, rule="precision", test_nm=None):
-    table = f'[proofread]\ntrain_on = ["train"]\ndatasets = ["test"]\nthreshold = "{rule}"\n'
-    datasets = _dataset("train", voxel_nm, train) + _dataset("test", test_nm or voxel_nm, test)
-    command("proofread", write_study(out, f'name = "p"\n{datasets}{table}'), "--out", out)
-    return {row["state"]: row for row in rows(out / "results/p/proofread/vi.csv") if row["part"] == "test"}
+def _pairs(folder):
+    """Each with its name, its training data, its target and how it is run."""
+    mouse, fly = halves(tissues.snemi3d(), "y"), halves(tissues.fib25(folder), "z")
+    train, test = tissues.gala("train"), tissues.gala("test")
+    for name, parts in (("SNEMI3D in y", mouse), ("FIB-25 in z", fly)):
+        yield from _both_ways(name, parts, None)
+        yield from _both_ways(f"{name}, with EM", parts, "image")
+    for name, grey in (("gala", None), ("gala, with EM", "image"), ("gala, with its boundary map", "boundary")):
+        yield name, train, test, {"grey": grey}
+    spoiled = {
+        "a black margin": with_margin(test),
+        "a fifth of the EM black": blackened(test),
+        "the EM constant": test.replace(em=np.full_like(test["em"], 128)),
+        "the EM inverted": test.replace(em=255 - test["em"]),
+        "the EM shifted by 3 voxels": test.replace(em=np.roll(test["em"], 3, axis=2)),
+    }
+    for name, target in spoiled.items():
+        yield f"gala, {name}", train, target, {"grey": "image"}
+    yield "SNEMI3D, only ten cells traced", tissues.sparse(mouse[0], 10), mouse[1], {}
+    foreign = {
+        "gala on FIB-25": (train, fly[1]),
+        "FIB-25 on NeuroProof's segments": (fly[0], tissues.neuroproof("auto")),
+        "FIB-25 on NeuroProof's supervoxels": (fly[0], tissues.neuroproof("supervoxels")),
+        "SNEMI3D on Dojo": (mouse[1], tissues.dojo()),
+    }
+    for name, pair in foreign.items():
+        yield name, *pair, {}
+        yield f"{name}, as a saved model", *pair, {"is_saved": True}
 
 
-def _figure(runs):
-    before, after, oracle = (
-        np.mean([float(run[state]["vi"]) for run in runs]) for state in ("before", "after", "oracle")
-    )
-    wrong, judged = (sum(int(run["after"][count]) for run in runs) for count in ("wrong", "judged"))
-    thresholds = " and ".join(run["after"]["threshold"] for run in runs)
-    return (
-        f"VI {before:.3f} to {after:.3f}, {1 - after / before:.1%} lower (oracle {oracle:.3f}); "
-        f"{wrong / judged:.1%} of {judged} joins wrong; from {thresholds}"
-    )
+def _fresh_pairs(folder):
+    """These played no part in choosing the rules."""
+    yield from _both_ways("SNEMI3D in z", halves(tissues.snemi3d(), "z"), None)
+    yield from _both_ways("FIB-25 in x, with EM", halves(tissues.fib25(folder), "x"), "image")
+    flood_filling = halves(tissues.fib25(folder, "flood_filling"), "z")
+    yield from _both_ways("FIB-25's flood-filling in z, with EM", flood_filling, "image", keys="grow_voxels = 2")
 
 
-def _both_ways(folder, name, voxel_nm, keys, axis, length):
-    halves = [f"{keys}box = {{ {axis} = {span} }}" for span in ([0, length // 2], [length // 2, length])]
-    for rule in RULES:
-        runs = [_run(folder / f"{name}-{n}", voxel_nm, halves[n], halves[1 - n], rule) for n in range(2)]
-        yield f"{name}, {rule}", _figure(runs)
+@cache
+def _runs(folder, pairs):
+    found = {}
+    for name, train, target, how in pairs(folder):
+        # Runs with one training set share a folder, and so their scorer.
+        out = folder / f"proofread-{train.key}-{how.get('grey')}"
+        is_saved = how.pop("is_saved", False)
+        if is_saved:
+            shutil.copy(out / "results/lab/proofread/model.json", out / "model.json")
+        study = tissues.write_lab(out, None if is_saved else train, target, **how)
+        command("proofread", study, "--out", out)
+        workspace = Workspace(load_study(study), out)
+        (handover,) = handovers(workspace, Job(workspace).finished())
+        found[name] = measured(out, target), handover.result(), target.bodies
+    return found
+
+
+def _table(runs):
+    for name, (run, result, _) in runs.items():
+        vi = (
+            f"VI {run.before.sum():.3f} to {run.after.sum():.3f}, {run.lowered:.1%} lower; merge part {run.merged:+.3f}"
+        )
+        joins = f"{run.wrong} of {run.judged} joins wrong ({run.wrong_share:.1%}), from {result.threshold:g}"
+        notes = "".join(f"; {text}" for text in (*result.outcome.held, *result.outcome.warnings))
+        yield name, f"{vi}; {joins if run.judged else 'nothing applied'}{notes}"
+    wrong, judged = (sum(getattr(run, count) for run, _, _ in runs.values()) for count in ("wrong", "judged"))
+    yield "all together", f"{wrong} of {judged} joins wrong ({wrong / judged:.1%})"
 
 
 def proofread(folder):
-    """Trained on one half and tested on the other, both ways; and on gala's two volumes."""
-    snemi = _volumes(shared("data/snemi3d/snemi3d_train.npz"))
-    for axis, length in (("y", 333), ("z", 88)):
-        yield from _both_ways(folder, f"snemi3d-{axis}", (18, 18, 30), snemi, axis, length)
-    fib = _volumes(_fib25(folder), "watershed", "proofread")
-    yield from _both_ways(folder, "fib25", (10, 10, 10), fib, "z", 250)
-    yield from _both_ways(folder, "fib25-em", (10, 10, 10), f'{fib}image = "{shared("data/fib25/em.npz")}"\n', "z", 250)
-    gala = [shared(f"data/gala/{name}.npz") for name in ("train", "test")]
-    train, test = (f'{_volumes(path)}boundary = "{path}:boundary"' for path in gala)
-    for rule in RULES:
-        yield f"gala, {rule}", _figure([_run(folder / "gala", (10, 10, 10), train, test, rule)])
+    yield from _table(_runs(folder, _pairs))
+
+
+def fresh(folder):
+    yield from _table(_runs(folder, _fresh_pairs))
+
+
+def checks(folder):
+    """How often a check's interval holds the true precision, with a reviewer who follows the truth."""
+    for name, (_, result, bodies) in _runs(folder, _pairs).items():
+        if "saved" in name or name.endswith("first half trains") or name == "gala":
+            draws = [tissues.simulated_check(result, bodies, seed) for seed in range(DRAWS)]
+            held = np.mean([found.precision[1] <= truth <= found.precision[2] for found, truth in draws])
+            width = np.median([found.precision[2] - found.precision[1] for found, _ in draws])
+            applied = [truth for found, truth in draws if found.threshold <= 1]
+            outcome = f", with a median true precision of {np.median(applied):.1%}" if applied else ""
+            yield (
+                name,
+                f"of {DRAWS} checks of {check.SIZE}, {held:.0%} hold the truth, in a median width of {width:.1%}; "
+                f"{len(applied)} apply joins{outcome}, and {sum(truth < 0.92 for truth in applied)} over 8% wrong",
+            )
 
 
 def pinky(folder):
     """The whole command, from nothing: trained on SNEMI3D, it ranks the joins of pinky40."""
-    train, test = (
-        _volumes(shared("data/snemi3d/snemi3d_train.npz")),
-        f'automatic = "{shared("data/pinky40/pinky40.npz")}"',
-    )
-    _run(out := folder / "pinky", (18, 18, 30), train, test, test_nm=(16, 16, 40))
-    runs, joins = stages(out).values(), rows(out / "results/p/proofread/test/joins.csv")
+    target = tissues.Tissue({"auto": np.load(shared("data/pinky40/pinky40.npz"))["auto"]}, (16, 16, 40))
+    command("proofread", tissues.write_lab(out := folder / "pinky", tissues.snemi3d(), target), "--out", out)
+    runs, joins = stages(out).values(), rows(out / "results/lab/proofread/target/joins.csv")
     yield "time", f"{sum(run['wall_s'] for run in runs):.0f} s, {max(run['peak_memory_mb'] for run in runs):.0f} MB"
     yield "joins", f"{sum(join['accepted'] == 'True' for join in joins)} accepted of {len(joins)}"
 
@@ -80,25 +129,13 @@ def peers(folder):
     """gala's stored results, and waterz's mean affinity at the threshold that is best on the test itself."""
     from scipy.ndimage import gaussian_filter
 
-    gala, fib = np.load(shared("data/gala/test.npz")), np.load(_fib25(folder))
+    gala = tissues.gala("test")
     for name in ("gala_1ch", "gala_4ch"):
-        yield f"gala, {name}", f"VI {_vi(gala['truth'], gala[name]):.3f}"
-    darkness = 1 - gaussian_filter(np.load(shared("data/fib25/em.npz"))["em"] / 255, 1)
+        yield f"gala, {name}", f"VI {tissues.variation(gala['truth'], gala[name]).sum():.3f}"
     yield "gala, waterz", f"VI {_waterz(folder, gala['auto'], gala['truth'], gala['boundary']):.3f}"
-    halves = [(fib["watershed"][z], fib["proofread"][z], darkness[z]) for z in (np.s_[:125], np.s_[125:])]
-    yield "fib25-em, waterz", f"VI {np.mean([_waterz(folder, *half) for half in halves]):.3f}"
-
-
-def _fib25(folder):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CONNECTOMEBENCH_MIRROR", str(shared("data/fib25")))
-        write_fib25(folder)
-    return folder / "fib25.npz"
-
-
-def _vi(truth, labels):
-    known = (truth > 0) & (labels > 0)
-    return variation_of_information(*(np.unique(a[known], return_inverse=True)[1] for a in (truth, labels))).sum()
+    fly = tissues.fib25(folder)
+    parts = halves(fly.replace(em=1 - gaussian_filter(fly["em"] / 255, 1)), "z")
+    yield "fib25-em, waterz", f"VI {np.mean([_waterz(folder, p['auto'], p['truth'], p['em']) for p in parts]):.3f}"
 
 
 def _waterz(folder, fragments, truth, boundary):
@@ -111,5 +148,6 @@ def _waterz(folder, fragments, truth, boundary):
     affinities = np.float32([1 - np.maximum(boundary, np.roll(boundary, 1, axis)) for axis in range(3)])
     thresholds = np.arange(0.02, 1, 0.02).tolist()
     return min(
-        _vi(truth, found) for found in waterz.agglomerate(affinities, thresholds, fragments=np.uint64(fragments))
+        tissues.variation(truth, found).sum()
+        for found in waterz.agglomerate(affinities, thresholds, fragments=np.uint64(fragments))
     )

@@ -127,6 +127,7 @@ FORMATS = {
     "n5-listed": (lambda path: n5_scales(path, scales=[[1, 1, 1], [2, 2, 1]]), MOVED + "mip = 1"),
     "n5-unlisted": (n5_scales, MOVED + "mip = 1"),
     "precomputed": (precomputed_scales, "mip = 1"),
+    "precomputed-scale": (lambda path: precomputed_scales(path) + "/20_30_40", ""),
     "sharded": (lambda path: write.sharded(path, LABELS), MOVED),
 }
 

@@ -15,8 +15,8 @@ from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import Needs
 from connectomebench.proofread.decisions import Pair, Verdict, pair_of
-from connectomebench.proofread.doubts import staged_doubts
 from connectomebench.proofread.job import Job
+from connectomebench.proofread.uncertain_joins import staged_doubts
 from connectomebench.scoring.votes import decide, read_vote
 from connectomebench.solvers.base import Learner
 from connectomebench.solvers.budget import Budget

@@ -1,44 +1,53 @@
 """The steps of proofreading and review, and whether each has work to do."""
 
 import re
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import replace
+from functools import reduce
+from operator import and_, or_
 from typing import TYPE_CHECKING
 
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
 from connectomebench.core.files import naming_a_full_disk
-from connectomebench.core.proofreading import Proofreading
+from connectomebench.core.proofreading import Outcome, Proofreading
 from connectomebench.core.records import Item
 from connectomebench.core.terminal import say
 from connectomebench.pipeline.opinions import Consultation
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.proofread.decisions import Decisions
-from connectomebench.proofread.doubts import stage_doubts, staged_doubts
+from connectomebench.proofread.decisions import Decisions, Pair
 from connectomebench.proofread.item_features import contacts_shown, measure_items
 from connectomebench.proofread.job import Job, volumes_of
+from connectomebench.proofread.uncertain_joins import stage_doubts, staged_doubts
 from connectomebench.solvers.base import Learner
 from connectomebench.telemetry.watch import watching
 
 if TYPE_CHECKING:
     from connectomebench.proofread.handover import Handover
+    from connectomebench.proofread.result import Result
+    from connectomebench.sources.volumes.layout import Layout
 
 MOST_NAME_CHARACTERS = 60
 
 
 def has_ranking_to_do(pipeline: Pipeline) -> bool:
     job = Job(pipeline.workspace)
-    return not job.finished() or bool(_unstaged(job))
+    return job.is_due() or bool(_unstaged(job))
 
 
 def proofread(pipeline: Pipeline) -> None:
     from connectomebench.proofread.ranking import Ranking
 
     job, _ = Job(pipeline.workspace), Consultation.of(pipeline).cells  # Bad solvers are refused before the long work.
-    with pipeline.stage("proofread") as tally, pipeline.workers:
+    if not has_ranking_to_do(pipeline):
+        say(f"{pipeline.study.name}: the joins are ranked already")
+        return
+    # It waits, since two reviewers may start together.
+    with pipeline.stage("proofread", wait=True) as tally, pipeline.workers:
         for recipe in job.recipes:
             recipe.provide_files()
-        if job.finished():
-            tally.reused = len(job.targets)
-        else:
+        if job.is_due():
             Ranking(job, pipeline.workers, tally).run()
         for name in _unstaged(job):
             stage_doubts(job, name, pipeline.workers, tally)
@@ -71,53 +80,70 @@ def measure_features(pipeline: Pipeline) -> None:
 
 def hand_over(pipeline: Pipeline) -> None:
     with pipeline.stage("hand-over") as tally:
+        consultation, others = Consultation.of(pipeline), set(Decisions(pipeline.workspace).all())
         for handover in _handovers(pipeline):
-            _write(handover)
+            opinions: dict[str, dict[Pair, str]] = defaultdict(dict)
+            for column, verdicts in (
+                own for name in handover.outcome.boxes for own in consultation.opinions(name).items()
+            ):
+                opinions[column] |= verdicts
+            _tell(handover, result := handover.write(opinions))
+            others -= set(result.decisions)
             tally.done += 1
-        for name in sorted(Decisions(pipeline.workspace, "").datasets() - set(Job(pipeline.workspace).wanted.datasets)):
-            say(f"  there are decisions on '{name}', which is not proofread now; they apply again under that name")
+        for name in sorted({made.dataset for made in others} - set(Job(pipeline.workspace).wanted.datasets)):
+            say(f"  there are decisions on '{name}', whose volume is not proofread now; they apply again with it")
 
 
 def relabel_volumes(pipeline: Pipeline) -> None:
     from connectomebench.proofread.relabel import relabel
 
+    workspace = pipeline.workspace
     with pipeline.stage("relabel") as tally, pipeline.workers:
         for handover in _handovers(pipeline):
-            layout, path = (
-                volumes_of(pipeline.workspace, handover.outcome.dataset).survey.layout,
-                handover.folder / "neurons.zarr",
-            )
-            relabel(layout, handover.neurons().mapping(), path, pipeline.workers, tally)
-            say(f"  {path}")
+            mapping = handover.result().neurons.mapping()
+            for name in handover.outcome.boxes:
+                path = workspace.handed_over(name) / "neurons.zarr"
+                relabel(volumes_of(workspace, name).survey.layout, mapping, path, pipeline.workers, tally)
+                say(f"  {path}")
 
 
 def review(pipeline: Pipeline) -> None:
     """It takes no lock, so that several people can review at once, each on a port of their own."""
     if missing := machine.missing_extra("review", "neuroglancer"):
         raise UnavailableError(f"review {missing}")
+    from connectomebench.proofread.handover import Handover
     from connectomebench.proofread.page import Page, serving
     from connectomebench.proofread.review import Review
     from connectomebench.proofread.viewer import Viewer
+    from connectomebench.report.proofreading import trust
+    from connectomebench.report.waiting import Commands
 
-    reviewer = _reviewer(pipeline.reviewer)
-    chosen = [
-        h for h in _handovers(pipeline) if pipeline.selection.has_dataset(pipeline.study.dataset(h.outcome.dataset))
-    ]
-    if len(chosen) != 1:
-        names = ", ".join(Job(pipeline.workspace).wanted.datasets)
-        raise BadInputError(
-            f"{pipeline.study.path}: review takes one dataset; choose with DATASETS or --datasets: {names}"
-        )
-    (handover,) = chosen
-    layout = volumes_of(pipeline.workspace, handover.outcome.dataset).survey.layout
-    with naming_a_full_disk(pipeline.workspace.out), watching(pipeline.workspace.telemetry, "review"):
+    workspace, reviewer = pipeline.workspace, _reviewer(pipeline.reviewer)
+    chosen, layout = _to_review(pipeline)
+    handover, names = Handover(workspace, chosen[0]), [outcome.dataset for outcome in chosen]
+    with naming_a_full_disk(workspace.out), watching(workspace.telemetry, "review"):
         handover.write()  # An earlier review may have been killed.
-        with serving(pipeline.port):
-            page = Page(pipeline.workspace, "review", handover.outcome.dataset, reviewer)
-            viewer = Viewer(Review(handover, reviewer), layout, page, pipeline.workspace.out)
+        with serving(pipeline.port), closing(Review(handover, reviewer, names, layout.region)) as queue:
+            page = Page(workspace, "review", names[0], reviewer)
+            viewer = Viewer(queue, layout, page, workspace.out)
             say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
             viewer.run(handover.write)
-        _write(handover)
+        _tell(handover, result := handover.write())
+        say(f"  {trust(result.done, result.outcome, result.applied(names[0]), Commands(workspace))}")
+
+
+def _to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:
+    """The chosen boxes of one volume, and a layout that shows as much of it as the first one's files can."""
+    job, study = Job(pipeline.workspace), pipeline.study
+    chosen = [one for one in _finished(job).outcomes if pipeline.selection.has_dataset(study.dataset(one.dataset))]
+    if len({outcome.boxes for outcome in chosen}) == 1:
+        layouts = {name: volumes_of(pipeline.workspace, name).survey.layout for name in chosen[0].boxes}
+        first, whole = layouts[chosen[0].dataset], reduce(or_, (layout.region for layout in layouts.values()))
+        region = reduce(and_, (grey.block for grey in first.greys.values()), whole)
+        if all(layouts[one.dataset].region | region == region for one in chosen):
+            return chosen, replace(first, region=region)
+    names = ", ".join(job.wanted.datasets)
+    raise BadInputError(f"{study.path}: review takes one volume; choose with DATASETS or --datasets: {names}")
 
 
 def _reviewer(name: str) -> str:
@@ -133,19 +159,20 @@ def _finished(job: Job) -> Proofreading:
 
 
 def _handovers(pipeline: Pipeline) -> list["Handover"]:
-    from connectomebench.proofread.handover import Handover
+    from connectomebench.proofread.handover import handovers
 
-    job, consultation = Job(pipeline.workspace), Consultation.of(pipeline)
-    return [Handover(job, outcome, consultation.opinions(outcome.dataset)) for outcome in _finished(job).outcomes]
+    return handovers(pipeline.workspace, _finished(Job(pipeline.workspace)))
 
 
-def _write(handover: "Handover") -> None:
-    outcome, neurons = handover.outcome, handover.write()
-    joined = sum(segment != neuron for segment, neuron in neurons.mapping())
-    reviewed = len(handover.decisions.standing())
+def _tell(handover: "Handover", result: "Result") -> None:
+    from connectomebench.proofread.handover import warnings
+
+    name, segments = ", ".join(result.outcome.boxes), result.outcome.segments
+    joined = sum(segment != neuron for segment, neuron in result.neurons.mapping())
+    traced = f", {count:,} segments traced" if (count := sum(row.is_joined for row in result.ranked.tracing)) else ""
     say(
-        f"  {outcome.dataset}: {outcome.accepted:,} joins accepted and {reviewed:,} reviewed, "
-        f"so {outcome.segments:,} segments become {outcome.segments - joined:,}: {handover.folder / 'mapping.csv'}"
+        f"  {name}: {result.joins.accepted.sum():,} joins accepted{traced} and {len(result.votes):,} reviewed, "
+        f"so {segments:,} segments become {segments - joined:,}: {handover.folder / 'mapping.csv'}"
     )
-    for warning in handover.warnings(neurons):
-        say(f"Warning: {outcome.dataset}: {warning}", "bold")
+    for warning in warnings(result):
+        say(f"Warning: {name}: {warning}", "bold")

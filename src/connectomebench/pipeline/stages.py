@@ -179,14 +179,17 @@ class Pipeline:
                 say(f"  {line}")
             results = self.results()
             manifest = write_manifest(self.workspace, results.datasets)
-            proofreading = Proofread(self.workspace).finished() if self.study.proofread else None
+            if proofreading := Proofread(self.workspace).finished() if self.study.proofread else None:
+                from connectomebench.proofread.handover import with_applied
+
+                proofreading = with_applied(self.workspace, proofreading)
             return write_report(self.workspace, results, manifest, tally, proofreading)
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[Tally]:
+    def stage(self, name: str, wait: bool = False) -> Iterator[Tally]:
         with (
             naming_a_full_disk(self.workspace.out),
-            self.workspace.locked(),
+            self.workspace.locked(wait),
             watching(self.workspace.telemetry, name) as tally,
         ):
             say(f"{self.study.name}: {name}", "bold")

@@ -1,6 +1,7 @@
 """What reviewers decided. Nothing is ever deleted: a decision that is undone is marked."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
 from enum import StrEnum
@@ -10,8 +11,9 @@ from connectomebench.core.errors import BenchError
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import connect
 
-COLUMNS = "segment_a, segment_b, verdict, reviewer, time, volume"
-TABLE = f"decisions (number INTEGER PRIMARY KEY, dataset, {COLUMNS}, undone DEFAULT 0)"
+COLUMNS = "dataset, segment_a, segment_b, verdict, reviewer, time, volume"
+TABLE = f"decisions (number INTEGER PRIMARY KEY, {COLUMNS}, undone DEFAULT 0)"
+DISPUTED = "disputed"
 
 Pair = tuple[str, str]
 
@@ -29,6 +31,7 @@ def pair_of(one: object, other: object) -> Pair:
 
 @dataclass(frozen=True)
 class Decision:
+    dataset: str
     segment_a: str
     segment_b: str
     verdict: str
@@ -36,6 +39,7 @@ class Decision:
     time: str
     volume: str
     """The key of the automatic volume that was shown."""
+    number: int = 0
 
     @property
     def pair(self) -> Pair:
@@ -45,49 +49,22 @@ class Decision:
 @dataclass(frozen=True)
 class Decisions:
     workspace: Workspace
-    dataset: str
 
     def all(self) -> list[Decision]:
         """The earliest first."""
         if not self.workspace.decisions.exists():
             return []
         with self._open() as database:
-            query = f"SELECT {COLUMNS} FROM decisions WHERE dataset = ? AND NOT undone ORDER BY number"
-            return [Decision(*row) for row in database.execute(query, [self.dataset])]
-
-    def standing(self) -> dict[Pair, Decision]:
-        """The last on each pair, the latest first. An "unsure" does not displace a yes or a no."""
-        latest = self.all()[::-1]
-        latest.sort(key=lambda decision: decision.verdict == Verdict.UNSURE)
-        found: dict[Pair, Decision] = {}
-        for decision in latest:
-            found.setdefault(decision.pair, decision)
-        return found
-
-    def verdicts(self) -> dict[Pair, bool]:
-        sure = (decision for decision in self.standing().values() if decision.verdict != Verdict.UNSURE)
-        return {decision.pair: decision.verdict == Verdict.YES for decision in sure}
+            query = f"SELECT {COLUMNS}, number FROM decisions WHERE NOT undone ORDER BY number"
+            return [Decision(*row) for row in database.execute(query)]
 
     def add(self, decision: Decision) -> None:
         with self._open() as database:
-            command = f"INSERT INTO decisions (dataset, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
-            database.execute(command, [self.dataset, *astuple(decision)])
+            database.execute(f"INSERT INTO decisions ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(decision)[:-1])
 
-    def undo(self, reviewer: str) -> Pair | None:
-        """That reviewer's last."""
+    def undo(self, decision: Decision) -> None:
         with self._open() as database:
-            own = "dataset = ? AND reviewer = ? AND NOT undone"
-            query = f"SELECT max(number), segment_a, segment_b FROM decisions WHERE {own}"
-            number, one, other = database.execute(query, [self.dataset, reviewer]).fetchone()
-            database.execute("UPDATE decisions SET undone = 1 WHERE number = ?", [number])
-        return (one, other) if number else None
-
-    def datasets(self) -> set[str]:
-        """All that have decisions."""
-        if not self.workspace.decisions.exists():
-            return set()
-        with self._open() as database:
-            return {name for (name,) in database.execute("SELECT DISTINCT dataset FROM decisions WHERE NOT undone")}
+            database.execute("UPDATE decisions SET undone = 1 WHERE number = ?", [decision.number])
 
     @contextmanager
     def _open(self) -> Iterator[Connection]:
@@ -98,3 +75,45 @@ class Decisions:
             )
         with closing(database), database:
             yield database
+
+
+@dataclass(frozen=True)
+class Votes:
+    """The decisions on one pair, the earliest first."""
+
+    decisions: list[Decision]
+
+    @property
+    def standing(self) -> list[Decision]:
+        """Each reviewer's last yes or no. An "unsure" displaces neither."""
+        return list({made.reviewer: made for made in self.decisions if made.verdict != Verdict.UNSURE}.values())
+
+    @property
+    def disagree(self) -> bool:
+        return len({made.verdict for made in self.standing}) > 1
+
+    @property
+    def verdict(self) -> str:
+        """That of most reviewers, or DISPUTED if as many say yes as no."""
+        counts = Counter(made.verdict for made in self.standing)
+        if counts[Verdict.YES] == counts[Verdict.NO]:
+            return DISPUTED if counts else Verdict.UNSURE
+        return counts.most_common(1)[0][0]
+
+    @property
+    def is_settled(self) -> bool:
+        return self.verdict in (Verdict.YES, Verdict.NO)
+
+    @property
+    def reviewers(self) -> str:
+        """With what each said, if they disagree."""
+        last = self.standing or self.decisions[-1:]
+        return "; ".join(f"{made.reviewer}: {made.verdict}" if self.disagree else made.reviewer for made in last)
+
+
+def votes_by_pair(decisions: Sequence[Decision]) -> dict[Pair, Votes]:
+    """The pair that was decided last comes first."""
+    found = defaultdict(list)
+    for decision in reversed(decisions):
+        found[decision.pair].append(decision)
+    return {pair: Votes(made[::-1]) for pair, made in found.items()}

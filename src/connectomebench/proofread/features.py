@@ -115,6 +115,7 @@ def _greys(graph: Graph, ends: Whole) -> Named:
 
 
 def _grey_figures(sums: Floats) -> Floats:
-    """The mean, the spread, and the share below each edge."""
-    means = sums / np.maximum(sums[:, 2:].sum(axis=1, keepdims=True), 1)
+    """The mean, the spread, and the share below each edge. They are NaN where all is blank."""
+    counts = sums[:, 2:].sum(axis=1, keepdims=True)
+    means = sums / np.where(counts > 0, counts, np.nan)
     return np.column_stack([means[:, 0], np.sqrt((means[:, 1] - means[:, 0] ** 2).clip(0)), means[:, 2:-1].cumsum(1)])

@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+MOST_BLANK = 0.2
+
 Floats = NDArray[np.float64]
 Whole = NDArray[np.int64]
 Sums = dict[str, Floats]
@@ -34,6 +36,20 @@ class Graph:
     @property
     def areas_nm2(self) -> Floats:
         return self.contacts["moments"][:, 0]
+
+    @property
+    def volumes_nm3(self) -> Floats:
+        return self.pieces["moments"][:, 0]
+
+    @property
+    def smaller_nm3(self) -> Floats:
+        """Of each contact's two pieces."""
+        return np.asarray(self.volumes_nm3[self.ends].min(axis=1))
+
+    @property
+    def is_blind(self) -> NDArray[np.bool_]:
+        """Whether too much of each contact lies in blank images for the scorer to judge it."""
+        return np.asarray(self.contacts["blank"] > MOST_BLANK * self.areas_nm2)
 
     @property
     def surfaces_nm2(self) -> Floats:

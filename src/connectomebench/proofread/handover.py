@@ -1,19 +1,23 @@
 """The files that a lab takes away. docs/formats.md describes them."""
 
+import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from connectomebench.core.errors import BenchError
 from connectomebench.core.files import write_json
-from connectomebench.core.proofreading import Outcome
+from connectomebench.core.proofreading import Outcome, Proofreading
 from connectomebench.core.tables import write_table
-from connectomebench.proofread.decisions import Decision, Decisions, Pair, pair_of
-from connectomebench.proofread.job import Job
-from connectomebench.proofread.neurons import Neurons
+from connectomebench.core.workspace import Workspace
+from connectomebench.core.workspace.stores import read_record
+from connectomebench.proofread.decisions import Decisions, Pair
+from connectomebench.proofread.identity import is_same
+from connectomebench.proofread.ranked import Ranked
+from connectomebench.proofread.result import Result
 from connectomebench.proofread.state import viewer_state
 
 Opinions = Mapping[str, Mapping[Pair, str]]
@@ -22,67 +26,111 @@ Opinions = Mapping[str, Mapping[Pair, str]]
 
 @dataclass
 class Handover:
-    job: Job
+    """It always works from the latest ranking and decisions, so a process that stays open writes nothing stale."""
+
+    workspace: Workspace
     outcome: Outcome
-    opinions: Opinions = field(default_factory=dict)
+    _last: Result | None = None
 
     @property
     def folder(self) -> Path:
-        return self.job.workspace.handed_over(self.outcome.dataset)
+        return self.workspace.handed_over(self.outcome.dataset)
 
-    @property
-    def decisions(self) -> Decisions:
-        return Decisions(self.job.workspace, self.outcome.dataset)
+    def result(self) -> Result:
+        """The same object, until anything changes."""
+        with self.workspace.handing_over():
+            return self.latest()
 
-    @cached_property
-    def ranked(self) -> pd.DataFrame:
-        ranked = self.job.ranking(self.outcome.dataset)
-        return ranked.assign(rank=ranked.index + 1, pair=list(map(pair_of, ranked.segment_a, ranked.segment_b)))
+    def write(self, opinions: Opinions | None = None) -> Result:
+        """For each box of the volume. Without `opinions`, those of the last write are kept."""
+        with self.workspace.handing_over():
+            result = self.latest()
+            path = self.workspace.opinions(result.outcome.boxes[0])
+            if opinions is not None:
+                write_json(path, {name: list(verdicts.items()) for name, verdicts in opinions.items()})
+            kept = json.loads(path.read_bytes()) if path.exists() else {}
+            opinions = {name: {tuple(pair): verdict for pair, verdict in rows} for name, rows in kept.items()}
+            for outcome in result.done.outcomes:
+                if outcome.dataset in result.outcome.boxes:
+                    _write(self.workspace.handed_over(outcome.dataset), result, outcome, opinions)
+        return result
 
-    def neurons(self) -> Neurons:
-        return Neurons(self.ranked.pair[self.ranked.accepted], self.decisions.verdicts())
+    def latest(self) -> Result:
+        """As `result`, for a caller that holds the lock."""
+        done, last = read_record(self.workspace.proofreading, Proofreading), self._last
+        outcome = next((one for one in done.outcomes if one.dataset == self.outcome.dataset), None) if done else None
+        if not done or not outcome or not is_same(outcome.volume, self.outcome.volume):
+            raise BenchError(f"{self.outcome.dataset} has changed since this started; run the same command again")
+        stored = Decisions(self.workspace).all()
+        if not last or last.done.run != done.run:
+            last = Result(done, outcome, Ranked.load(self.workspace, done, outcome), stored)
+        self._last = last if last.stored == stored else replace(last, stored=stored)
+        return self._last
 
-    def write(self) -> Neurons:
-        neurons, standing = self.neurons(), self.decisions.standing()
-        write_table(self.folder / "mapping.csv", ("segment_id", "neuron_id"), neurons.mapping())
-        columns = self._columns(neurons, standing)
-        write_table(self.folder / "joins.csv", list(columns), zip(*columns.values(), strict=True))
-        header = ("segment_a", "segment_b", "decision", "reviewer", "time")
-        rows = ((*made.pair, made.verdict, made.reviewer, made.time) for made in self.decisions.all())
-        write_table(self.folder / "decisions.csv", header, rows)
-        write_json(self.folder / "neuroglancer.json", viewer_state(self.outcome, self.job.queue(self.ranked), neurons))
-        return neurons
 
-    def warnings(self, neurons: Neurons) -> Iterator[str]:
-        if count := sum(made.volume != self.outcome.volume for made in self.decisions.standing().values()):
-            yield (
-                f"{count} decisions were made before the automatic volume's files changed. They still apply, by their "
-                "ids: if the ids have changed, rename the dataset to start afresh."
-            )
-        if neurons.overruled:
-            examples = ", ".join(map(" with ".join, neurons.overruled[:3]))
-            yield f"{len(neurons.overruled)} decisions give way to later ones that contradict them, such as {examples}."
+def handovers(workspace: Workspace, done: Proofreading) -> list[Handover]:
+    """One for each volume."""
+    return [Handover(workspace, outcome) for outcome in done.outcomes if outcome.dataset == outcome.boxes[0]]
 
-    def _columns(self, neurons: Neurons, standing: Mapping[Pair, Decision]) -> dict[str, list[object]]:
-        ranked, voxel_nm = self.ranked, self.outcome.voxel_nm
-        a_nm, b_nm = ((ranked[[f"{axis}_{end}" for axis in "xyz"]].to_numpy() + 0.5) * voxel_nm for end in "ab")
-        decided = [standing.get(pair) for pair in ranked.pair]
-        columns = {
-            "rank": ranked["rank"],
-            "segment_a": ranked.segment_a.astype(str),
-            "segment_b": ranked.segment_b.astype(str),
-            "probability": ranked.probability,
-            "accepted": ranked.accepted,
-            **_places("", (a_nm + b_nm) / 2),
-            **_places("a_", a_nm),
-            **_places("b_", b_nm),
-            "smaller_um3": ranked.smaller_voxels * np.prod(voxel_nm) / 1e9,
-            "decision": [made.verdict if made else "" for made in decided],
-            "reviewer": [made.reviewer if made else "" for made in decided],
-            "joined": map(neurons.are_one, ranked.pair),
-            **{name: [verdicts.get(pair, "") for pair in ranked.pair] for name, verdicts in self.opinions.items()},
-        }
-        return {name: list(values) for name, values in columns.items()}
+
+def with_applied(workspace: Workspace, done: Proofreading) -> Proofreading:
+    results = [handover.result() for handover in handovers(workspace, done)]
+    return replace(done, applied={name: result.applied(name) for result in results for name in result.outcome.boxes})
+
+
+def warnings(result: Result) -> Iterator[str]:
+    own = set(result.decisions)
+    if count := sum(made.dataset in result.outcome.boxes and made not in own for made in result.stored):
+        yield f"{count} decisions were made on another volume. They are kept and set aside, and apply again with it."
+    if count := sum(votes.disagree for votes in result.votes.values()):
+        tied = sum(votes.disagree and not votes.is_settled for votes in result.votes.values())
+        yield f"Reviewers disagree on {count} joins; the {tied} with no majority stay apart. See disagreements.csv."
+    if count := len(result.neurons.overruled):
+        yield f"{count} decisions give way to the tracing, or to later ones. See disagreements.csv."
+
+
+def _write(folder: Path, result: Result, outcome: Outcome, opinions: Opinions) -> None:
+    box = outcome.boxes.index(outcome.dataset)
+    write_table(folder / "mapping.csv", ("segment_id", "neuron_id"), result.neurons.mapping())
+    columns = _columns(result, result.joins[result.joins.box == box], opinions)
+    write_table(folder / "joins.csv", list(columns), zip(*columns.values(), strict=True))
+    rows = ((*made.pair, made.verdict, made.reviewer, made.time) for made in result.decisions)
+    write_table(folder / "decisions.csv", ("segment_a", "segment_b", "decision", "reviewer", "time"), rows)
+    header = ("segment_a", "segment_b", "decision", "reviewer", "joined", "cause")
+    write_table(folder / "disagreements.csv", header, _disagreements(result))
+    write_json(
+        folder / "neuroglancer.json", viewer_state(outcome, result.queue[result.queue.box == box], result.neurons)
+    )
+
+
+def _disagreements(result: Result) -> Iterator[tuple[object, ...]]:
+    overruled = set(result.neurons.overruled)
+    for pair, votes in result.votes.items():
+        if votes.disagree or pair in overruled:
+            cause = "opposite verdicts" if votes.disagree else "contradicts the tracing or later decisions"
+            yield *pair, votes.verdict, votes.reviewers, result.neurons.are_one(pair), cause
+
+
+def _columns(result: Result, joins: pd.DataFrame, opinions: Opinions) -> dict[str, list[object]]:
+    ends = (joins[[f"{axis}_{end}" for axis in "xyz"]].to_numpy() for end in "ab")
+    a_nm, b_nm = ((voxels + 0.5) * result.outcome.voxel_nm for voxels in ends)
+    decided = [result.votes.get(pair) for pair in joins.pair]
+    columns = {
+        "rank": joins["rank"],
+        "segment_a": joins.segment_a.astype(str),
+        "segment_b": joins.segment_b.astype(str),
+        "probability": joins.probability,
+        "accepted": joins.accepted,
+        **_places("", (a_nm + b_nm) / 2),
+        **_places("a_", a_nm),
+        **_places("b_", b_nm),
+        "smaller_um3": joins.smaller_nm3 / 1e9,
+        "decision": [votes.verdict if votes else "" for votes in decided],
+        "reviewer": [votes.reviewers if votes else "" for votes in decided],
+        "joined": map(result.neurons.are_one, joins.pair),
+        **{name: [verdicts.get(pair, "") for pair in joins.pair] for name, verdicts in opinions.items()},
+    }
+    return {name: list(values) for name, values in columns.items()}
 
 
 def _places(prefix: str, points_nm: np.ndarray) -> dict[str, list[float]]:

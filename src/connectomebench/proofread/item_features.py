@@ -17,6 +17,6 @@ def measure_items(workspace: Workspace, name: str, items: list[Item], workers: W
 
     recipe, shown = volumes_of(workspace, name), contacts_shown(items)
     recipe.make_survey(workers, tally)
-    tissue = Tissue.measured(recipe, tuple(recipe.layout.greys), mean_side_nm([recipe]), workers, tally)
+    tissue = Tissue.measured([recipe], tuple(recipe.layout.greys), mean_side_nm([recipe]), workers, tally)
     table = tissue.features_of(list(shown.values()))
     workspace.features.put(name, recipe.content, list(shown), list(table), table.to_numpy())

@@ -1,6 +1,5 @@
 """What one chunk adds to the graph. Nothing here is handed the proofread volume."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,39 +7,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
 
 from connectomebench.core.geometry import Point
 from connectomebench.proofread.graph import Floats, Sums, Whole, summed, turned
+from connectomebench.proofread.greys import SHARP, Grey, membrane_sums
+from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.shapes import FIRST, SECOND, length
 from connectomebench.proofread.surroundings import surroundings
-from connectomebench.sources.volumes.blocks import Block
+from connectomebench.sources.volumes.blocks import Block, Voxel
 from connectomebench.sources.volumes.chunks import Chunk, grown
 from connectomebench.sources.volumes.scan import Arrays
-from connectomebench.sources.volumes.volume import Numbers, Volume
+from connectomebench.sources.volumes.volume import Numbers
 
 GREY_EDGES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)
 """In standard deviations from the volume's mean."""
-BLURS = (1, 2.5)
-"""In mean voxel sides."""
-SHARP = "sharp"
-PIECE, CONTACT = "piece ", "contact "
-
-
-@dataclass(frozen=True)
-class Grey:
-    volume: Volume
-    mean: float
-    spread: float
+PIECE, CONTACT, MEMBRANES = "piece ", "contact ", "membranes "
 
 
 @dataclass(frozen=True)
 class Subject:
     """A volume, and how it is measured."""
 
-    automatic: Volume
-    greys: tuple[tuple[str, Grey], ...]
+    automatic: Patchwork
+    greys: tuple[Grey, ...]
     region: Block
+    origin: Voxel
+    """From which moments are taken."""
     voxel_nm: Point
     unit_nm: float
     grow_voxels: int
@@ -52,7 +44,7 @@ def measure(subject: Subject, chunk: Chunk) -> Arrays:
     labels, ids = subject.automatic.numbered(chunk.read(subject.automatic, region))
     window = chunk.window(region)
     grid = [np.arange(window.low[0], window.high[0]), np.arange(window.low[1], window.high[1]), np.array(chunk.slices)]
-    grid_nm = [(along - low + 0.5) * nm for along, low, nm in zip(grid, region.low, subject.voxel_nm, strict=True)]
+    grid_nm = [(along - low + 0.5) * nm for along, low, nm in zip(grid, subject.origin, subject.voxel_nm, strict=True)]
     core_nm = [along[span] for along, span in zip(grid_nm, inner[::-1], strict=True)]
     pieces = _pieces(subject, labels[inner], len(ids), core_nm)
 
@@ -68,15 +60,23 @@ def measure(subject: Subject, chunk: Chunk) -> Arrays:
     contacts, middle = _contacts(subject, whole, faces, rows, grid_nm)
     is_grown = origins.take(faces.places) != faces.places
     contacts["gap"] = np.bincount(rows, faces.areas_nm2 * is_grown.mean(axis=1)).astype(float)
-    for name, grey in _greys(subject, chunk):
-        contacts[name] = _grey_sums(rows, len(pairs), grey.take(faces.places).mean(axis=1))
-        if name.endswith(SHARP):
-            pieces[name] = _grey_sums(labels[inner].ravel(), len(ids), grey[inner].ravel())
+    is_blind, membranes = np.zeros(len(rows), bool), {}
+    for grey in subject.greys:
+        for name, values in grey.blurred(chunk.read(grey.volume, region), subject.voxel_nm, subject.unit_nm):
+            at_faces = values.take(faces.places).mean(axis=1)
+            contacts[name] = _grey_sums(rows, len(pairs), at_faces)
+            if name.endswith(SHARP):
+                pieces[name] = _grey_sums(labels[inner].ravel(), len(ids), values[inner].ravel())
+                membranes[MEMBRANES + grey.role] = membrane_sums(
+                    values, faces.places, subject.voxel_nm, subject.unit_nm
+                )
+                is_blind |= np.isnan(at_faces)
+    contacts["blank"] = np.bincount(rows, faces.areas_nm2 * is_blind).astype(float)
 
     inside = np.unravel_index(origins.take(middle.places), labels.shape)[::-1]
     sites = np.stack([middle.ends, *(along[index] for along, index in zip(grid, inside, strict=True))], axis=-1)
     named = {PIECE + name: sums for name, sums in pieces.items()} | {CONTACT + n: s for n, s in contacts.items()}
-    return named | {"ids": ids, "sites": sites, "corner": np.array(chunk.core.low)}
+    return named | membranes | {"ids": ids, "sites": sites, "corner": np.array(chunk.core.low)}
 
 
 @dataclass(frozen=True)
@@ -134,22 +134,14 @@ def _contacts(
     return contacts, faces[nearest]
 
 
-def _greys(subject: Subject, chunk: Chunk) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    for role, grey in subject.greys:
-        values = np.nan_to_num((chunk.read(grey.volume, subject.region).astype(np.float32) - grey.mean) / grey.spread)
-        yield f"grey {role} {SHARP}", values
-        for blur in BLURS:
-            sigmas = np.divide(blur * subject.unit_nm, subject.voxel_nm[::-1])
-            yield f"grey {role} {blur}", gaussian_filter(values, sigmas, truncate=3)
-
-
 def _pieces(subject: Subject, labels: Numbers, count: int, grid_nm: list[Floats]) -> Sums:
     x, y, z = grid_nm
     columns = [np.broadcast_to(along, labels.shape).ravel() for along in (x, y[:, None], z[:, None, None])]
     moments = _moments(labels.ravel().astype(np.intp), count, None, columns)
     walls = np.zeros(count)
     for axis, (along, nm) in enumerate(zip(grid_nm, subject.voxel_nm, strict=True)):
-        for index in np.flatnonzero((along < nm) | (along > (subject.region.shape[axis] - 1) * nm)):
+        places = along / nm + subject.origin[axis]
+        for index in np.flatnonzero((places < subject.region.low[axis] + 1) | (places > subject.region.high[axis] - 1)):
             walls += np.bincount(labels.take(index, 2 - axis).ravel(), minlength=count) * np.prod(subject.voxel_nm) / nm
     return {"voxels": moments[:, 0], "moments": moments * np.prod(subject.voxel_nm), "walls": walls}
 
@@ -162,7 +154,9 @@ def _moments(rows: NDArray[Any], count: int, weights: Floats | None, xyz: list[F
 
 
 def _grey_sums(rows: NDArray[Any], count: int, values: NDArray[np.floating]) -> Floats:
-    """The sum, the sum of squares, and a histogram."""
+    """The sum, the sum of squares, and a histogram, of the values that are not blank."""
+    if (is_blank := np.isnan(values)).any():
+        rows, values = rows[~is_blank], values[~is_blank]
     bins = len(GREY_EDGES) + 1
     histogram = np.bincount(rows * bins + np.digitize(values, GREY_EDGES), minlength=count * bins).reshape(-1, bins)
     return np.column_stack([np.bincount(rows, values, count), np.bincount(rows, values**2, count), histogram])

@@ -3,77 +3,114 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest, require_file, write_json
 from connectomebench.core.geometry import Point
-from connectomebench.core.proofreading import SCORING, Assessment, ProofreadSpec
-from connectomebench.core.records import FORMAT
+from connectomebench.core.proofreading import SCORING, Assessment
 from connectomebench.core.workspace.stores import read_record
+from connectomebench.proofread.calibration import Calibration
 from connectomebench.proofread.features import features
-from connectomebench.proofread.joining import Remembering, Scorer
+from connectomebench.proofread.joining import CachedScorer, Caution, Scorer
 from connectomebench.solvers.trees import log_odds
 
 MAX_MODEL_BYTES = 200 * 10**6
-NEVER = 2.0
-"""A threshold that no probability reaches."""
+MODEL_FORMAT = 2
+LARGEST_NEURON = 0.05
+"""Of the volume. In a small one, a piece of this size counts as a whole neuron, whatever training saw."""
+LEAST_GAIN, GAIN_MARGIN = 0.1, 1.5
+"""A piece may gain this share of a volume like the training's, or so many times the most that a true cell did."""
 
 
 @dataclass(frozen=True)
-class Model:
+class CellSizes:
+    """What the training data's true cells were like."""
+
+    typical_nm3: float
+    """The size of the one that holds the median voxel."""
+    most_gain: float
+    """The most that one holds beyond its largest segment, as a share of its box."""
+    box_nm3: float
+
+    def caution(self, volume_nm3: float) -> Caution:
+        # The largest cell's share falls as a volume grows, at least as fast as that of a sheet.
+        share = max(LEAST_GAIN, GAIN_MARGIN * self.most_gain) * min(1, self.box_nm3 / volume_nm3) ** (1 / 3)
+        return Caution(min(self.typical_nm3, LARGEST_NEURON * volume_nm3), share * volume_nm3)
+
+
+UNKNOWN_CELLS = CellSizes(1e30, 0, 1e30)
+"""For a scorer of version 1, which did not note them. The target's own size then sets both limits."""
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """The fields of every version."""
+
     trained_on: str
     is_synthetic: bool
     voxel_nm: Point
     unit_nm: float
     greys: tuple[str, ...]
-    profile: dict[str, float]
-    """What its training data was like."""
     held_out: Assessment
-    calibration: tuple[float, float]
-    """The slope and intercept that turn the trees' mean log odds into true ones."""
     trees: tuple[str, ...]
     """In LightGBM's own text, one model for each fold."""
+
+
+@dataclass(frozen=True)
+class Model(_Shared):
+    calibration: Calibration
+    cells: CellSizes
+    membranes: dict[str, float]
+    """For each grey volume, how contacts stood out in it."""
     scoring: int = SCORING
     checksum: str = ""
     """LightGBM may crash on a damaged model."""
-    format: int = FORMAT
+    format: int = MODEL_FORMAT
 
     def scorer(self) -> Scorer:
-        slope, intercept = self.calibration
-        mean = Remembering(lambda rows: np.mean([log_odds(trees, rows) for trees in self._boosters], axis=0))
-        return lambda graph: expit(slope * mean(features(graph)) + intercept)
-
-    def threshold(self, wanted: ProofreadSpec) -> float:
-        held_out = self.held_out
-        if wanted.threshold == "lowest-vi":
-            levels = [held_out.at(NEVER), *held_out.levels]
-            return min(levels, key=lambda level: level.variation.total).threshold
-        precise = (level for level in held_out.levels if level.judged and 1 - level.wrong_share >= wanted.precision)
-        return min((level.threshold for level in precise), default=NEVER)
+        mean = CachedScorer(lambda rows: np.mean([log_odds(trees, rows) for trees in self._boosters], axis=0))
+        return lambda graph: self.calibration(mean(features(graph)), graph.smaller_nm3)
 
     def save(self, path: Path) -> None:
-        write_json(path, replace(self, checksum=self._checksum), indent=1)
+        write_json(path, self._signed(), indent=1)
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
+    @staticmethod
+    def load(path: Path) -> "Model":
         require_file(path, MAX_MODEL_BYTES)
-        model = read_record(path, cls)
-        if not model or model.checksum != model._checksum:
+        model = read_record(path, Model, MODEL_FORMAT) or _migrated(path)
+        if not model or model != model._signed():
             raise BadInputError(f"{path}: is damaged, or no model that proofread saved; copy it again, or use train_on")
         if model.scoring != SCORING:
             raise BadInputError(f"{path}: is from a release that measured contacts differently; train it again")
         return model
 
-    @property
-    def _checksum(self) -> str:
-        return digest(self.trees, self.calibration, self.unit_nm, self.greys, self.held_out)
+    def _signed(self) -> "Model":
+        return replace(self, checksum=digest(replace(self, checksum="")))
 
     @cached_property
     def _boosters(self) -> list[Any]:
         import lightgbm
 
         return [lightgbm.Booster(model_str=text) for text in self.trees]
+
+
+@dataclass(frozen=True)
+class _Version1(_Shared):
+    calibration: tuple[float, float]
+    profile: dict[str, float]
+    scoring: int
+    checksum: str
+
+
+def _migrated(path: Path) -> Model | None:
+    old = read_record(path, _Version1, MODEL_FORMAT)
+    if not old or not old.profile:
+        return None
+    if old.checksum != digest(old.trees, old.calibration, old.unit_nm, old.greys, old.held_out):
+        return None
+    shared = {name: getattr(old, name) for name in _Shared.__dataclass_fields__}
+    more: dict[str, Any] = {"calibration": Calibration(*old.calibration), "cells": UNKNOWN_CELLS, "membranes": {}}
+    return Model(**shared, **more, scoring=old.scoring)._signed()

@@ -1,21 +1,39 @@
-"""Which segments form one neuron, once reviewers' decisions are laid over the scorer's joins."""
+"""Which segments form one neuron, once the tracing and reviewers' decisions are laid over the scorer's joins."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from connectomebench.proofread.decisions import Pair
 
 
+class Traced(NamedTuple):
+    segment: str
+    tracing: int
+    """Cells are told apart only within one, since each numbers them anew."""
+    cell: str
+    """Empty if a sparse tracing leaves the segment out."""
+    is_joined: bool
+    """Whether it is joined to the rest of its cell."""
+
+
 class Neurons:
-    def __init__(self, accepted: Iterable[Pair], verdicts: Mapping[Pair, bool]) -> None:
-        """Both come in the order in which they count. What contradicts an earlier one gives way."""
+    def __init__(self, accepted: Iterable[Pair], verdicts: Mapping[Pair, bool], tracing: Iterable[Traced] = ()) -> None:
+        """The tracing counts first, then the verdicts, then the joins. What contradicts an earlier one gives way."""
         self._sets = DisjointSet()
         self._apart: dict[str, set[str]] = defaultdict(set)
         """For each neuron's root, segments that it must not take in."""
         self._links: dict[str, list[str]] = defaultdict(list)
+        self.cells: dict[str, dict[int, str]] = {}
+        """For each neuron's root, its cell in each tracing."""
         self.overruled: list[Pair] = []
+        firsts: dict[tuple[int, str], str] = {}
+        for row in tracing:
+            self.cells.setdefault(self._root(row.segment), {}).setdefault(row.tracing, row.cell)
+            if row.is_joined and (first := firsts.setdefault((row.tracing, row.cell), row.segment)) != row.segment:
+                self._join((first, row.segment))
         for pair, is_join in verdicts.items():
             if not (self._join(pair) if is_join else self._part(pair)):
                 self.overruled.append(pair)
@@ -26,9 +44,11 @@ class Neurons:
         return self._root(pair[0]) == self._root(pair[1])
 
     def are_apart(self, pair: Pair) -> bool:
-        """Whether a "no" stands between their neurons."""
+        """Whether a "no" or the tracing stands between their neurons."""
         one, other = sorted(map(self._root, pair), key=lambda root: len(self._apart.get(root, ())))
-        return any(self._root(segment) == other for segment in self._apart.get(one, ()))
+        cells = self.cells.get(other, {})
+        is_traced = any(cells.get(tracing, cell) != cell for tracing, cell in self.cells.get(one, {}).items())
+        return is_traced or any(self._root(segment) == other for segment in self._apart.get(one, ()))
 
     def piece(self, segment: str, without: str) -> set[str]:
         """All that is joined to a segment, other than through `without`."""
@@ -55,6 +75,8 @@ class Neurons:
             fewer, more = sorted((self._apart.pop(root, set()) for root in (one, other)), key=len)
             more |= fewer
             self._apart[self._root(one)] = more
+            if cells := self.cells.pop(one, {}) | self.cells.pop(other, {}):
+                self.cells[self._root(one)] = cells
             self._links[pair[0]].append(pair[1])
             self._links[pair[1]].append(pair[0])
         return True

@@ -1,27 +1,40 @@
-"""Trains or loads the scorer, and ranks the joins of each dataset that the study wants proofread."""
+"""Trains or loads the scorer, and ranks the joins of each volume that the study wants proofread."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from connectomebench.core.errors import BadInputError
-from connectomebench.core.files import write_json
+from connectomebench.core.errors import BadInputError, BenchError
+from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
-from connectomebench.core.proofreading import Outcome, Proofreading
+from connectomebench.core.proofreading import NEVER, Outcome, Proofreading
 from connectomebench.core.terminal import Tally, say
-from connectomebench.proofread.decisions import Decisions
+from connectomebench.core.workspace.stores import read_record
+from connectomebench.proofread import check
+from connectomebench.proofread.decisions import Decisions, Pair, Verdict, pair_of, votes_by_pair
+from connectomebench.proofread.domain_shift import differences, misfits, voxel_differences
+from connectomebench.proofread.handover import handovers
+from connectomebench.proofread.identity import Identity, place_of, volume_key
 from connectomebench.proofread.job import Job
 from connectomebench.proofread.joining import Joining
-from connectomebench.proofread.likeness import differences, profile, voxel_differences
 from connectomebench.proofread.model import Model
-from connectomebench.proofread.tissue import Tissue, mean_side_nm
-from connectomebench.proofread.training import Examples, reviewed, train
+from connectomebench.proofread.neurons import Neurons
+from connectomebench.proofread.ranked import Ranked, save
+from connectomebench.proofread.threshold import earned
+from connectomebench.proofread.tissue import Tissue, mean_side_nm, names
+from connectomebench.proofread.tracing import starting_pieces, traced
+from connectomebench.proofread.training import EVEN_ODDS, reviewed, train
 from connectomebench.proofread.truth import Truth, assess
 from connectomebench.sources.volumes.addresses import viewer_sources
 from connectomebench.sources.volumes.recipe import FromVolumes
+
+LEAST_JUDGED = 0.5
+"""Of the held-out joins. A sparse tracing that judges fewer says little of the small cells that it leaves out."""
 
 
 @dataclass
@@ -31,24 +44,34 @@ class Ranking:
     tally: Tally
 
     def run(self) -> None:
-        job = self.job
-        for recipe in (*job.teachers, *job.targets):
+        job, learned = self.job, self.job.to_learn
+        for recipe in job.recipes:
             recipe.check()
         greys, _ = self._needs
-        voxel_nm = self._saved.voxel_nm if self._saved else job.teachers[0].layout.voxel_nm
-        unlike = {r.spec.name: voxel_differences(r.layout.voxel_nm, voxel_nm, r.where) for r in job.recipes}
+        for recipe in job.recipes:
+            self._other_voxels(recipe)
         for recipe in job.recipes:
             say(f"  {recipe.spec.name}: reading")
             recipe.describe(self.workers, self.tally)
         model = self._saved or self._trained()
-        threshold = model.threshold(job.wanted)
-        outcomes = tuple(self._rank(recipe, model, threshold, unlike[recipe.spec.name]) for recipe in job.targets)
-        done = Proofreading(job.key, model.trained_on, model.is_synthetic, greys, model.held_out, threshold, outcomes)
-        write_json(job.workspace.proofreading, done)
+        threshold, rankings, outcomes = earned(model.held_out, job.wanted), {}, []
+        for name, boxes in self._volumes.items():
+            rankings[name], own = self._rank(self._tissue(boxes), model, threshold)
+            outcomes += own
+        trained = (model.trained_on, model.is_synthetic, greys, model.held_out)
+        save(job.workspace, Proofreading(job.key, learned, job.wanted, *trained, threshold, tuple(outcomes)), rankings)
 
     @cached_property
     def _saved(self) -> Model | None:
         return Model.load(self.job.model_path) if self.job.model_path else None
+
+    @cached_property
+    def _volumes(self) -> dict[str, list[FromVolumes]]:
+        """The boxes of each automatic volume, by the name of the first."""
+        boxes = defaultdict(list)
+        for recipe in self.job.targets:
+            boxes[place_of(recipe)].append(recipe)
+        return {own[0].spec.name: own for own in boxes.values()}
 
     @cached_property
     def _needs(self) -> tuple[tuple[str, ...], float]:
@@ -61,7 +84,7 @@ class Ranking:
                     say(
                         f"Warning: the {role} of {recipe.spec.name} is not used, since another dataset has none", "bold"
                     )
-            return shared, mean_side_nm(self.job.teachers)
+            return shared, mean_side_nm(self.job.training_sets)
         for recipe in recipes:
             if lacking := [role for role in saved.greys if role not in recipe.layout.greys]:
                 raise BadInputError(
@@ -70,54 +93,109 @@ class Ranking:
                 )
         return saved.greys, saved.unit_nm
 
-    def _tissue(self, recipe: FromVolumes) -> Tissue:
-        return Tissue.measured(recipe, *self._needs, self.workers, self.tally)
+    def _other_voxels(self, recipe: FromVolumes) -> list[str]:
+        trained_nm = self._saved.voxel_nm if self._saved else self.job.training_sets[0].layout.voxel_nm
+        return voxel_differences(recipe.layout.voxel_nm, trained_nm, recipe.where)
+
+    def _tissue(self, boxes: list[FromVolumes]) -> Tissue:
+        return Tissue.measured(boxes, *self._needs, self.workers, self.tally)
+
+    @cached_property
+    def _training_tissues(self) -> list[Tissue]:
+        return [self._tissue([recipe]) for recipe in self.job.training_sets]
 
     def _trained(self) -> Model:
         """It is kept, so that another threshold or target costs no training."""
-        job, workspace = self.job, self.job.workspace
-        kept = workspace.scratch("scorers", f"{job.training_key(self._needs[0])}.json")
+        workspace, taught = self.job.workspace, {name: own for name, own in self._taught.items() if own}
+        decided = [(self._volumes[name][0].content, sorted(verdicts.items())) for name, verdicts in taught.items()]
+        kept = workspace.scratch("scorers", f"{digest(self.job.training_key, self._needs, decided)}.json")
         try:
             model = Model.load(kept)
         except BadInputError:
-            tissues = list(map(self._tissue, job.teachers))
-            model = train(tissues, list(self._reviewed()), *self._needs, workspace.study.seed, self.workers)
+            more = [reviewed(self._tissue(self._volumes[name]), verdicts) for name, verdicts in taught.items()]
+            if more:
+                say(f"  learning from {sum(map(len, taught.values()))} decisions too")
+            model = train(self._training_tissues, more, *self._needs, workspace.study.seed, self.workers)
             model.save(kept)
         model.save(workspace.scorer)
         return model
 
-    def _reviewed(self) -> Iterator[Examples]:
-        for recipe in self.job.targets if self.job.wanted.learn_from_review else ():
-            if verdicts := Decisions(self.job.workspace, recipe.spec.name).verdicts():
-                say(f"  learning from {len(verdicts)} decisions on {recipe.spec.name} too")
-                yield reviewed(self._tissue(recipe), verdicts)
+    @cached_property
+    def _taught(self) -> dict[str, dict[Pair, bool]]:
+        """For each volume, the verdicts to learn from. Those of its check must stay unseen."""
+        workspace, taught, unseen = self.job.workspace, {}, set()
+        if not self.job.wanted.learn_from_review:
+            return {}
+        if last := read_record(workspace.proofreading, Proofreading):
+            with suppress(BenchError, FileNotFoundError):
+                unseen = {pair for one in handovers(workspace, last) for pair in one.result().sample.pair}
+        for name, boxes in self._volumes.items():
+            votes = votes_by_pair(_identity(self._tissue(boxes)).own(Decisions(workspace).all()))
+            taught[name] = {p: v.verdict == Verdict.YES for p, v in votes.items() if v.is_settled and p not in unseen}
+        return taught
 
-    def _rank(self, recipe: FromVolumes, model: Model, threshold: float, unlike: Sequence[str]) -> Outcome:
-        name, layout, tissue = recipe.spec.name, recipe.layout, self._tissue(recipe)
-        say(f"  {name}: joining")
-        joining = Joining(tissue.graph, model.scorer())
-        assessment = assess(joining, Truth.of(recipe.survey), threshold) if layout.proofread else None
-        joining.descend(threshold)
-        ranked = _with_ids(joining.ranked(), tissue)
-        self.job.save_ranking(name, ranked)
-        self.tally.done += 1
-        reasons = "; ".join([*unlike, *differences(profile(tissue.graph), model.profile)])
-        warning = f"It is unlike the training data, so the held-out precision may not hold: {reasons}. Review a sample."
-        return Outcome(
-            dataset=name,
-            segments=tissue.graph.size - 1,
-            pairs=len(tissue.graph.ends),
-            accepted=int(ranked.accepted.sum()),
-            warnings=(warning,) if reasons else (),
-            assessment=assessment,
-            volume=recipe.inputs()["automatic"],
-            voxel_nm=layout.voxel_nm,
-            sources=viewer_sources(layout),
+    def _rank(self, tissue: Tissue, model: Model, threshold: float) -> tuple[Ranked, list[Outcome]]:
+        graph, boxes, wanted = tissue.graph, tissue.boxes, self.job.wanted
+        say(f"  {names(boxes)}: joining")
+        tracing = traced(tissue, self.job.training_sets)
+        neurons = Neurons((), {}, tracing)
+        caution = model.cells.caution(graph.volumes_nm3[1:].sum())
+        joining = Joining(graph, model.scorer(), caution, *starting_pieces(tissue, neurons))
+        joining.descend(lowest := min(threshold, EVEN_ODDS) if wanted.threshold == "lowest-vi" else wanted.floor)
+        identity, joins = _identity(tissue), self._joins(tissue, joining, neurons)
+        shared = Outcome(
+            boxes=tuple(box.spec.name for box in boxes),
+            volume=identity.key,
+            fingerprint=identity.fingerprint,
+            segments=graph.size - 1,
+            pairs=len(graph.ends),
+            held=tuple(self._reasons_to_hold(tissue, model, threshold)),
+            warnings=tuple(_warnings(tissue, joining)),
+            voxel_nm=boxes[0].layout.voxel_nm,
         )
+        outcomes = []
+        for box in boxes:
+            assessment = (
+                assess(graph, joining, Truth.of(box.survey, tissue.ids), lowest) if box.spec.proofread else None
+            )
+            outcomes += [
+                replace(shared, dataset=box.spec.name, sources=viewer_sources(box.layout), assessment=assessment)
+            ]
+        self.tally.done += len(boxes)
+        return Ranked(joins, identity, tracing), outcomes
+
+    def _joins(self, tissue: Tissue, joining: Joining, traced_neurons: Neurons) -> pd.DataFrame:
+        joins = joining.ranked()
+        joins = joins.assign(segment_a=tissue.ids[joins.segment_a], segment_b=tissue.ids[joins.segment_b])
+        places = joins[["x_a", "y_a", "z_a"]].to_numpy()
+        joins["box"] = np.argmax([box.layout.region.holds(places) for box in tissue.boxes], axis=0)
+        pairs = pd.Series(list(map(pair_of, joins.segment_a, joins.segment_b)), dtype=object)
+        is_taught = pairs.isin(self._taught.get(tissue.boxes[0].spec.name, {}).keys())
+        joins = check.drawn(joins, (joins.level > 0) & ~is_taught)
+        return joins[~pairs.map(traced_neurons.are_apart).astype(bool)]
+
+    def _reasons_to_hold(self, tissue: Tissue, model: Model, threshold: float) -> Iterator[str]:
+        yield from (found := list(misfits(tissue.graph, tissue.membranes, model.membranes)))
+        yield from self._other_voxels(tissue.boxes[0])
+        level = model.held_out.at(threshold)
+        if self._saved:
+            yield "the scorer is a saved model, which has not been tried on it"
+        elif threshold == NEVER:
+            yield "no threshold gave what was asked on the training box"
+        elif level.judged < LEAST_JUDGED * level.joins:
+            yield f"the tracing judges only {level.judged:,} of the {level.joins:,} joins in its own box"
+        elif not found:
+            yield from differences(
+                tissue.graph, [t.graph for t in self._training_tissues], self.job.workspace.study.seed
+            )
 
 
-def _with_ids(ranked: pd.DataFrame, tissue: Tissue) -> pd.DataFrame:
-    """With `priority`, which is highest where a person's look is worth most: at doubtful joins of large pieces."""
-    doubt = np.minimum(ranked.probability, 1 - ranked.probability)
-    ids = {end: tissue.ids[ranked[end]] for end in ("segment_a", "segment_b")}
-    return ranked.assign(**ids, priority=doubt * np.sqrt(ranked.smaller_voxels))
+def _identity(tissue: Tissue) -> Identity:
+    return Identity(volume_key(tissue.boxes), tissue.boxes[0].inputs()["automatic"], tissue.ids[tissue.graph.ends])
+
+
+def _warnings(tissue: Tissue, joining: Joining) -> Iterator[str]:
+    if count := tissue.graph.is_blind.sum():
+        yield f"{count:,} contacts lie where the {' or '.join(tissue.membranes)} is blank. Only a reviewer joins those."
+    if count := len(np.unique(joining.groups[list(joining.stopped)])):
+        yield f"A runaway was stopped: {count} pieces would have outgrown what training saw. Review their joins."

@@ -1,13 +1,14 @@
-"""A dataset's graph, added up from its chunks."""
+"""The graph of one volume, added up from the chunks of its boxes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import product
+from functools import partial, reduce
+from operator import or_
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError
@@ -17,47 +18,64 @@ from connectomebench.core.proofreading import SCORING
 from connectomebench.core.terminal import Tally
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph, Sums, stacked, summed
-from connectomebench.proofread.measuring import CONTACT, PIECE, Grey, Subject, measure
+from connectomebench.proofread.greys import Grey
+from connectomebench.proofread.measuring import CONTACT, MEMBRANES, PIECE, Subject, measure
+from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.surroundings import RADII
 from connectomebench.sources.volumes.blocks import Block
-from connectomebench.sources.volumes.chunks import chunks
+from connectomebench.sources.volumes.chunks import HIGHS, LOWS, chunks
 from connectomebench.sources.volumes.recipe import FromVolumes
 from connectomebench.sources.volumes.scan import Arrays, Scanner, blank_slices
-from connectomebench.sources.volumes.volume import Ids, Volume
+from connectomebench.sources.volumes.volume import Ids
 
 SIDE = 160
 """Of a chunk. It is fixed, since a contact is looked at once in each chunk that it crosses."""
 BYTES_PER_PAIR = 10_000
-SAMPLE_REACH, SAMPLE_PLACES = 16, (0.17, 0.5, 0.83)
+SUMS = 2
+"""Raise this when a chunk's sums change."""
 
 
 @dataclass(frozen=True)
 class Tissue:
-    recipe: FromVolumes
+    boxes: Sequence[FromVolumes]
+    """Datasets on one automatic volume."""
+    ids: Ids
+    """Of each of the graph's pieces."""
+    region: Block
+    """The least that holds all their labels, so that an empty margin changes nothing."""
     graph: Graph
+    membranes: dict[str, float]
+    """For each grey volume: by how many standard deviations contacts stand out in it."""
 
     @classmethod
     def measured(
-        cls, recipe: FromVolumes, greys: Sequence[str], unit_nm: float, workers: Workers, tally: Tally
+        cls, boxes: Sequence[FromVolumes], roles: Sequence[str], unit_nm: float, workers: Workers, tally: Tally
     ) -> "Tissue":
-        survey, layout = recipe.survey, recipe.survey.layout
-        if (pairs := len(survey.table("contacts"))) * BYTES_PER_PAIR > machine.memory_gb() * 1e9:
-            raise BadInputError(
-                f"{recipe.where}: its {pairs:,} touching pairs need {pairs * BYTES_PER_PAIR / 1e9:.0f} GB of memory to "
-                f"proofread, and this machine has {machine.memory_gb():.0f}; set a box"
-            )
-        scaled = tuple((role, _scaled(layout.greys[role], layout.region)) for role in greys)
-        subject = Subject(layout.automatic, scaled, layout.region, layout.voxel_nm, unit_nm, recipe.spec.grow_voxels)
-        halo = math.ceil(RADII[-1] * unit_nm / min(layout.voxel_nm)) + subject.grow_voxels
-        todo = list(chunks(layout.region, SIDE, halo, blank_slices(survey.table("filled").z, layout)))
-        folder = survey.folder / f"graph-{digest(SCORING, greys, unit_nm)}"
-        parts = Scanner(folder, workers, tally, f"{recipe.spec.name}, contacts").each(partial(measure, subject), todo)
-        # In a fixed order, or the last bits of the sums would depend on which worker finished first.
-        return cls(recipe, _added(sorted(parts, key=lambda part: part["corner"].tolist()), _ids(recipe)))
+        _require_memory(boxes)
+        first, layouts = boxes[0], [box.survey.layout for box in boxes]
+        blocks, clusters = list(map(_labelled, boxes)), list(_clusters(list(map(_labelled, boxes))))
+        region, voxel_nm, grow_voxels = reduce(or_, blocks), first.layout.voxel_nm, first.spec.grow_voxels
 
-    @property
-    def ids(self) -> Ids:
-        return _ids(self.recipe)
+        def patchwork(role: str) -> Patchwork:
+            return Patchwork(tuple((one.volumes[role], block) for one, block in zip(layouts, blocks, strict=True)))
+
+        greys = tuple(Grey.sampled(role, patchwork(role), clusters) for role in roles)
+        halo = math.ceil(RADII[-1] * unit_nm / min(voxel_nm)) + grow_voxels
+        blank = blank_slices(sorted({z for box in boxes for z in box.survey.table("filled").z}), first.layout)
+        folder = first.survey.folder / f"graph-{digest(SCORING, SUMS, [box.content for box in boxes], roles, unit_nm)}"
+        scanner, parts = Scanner(folder, workers, tally, f"{names(boxes)}, contacts"), list[Arrays]()
+        for cluster in clusters:
+            subject = Subject(patchwork("automatic"), greys, cluster, region.low, voxel_nm, unit_nm, grow_voxels)
+            todo = [
+                chunk for chunk in chunks(cluster, SIDE, halo, blank) if any((chunk.core & b).voxels for b in blocks)
+            ]
+            parts += scanner.each(partial(measure, subject), todo)
+        # In a fixed order, or the last bits of the sums would depend on which worker finished first.
+        parts.sort(key=lambda part: part["corner"].tolist())
+        sums = {role: np.sum([part[MEMBRANES + role] for part in parts], axis=0) for role in roles}
+        membranes = {role: float(total / max(1, count)) for role, (total, count) in sums.items()}
+        ids = np.unique(np.concatenate([box.survey.table("segments").id for box in boxes]))
+        return cls(boxes, ids, region, _added(parts, ids), membranes)
 
     def features_of(self, pairs: Sequence[tuple[str, ...]]) -> pd.DataFrame:
         """A row for each two segments, by their ids. It is empty where they do not touch."""
@@ -65,20 +83,33 @@ class Tissue:
         return features(self.graph).reindex(self.graph.rows_of(numbers.reshape(-1, 2)))
 
 
+def names(recipes: Sequence[FromVolumes]) -> str:
+    return ", ".join(recipe.spec.name for recipe in recipes)
+
+
 def mean_side_nm(recipes: Sequence[FromVolumes]) -> float:
     return round(float(np.exp(np.log([recipe.layout.voxel_nm for recipe in recipes]).mean())), 3)
 
 
-def _ids(recipe: FromVolumes) -> Ids:
-    return np.asarray(recipe.survey.table("segments").id)
+def _require_memory(boxes: Sequence[FromVolumes]) -> None:
+    pairs = sum(len(box.survey.table("contacts")) for box in boxes)
+    if pairs * BYTES_PER_PAIR > machine.memory_gb() * 1e9:
+        raise BadInputError(
+            f"{boxes[0].where}: the {pairs:,} touching pairs of {names(boxes)} need {pairs * BYTES_PER_PAIR / 1e9:.0f} "
+            f"GB of memory to proofread, and this machine has {machine.memory_gb():.0f}; proofread a smaller box"
+        )
 
 
-def _scaled(volume: Volume, region: Block) -> Grey:
-    """With its mean and spread, from small cubes all over it, so that neither brightness nor type matters."""
-    middles = (np.add(region.low, np.multiply(region.shape, at)) for at in product(SAMPLE_PLACES, repeat=3))
-    cubes = (Block.of(np.floor(middle), np.floor(middle)).grown(SAMPLE_REACH) & region for middle in middles)
-    values = np.nan_to_num(np.concatenate([volume.read(cube).ravel() for cube in cubes]).astype(float))
-    return Grey(volume, float(values.mean()), float(values.std()) or 1)
+def _labelled(box: FromVolumes) -> Block:
+    segments = box.survey.table("segments")[1:]
+    return Block.of(segments[LOWS].min(), segments[HIGHS].max())
+
+
+def _clusters(blocks: list[Block]) -> Iterator[Block]:
+    """Blocks that touch are measured as one, with their seams. No two clusters touch."""
+    count, groups = connected_components([[(a.grown(1) & b).voxels > 0 for a in blocks] for b in blocks])
+    joined = [reduce(or_, (blocks[n] for n in np.flatnonzero(groups == group))) for group in range(count)]
+    yield from _clusters(joined) if count < len(blocks) else joined
 
 
 def _added(parts: Sequence[Arrays], ids: Ids) -> Graph:

@@ -16,14 +16,15 @@ from scipy.special import expit
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import say
+from connectomebench.proofread.calibration import Calibration
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Floats, Graph, Whole, side_by_side
-from connectomebench.proofread.joining import Joining, Remembering
-from connectomebench.proofread.likeness import profile
-from connectomebench.proofread.model import Model
-from connectomebench.proofread.tissue import Tissue
-from connectomebench.proofread.truth import Truth, assess
+from connectomebench.proofread.joining import CachedScorer, Caution, Joining
+from connectomebench.proofread.model import CellSizes, Model
+from connectomebench.proofread.tissue import Tissue, names
+from connectomebench.proofread.truth import KNOWN_SHARE, Truth, assess, judge
 from connectomebench.solvers.trees import fitted, log_odds
+from connectomebench.sources.volumes.recipe import FromVolumes
 
 SLABS = 3
 NO_SLAB = -1
@@ -31,7 +32,7 @@ LEAST_OF_EACH = 30
 MOST_EXAMPLES = 300_000
 PRACTICE = (0.97, 0.97, 0.9, 0.9, 0.8, 0.8, 0.5, 0.5, 0.2, 0.2)
 """The rounds of a first model. The pairs that arise are examples too, its own mistakes among them."""
-KNOWN_SHARE = 0.3
+EVEN_ODDS = 0.5
 WEIGHTED_VOXELS = (100, 90_000)
 """An example weighs as the root of its smaller piece's size, within these bounds."""
 WEIGHT_AT_1 = 900
@@ -71,20 +72,12 @@ def train(
     seed: int,
     workers: Workers,
 ) -> Model:
-    graph, names = side_by_side([tissue.graph for tissue in tissues]), ", ".join(t.recipe.spec.name for t in tissues)
-    truth = Truth.side_by_side([Truth.of(tissue.recipe.survey) for tissue in tissues])
-    course = _Course(truth, _Slabs.of(tissues), set())
-    first = course.examples(graph, np.arange(graph.size))
-    _require_enough(first, f"{tissues[0].recipe.workspace.study.path}: proofread.train_on ({names})")
-    say(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
-    apprentice, parts = _sampled(first, seed).fit(seed), [first]
-    joining = Joining(graph, lambda state: expit(log_odds(apprentice, features(state).to_numpy())))
-    for threshold in PRACTICE:
-        if joining.join_once(threshold):
-            parts.append(course.examples(joining.graph, joining.groups))
-    examples = _sampled(Examples.together(parts), seed)
-    lessons = [(slab, Examples.together([examples[examples.slabs != slab], *more])) for slab in range(SLABS)]
-    models = dict(workers.map(partial(_fit, seed), lessons))
+    recipes, graph = [tissue.boxes[0] for tissue in tissues], side_by_side([tissue.graph for tissue in tissues])
+    truths = [Truth.of(tissue.boxes[0].survey, tissue.ids) for tissue in tissues]
+    truth, slabs = Truth.side_by_side(truths), _Slabs.of(tissues)
+    examples = _examples(graph, _Labeller(truth, slabs, set()), recipes, seed)
+    folds = [(slab, Examples.together([examples[examples.slabs != slab], *more])) for slab in range(SLABS)]
+    models = dict(workers.map(partial(_fit, seed), folds))
 
     def unseen(rows: NDArray[np.float32], slabs: Whole) -> Floats:
         scores = np.zeros(len(rows))
@@ -92,24 +85,55 @@ def train(
             scores[slabs == slab] = log_odds(trees, rows[slabs == slab])
         return scores
 
-    slope, intercept = _calibration(unseen(examples.features, examples.slabs), examples.is_join)
-    remembered = Remembering(lambda rows: unseen(rows[:, :-1], rows[:, -1].astype(np.int64)))
+    cached = CachedScorer(lambda rows: unseen(rows[:, :-1], rows[:, -1].astype(np.int64)))
 
-    def probabilities(state: Graph) -> Floats:
-        rows = features(state).assign(slab=course.slabs(state).astype(np.float32))
-        return np.asarray(expit(slope * remembered(rows) + intercept))
+    def held_out(calibration: Calibration, caution: Caution, lowest: float) -> Joining:
+        def score(state: Graph) -> Floats:
+            return calibration(cached(features(state).assign(slab=slabs(state).astype(np.float32))), state.smaller_nm3)
 
+        (joining := Joining(graph, score, caution)).descend(lowest)
+        return joining
+
+    calibration = Calibration.fitted(unseen(examples.features, examples.slabs), examples.is_join)
+    ranked = held_out(calibration, Caution(), EVEN_ODDS).ranked()
+    is_judged, is_right = judge(truth.bodies[ranked[["segment_a", "segment_b"]].to_numpy()])
+    probabilities, smaller_nm3 = ranked[["probability", "smaller_nm3"]].to_numpy()[is_judged].T
+    calibration = calibration.by_size(probabilities, smaller_nm3, is_right[is_judged])
+    cells = _cell_sizes(tissues, truths)
     return Model(
-        trained_on=names,
-        is_synthetic=any(tissue.recipe.spec.synthetic for tissue in tissues),
-        voxel_nm=tissues[0].recipe.layout.voxel_nm,
+        trained_on=names(recipes),
+        is_synthetic=any(recipe.spec.synthetic for recipe in recipes),
+        voxel_nm=recipes[0].layout.voxel_nm,
         unit_nm=unit_nm,
         greys=tuple(greys),
-        profile=profile(graph),
-        held_out=assess(Joining(graph, probabilities), truth),
-        calibration=(slope, intercept),
+        held_out=assess(graph, held_out(calibration, Caution(cells.caution(cells.box_nm3).neuron_nm3), 0), truth),
         trees=tuple(models[slab].model_to_string() for slab in range(SLABS)),
+        calibration=calibration,
+        cells=cells,
+        membranes={role: float(np.mean([tissue.membranes[role] for tissue in tissues])) for role in greys},
     )
+
+
+def _examples(graph: Graph, labeller: "_Labeller", recipes: Sequence[FromVolumes], seed: int) -> Examples:
+    first = labeller.examples(graph, np.arange(graph.size))
+    _require_enough(first, graph, f"{recipes[0].workspace.study.path}: proofread.train_on ({names(recipes)})")
+    say(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
+    first_model, parts = _sampled(first, seed).fit(seed), [first]
+    joining = Joining(graph, lambda state: expit(log_odds(first_model, features(state).to_numpy())))
+    for threshold in PRACTICE:
+        if joining.join_once(threshold):
+            parts.append(labeller.examples(joining.graph, joining.groups))
+    return _sampled(Examples.together(parts), seed)
+
+
+def _cell_sizes(tissues: Sequence[Tissue], truths: Sequence[Truth]) -> CellSizes:
+    sizes_nm3, gains, boxes_nm3 = [], [], [tissue.graph.volumes_nm3[1:].sum() for tissue in tissues]
+    for tissue, truth, box_nm3 in zip(tissues, truths, boxes_nm3, strict=True):
+        shared_nm3 = truth.shared * np.prod(tissue.boxes[0].layout.voxel_nm)
+        sizes_nm3 += list(shared_nm3.sum(axis=0))
+        gains.append((shared_nm3.sum(axis=0) - shared_nm3.max(axis=0).toarray()).max() / box_nm3)
+    typical_nm3 = np.quantile(sizes_nm3, 0.5, weights=sizes_nm3, method="inverted_cdf")
+    return CellSizes(float(typical_nm3), float(max(gains)), float(max(boxes_nm3)))
 
 
 @dataclass(frozen=True)
@@ -124,7 +148,7 @@ class _Slabs:
     def of(cls, tissues: Sequence[Tissue]) -> "_Slabs":
         axes, cuts = [], []
         for tissue in tissues:
-            axes.append(axis := np.argmax(tissue.recipe.layout.extent.size_nm))
+            axes.append(axis := np.argmax(np.multiply(tissue.region.shape, tissue.boxes[0].layout.voxel_nm)))
             places = tissue.graph.sites[:, 0, 1 + axis]
             cuts.append(np.quantile(places if len(places) else [0], np.arange(1, SLABS) / SLABS))
         sizes = [tissue.graph.size for tissue in tissues]
@@ -137,7 +161,7 @@ class _Slabs:
 
 
 @dataclass(frozen=True)
-class _Course:
+class _Labeller:
     truth: Truth
     slabs: _Slabs
     seen: set[tuple[int, ...]]
@@ -145,22 +169,24 @@ class _Course:
     def examples(self, graph: Graph, groups: Whole) -> Examples:
         """The pairs whose bodies are known, unless they have been seen at about this size."""
         truth, sizes = self.truth.joined(groups), graph.pieces["voxels"]
-        bodies = np.where(truth.labelled > KNOWN_SHARE * sizes, truth.bodies, 0)[graph.ends]
+        bodies = np.where(truth.known > KNOWN_SHARE * sizes, truth.bodies, 0)[graph.ends]
         facts = np.hstack([np.sort(graph.sites[..., 0]), np.sort(np.log2(sizes[graph.ends]).round())])
         keys = list(map(tuple, facts.astype(np.int64).tolist()))
         is_new = np.array([key not in self.seen for key in keys], bool)
         self.seen.update(keys)
-        weights = np.sqrt(truth.labelled[graph.ends].min(axis=1).clip(*WEIGHTED_VOXELS) / WEIGHT_AT_1)
-        every = Examples(features(graph).to_numpy(), bodies[:, 0] == bodies[:, 1], weights, self.slabs(graph))
-        return every[is_new & bodies.all(axis=1)]
+        weights = np.sqrt(truth.known[graph.ends].min(axis=1).clip(*WEIGHTED_VOXELS) / WEIGHT_AT_1)
+        is_judged, is_join = judge(bodies)
+        every = Examples(features(graph).to_numpy(), is_join, weights, self.slabs(graph))
+        return every[is_new & is_judged & ~graph.is_blind]
 
 
-def _require_enough(examples: Examples, where: str) -> None:
+def _require_enough(examples: Examples, graph: Graph, where: str) -> None:
     joins, others = int(examples.is_join.sum()), int((~examples.is_join).sum())
     if min(joins, others) < LEAST_OF_EACH:
+        blank = f", beside {graph.is_blind.sum():,} where its images are blank" if graph.is_blind.any() else ""
         raise BadInputError(
-            f"{where} has {joins} touching pairs that belong together and {others} that do not, and training needs "
-            f"{LEAST_OF_EACH} of each; proofread more, or check that automatic and proofread are the right volumes"
+            f"{where} has {joins} touching pairs that belong together and {others} that do not{blank}, and training "
+            f"needs {LEAST_OF_EACH} of each; proofread more, or check that these are the right volumes"
         )
 
 
@@ -168,13 +194,6 @@ def _sampled(examples: Examples, seed: int) -> Examples:
     return examples[np.sort(np.random.default_rng(seed).permutation(len(examples.is_join))[:MOST_EXAMPLES])]
 
 
-def _fit(seed: int, lesson: tuple[int, Examples]) -> tuple[int, Any]:
-    slab, examples = lesson
+def _fit(seed: int, fold: tuple[int, Examples]) -> tuple[int, Any]:
+    slab, examples = fold
     return slab, examples.fit(seed + slab)
-
-
-def _calibration(scores: Floats, is_join: NDArray[np.bool_]) -> tuple[float, float]:
-    from sklearn.linear_model import LogisticRegression
-
-    line = LogisticRegression().fit(scores[:, None], is_join)
-    return float(line.coef_[0, 0]), float(line.intercept_[0])

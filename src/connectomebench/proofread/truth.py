@@ -1,75 +1,106 @@
-"""Judges joins by a proofread volume. Voxels that either volume leaves unlabelled do not count."""
+"""Judges joins by a proofread volume. Voxels that either volume leaves unlabelled do not count, unless it is sparse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import block_diag, csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import entropy
 
-from connectomebench.core.proofreading import Assessment, Level, Variation
+from connectomebench.core.proofreading import NEVER, Assessment, Level, Variation
 from connectomebench.proofread.graph import Graph, Whole
 from connectomebench.proofread.joining import THRESHOLDS, Joining
 from connectomebench.sources.volumes.survey import Survey
+from connectomebench.sources.volumes.volume import Ids
 
 CURVE_POINTS = 200
+KNOWN_SHARE = 0.3
+"""Of a segment's voxels, that must be traced for it to count as traced."""
+SPARSE_SHARE = 0.1
+"""A tracing is sparse if more of the segments' voxels than this lie in segments that are not traced."""
+UNTRACED = -1
+"""In place of a body. A sparse tracing follows its cells to their ends, so what it leaves out is part of none."""
 
 
 @dataclass(frozen=True)
 class Truth:
     shared: csr_array
     """The voxels that each segment or piece has in each body."""
+    untraced: Whole
+    """The voxels that each has in segments that a sparse tracing leaves out."""
 
     @classmethod
-    def of(cls, survey: Survey) -> Self:
+    def of(cls, survey: Survey, ids: Ids) -> Self:
+        """With a row for each of these segments, among which are the survey's own."""
+        segments = survey.table("segments")
+        rows, voxels = ids.searchsorted(segments.id), np.append(0, segments.voxels[1:])
+        left_out = voxels * (segments.labelled.to_numpy() < KNOWN_SHARE * voxels)
+        left_out *= left_out.sum() > SPARSE_SHARE * voxels.sum()
         parts = survey.table("parts").query("segment > 0 and body > 0")
-        shape = (len(survey.table("segments")), len(survey.table("bodies")))
-        return cls(csr_array((parts.voxels, (parts.segment, parts.body)), shape=shape))
+        parts = parts[left_out[parts.segment] == 0]
+        shared = csr_array((parts.voxels, (rows[parts.segment], parts.body)), (len(ids), len(survey.table("bodies"))))
+        return cls(shared, np.bincount(rows, left_out, len(ids)).astype(np.int64))
 
     @classmethod
     def side_by_side(cls, truths: Sequence["Truth"]) -> Self:
-        return cls(csr_array(block_diag([truth.shared for truth in truths])))
+        return cls(csr_array(block_diag([t.shared for t in truths])), np.concatenate([t.untraced for t in truths]))
 
     def joined(self, groups: Whole) -> "Truth":
-        shared = self.shared.tocoo()
-        return Truth(csr_array((shared.data, (groups[shared.row], shared.col)), shape=shared.shape))
+        shared, untraced = self.shared.tocoo(), np.bincount(groups, self.untraced, len(groups)).astype(np.int64)
+        return Truth(csr_array((shared.data, (groups[shared.row], shared.col)), shape=shared.shape), untraced)
 
     @property
     def bodies(self) -> Whole:
-        """The one that holds most of each row, or 0."""
-        return np.asarray(self.shared.argmax(axis=1))
+        """The one that holds most of each row; or UNTRACED, or 0."""
+        return np.where(self.untraced > self.shared.max(axis=1).toarray(), UNTRACED, self.shared.argmax(axis=1))
 
     @property
-    def labelled(self) -> Whole:
-        return np.asarray(self.shared.sum(axis=1))
+    def known(self) -> Whole:
+        """The voxels of each row that the truth speaks of."""
+        return np.asarray(self.shared.sum(axis=1) + self.untraced)
 
     @property
     def variation(self) -> Variation:
-        if not self.shared.nnz:
-            return Variation(0, 0)
-        joint, bodies, pieces = (entropy(n, base=2) for n in (self.shared.data, self.shared.sum(axis=0), self.labelled))
-        return Variation(split=max(0.0, float(joint - bodies)), merge=max(0.0, float(joint - pieces)))
+        """Over the traced voxels. What is untraced adds to the merge part where it shares a piece with them."""
+        shared = self.shared.tocoo()
+        weights, wholes = (
+            shared.data / max(1, shared.sum()),
+            (self.shared.sum(axis=0)[shared.col], self.known[shared.row]),
+        )
+        split, merge = (float(weights @ np.log2(whole / shared.data)) for whole in wholes)
+        return Variation(split, merge)
 
     def oracle(self, graph: Graph) -> Whole:
-        bodies = self.bodies[graph.ends]
-        one, other = graph.ends[(bodies[:, 0] == bodies[:, 1]) & bodies.all(axis=1)].T
-        links = csr_array((np.ones(len(one)), (one, other)), shape=(graph.size, graph.size))
-        return np.asarray(connected_components(links, directed=False)[1])
+        is_judged, is_right = judge(self.bodies[graph.ends])
+        return _groups(graph.size, graph.ends[is_judged & is_right])
 
 
-def assess(joining: Joining, truth: Truth, lowest: float = THRESHOLDS[-1]) -> Assessment:
-    """Takes the joining down to the lowest threshold. A join is wrong if its two segments lie mostly in two bodies."""
-    oracle, bodies, levels = truth.joined(truth.oracle(joining.graph)).variation, truth.bodies, []
-    is_right = np.zeros(0, bool)
+def judge(bodies: Whole) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """For the two bodies of each join: whether the truth can judge it, and if so, whether it is right."""
+    return np.asarray(bodies.all(axis=1) & (bodies > 0).any(axis=1)), bodies[:, 0] == bodies[:, 1]
+
+
+def assess(graph: Graph, joining: Joining, truth: Truth, lowest: float = 0) -> Assessment:
+    """Of the joins made, from the lowest level up. One is wrong if its segments lie mostly in two bodies."""
+    made, levels = joining.made().sort_values(["level", "probability"], ascending=False, kind="stable"), []
+    pairs = made[["segment_a", "segment_b"]].to_numpy()
+    is_judged, is_right = judge(truth.bodies[pairs])
+    start = np.column_stack([np.arange(graph.size), joining.start])
     for threshold in (threshold for threshold in THRESHOLDS if threshold >= lowest):
-        joining.descend(threshold)
-        made = joining.made().sort_values("probability", ascending=False, kind="stable")
-        pairs = bodies[made[["segment_a", "segment_b"]].to_numpy()]
-        is_right = np.equal(*pairs[pairs.all(axis=1)].T)
-        variation = truth.joined(joining.groups).variation
-        levels.append(Level(threshold, len(made), len(is_right), int((~is_right).sum()), variation))
+        count = int((made.level >= threshold).sum())
+        variation = truth.joined(_groups(graph.size, np.vstack([start, pairs[:count]]))).variation
+        judged = is_right[:count][is_judged[:count]]
+        levels.append(Level(threshold, count, len(judged), int((~judged).sum()), variation))
+    before_rounds = Level(NEVER, 0, 0, 0, truth.joined(joining.start).variation)
+    is_right = is_right[is_judged]
     counts = np.unique(np.linspace(0, len(is_right), CURVE_POINTS).astype(int))[1:]
     precisions = zip(counts.tolist(), (is_right.cumsum()[counts - 1] / counts).tolist(), strict=True)
-    return Assessment(truth.variation, oracle, tuple(levels), tuple(precisions))
+    oracle = truth.joined(truth.oracle(graph)).variation
+    return Assessment(truth.variation, oracle, (before_rounds, *levels), tuple(precisions))
+
+
+def _groups(count: int, pairs: Whole) -> Whole:
+    links = csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
+    return np.asarray(connected_components(links, directed=False)[1])

@@ -19,6 +19,7 @@ from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.proofreading import show_proofreading, write_proofreading
 from connectomebench.report.score_tables import write_predictions, write_scores
 from connectomebench.report.terminal import show_scores
+from connectomebench.report.waiting import Commands
 from connectomebench.scoring.results import Results
 from connectomebench.tasks.parser import PARSING
 
@@ -60,7 +61,7 @@ def write_report(
 def show_report(workspace: Workspace, report: Report) -> None:
     show_scores(report)
     if report.proofreading:
-        show_proofreading(report.scored.study, report.proofreading)
+        show_proofreading(report.scored.study, report.proofreading, Commands(workspace))
     conclude([report.findings], workspace.results / "report.html")
 
 

@@ -153,14 +153,20 @@ def _models(scored: Scored) -> Iterator[str]:
 
 def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
     for outcome in done.outcomes:
+        applied = done.applied[outcome.dataset]
         part = next((part for part in parts(scored.study, done) if part.name == outcome.dataset), None)
         if part and part.after.judged:
             yield (
                 f"Automatic proofreading of {part.title} joined {part.after.joins:,} pairs of pieces, "
-                f"{part.after.wrong_share:.0%} of them wrongly, and so removed {part.lowered:.0%} of its error."
+                f"{part.after.wrong_share:.0%} of the {part.after.judged:,} that could be judged wrongly. It "
+                f"{'removed' if part.lowered >= 0 else 'added'} {abs(part.lowered):.0%} of its error, whose merge part "
+                f"went from {part.assessment.before.merge:.2f} to {part.after.variation.merge:.2f} bits."
             )
+        elif outcome.held and not applied.check.precision:
+            yield f"Automatic proofreading of {outcome.dataset} ranked its joins, and applies none before a check."
         else:
-            yield f"Automatic proofreading of {outcome.dataset} joined {outcome.accepted:,} pairs of pieces."
+            checked = f"; {applied.check}" if applied.check.size else ""
+            yield f"Automatic proofreading of {outcome.dataset} joined {applied.joins:,} pairs of pieces{checked}."
 
 
 def _paper(comparison: Sequence[Compared]) -> str:

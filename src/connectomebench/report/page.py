@@ -18,9 +18,10 @@ from connectomebench.report.html import templates
 from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.export import paper_tables
-from connectomebench.report.proofreading import parts, rule
+from connectomebench.report.proofreading import parts, trust
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.report.usage import main_runs
+from connectomebench.report.waiting import SharedCommands
 from connectomebench.scoring.scores import class_metric, headline, outcomes, right_answers
 from connectomebench.tasks.answers import answer_name
 from connectomebench.tasks.wording import WORDING
@@ -35,7 +36,7 @@ HELPERS = (
     outcomes,
     right_answers,
     row_name,
-    rule,
+    trust,
     unparsed_warning,
 )
 
@@ -77,6 +78,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             neurd_plots=neurd_plots,
             proofreading=proofreading,
             parts=assessed,
+            commands=SharedCommands(workspace),
             proofreading_plots=proofreading_plots,
             usage_plots=usage_plots,
         )

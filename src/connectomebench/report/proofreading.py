@@ -4,13 +4,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from connectomebench.core.proofreading import Assessment, Level, Proofreading
+from connectomebench.core.proofreading import Applied, Assessment, Level, Outcome, Proofreading
 from connectomebench.core.study import Study
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say, show_table, with_note
+from connectomebench.report.waiting import Commands
 
 HELD_OUT, SYNTHETIC = "held out", "synthetic data"
 COLUMNS = ("part", "state", "threshold", "joins", "judged", "wrong", "vi_split", "vi_merge", "vi", "note")
+CHECK_COLUMNS = (
+    "dataset",
+    "threshold",
+    "accepted",
+    "sample",
+    "judged",
+    "wrong",
+    "joins",
+    "precision",
+    "low",
+    "high",
+    "note",
+)
 
 
 @dataclass(frozen=True)
@@ -33,41 +47,70 @@ class Part:
 
 
 def parts(study: Study, done: Proofreading) -> list[Part]:
-    found = [(f"{done.trained_on}, {HELD_OUT}", done.held_out, done.is_synthetic)]
-    found += [(o.dataset, o.assessment, study.dataset(o.dataset).synthetic) for o in done.outcomes if o.assessment]
-    return [Part(name, each, each.at(done.threshold), SYNTHETIC if is_made else "") for name, each, is_made in found]
+    found = [(f"{done.trained_on}, {HELD_OUT}", done.held_out, done.threshold, done.is_synthetic)]
+    for outcome in done.outcomes:
+        if outcome.assessment:
+            name = outcome.dataset
+            found.append((name, outcome.assessment, done.applied[name].threshold, study.dataset(name).synthetic))
+    return [Part(name, each, each.at(level), SYNTHETIC if is_made else "") for name, each, level, is_made in found]
 
 
 def write_proofreading(folder: Path, study: Study, done: Proofreading) -> None:
     write_table(folder / "proofread" / "vi.csv", COLUMNS, (row for part in parts(study, done) for row in _rows(part)))
+    rows = (_check_row(name, applied, study.dataset(name).synthetic) for name, applied in done.applied.items())
+    write_table(folder / "proofread" / "check.csv", CHECK_COLUMNS, rows)
 
 
-def show_proofreading(study: Study, done: Proofreading) -> None:
+def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> None:
     rows = [
         (
             part.title,
             f"{part.after.joins:,}",
-            f"{part.after.wrong_share:.1%}",
-            *(f"{vi.total:.2f}" for vi in (part.assessment.before, part.after.variation, part.assessment.oracle)),
+            f"{part.after.judged:,}",
+            f"{part.after.wrong_share:.1%}" if part.after.judged else "",
+            *(f"{vi.total:.2f} ({vi.merge:.2f})" for vi in (part.assessment.before, part.after.variation)),
+            f"{part.assessment.oracle.total:.2f}",
         )
         for part in parts(study, done)
     ]
-    show_table(
-        f"Proofreading: {rule(study, done)}", ("Tissue", "Joins", "Wrong", "VI* before", "After", "Oracle"), rows
+    header = ("Tissue", "Joins", "Judged", "Wrong", "VI* before (merge)", "After (merge)", "Oracle")
+    show_table("Proofreading, on tissue that has a truth", header, rows)
+    say(
+        "* variation of information from the truth, in bits, and its merge part: less is better. No join mends a merge."
     )
-    say("* variation of information from the truth, in bits: less is better. Merge errors are not repaired.")
     for outcome in done.outcomes:
-        for warning in outcome.warnings:
-            say(f"Warning: {outcome.dataset}: {warning}", "bold")
+        if outcome.dataset == outcome.boxes[0]:
+            say(trust(done, outcome, done.applied[outcome.dataset], commands), "bold")
+            for warning in outcome.warnings:
+                say(f"Warning: {', '.join(outcome.boxes)}: {warning}", "bold")
 
 
-def rule(study: Study, done: Proofreading) -> str:
-    assert study.proofread
-    is_by_vi = study.proofread.threshold == "lowest-vi"
-    aim = "the lowest VI" if is_by_vi else f"a precision of {100 * study.proofread.precision:g}%"
-    if done.threshold > 1:
-        return f"no join is accepted, since no threshold gave {'a lower VI' if is_by_vi else aim} on held-out tissue"
-    return f"joins are accepted from a probability of {done.threshold:g}, for {aim} on held-out tissue"
+def trust(done: Proofreading, outcome: Outcome, applied: Applied, commands: Commands) -> str:
+    """One line on how far to trust a volume's mapping, and what to do next."""
+    name, check, wanted = ", ".join(outcome.boxes), applied.check, done.wanted
+    causes, command = "; ".join(outcome.held), _review(done, outcome, commands)
+    if not check.size:
+        return f"{name}: no join is applied, since {causes or 'the scorer is sure of none'}. To review them: {command}"
+    if check.precision:
+        return f"{name}: {check}{f', from a threshold of {check.threshold:g}' if check.threshold <= 1 else ''}."
+    left = f"{check.size - check.answered} {'more ' if check.answered else ''}joins: {command}"
+    if outcome.held:
+        return f"{name}: the joins are ranked, and none is applied, since {causes}. First check {left}"
+    aim = "the lowest VI" if wanted.threshold == "lowest-vi" else f"a precision of {100 * wanted.precision:g}%"
+    return (
+        f"{name}: joins are applied from a threshold of {applied.threshold:g}, which gave {aim} held out on the "
+        f"training box. To learn the precision on this volume, check {left}"
+    )
+
+
+def _review(done: Proofreading, outcome: Outcome, commands: Commands) -> str:
+    return commands.make("review", DATASETS="" if len(outcome.boxes) == len(done.outcomes) else ",".join(outcome.boxes))
+
+
+def _check_row(name: str, applied: Applied, is_synthetic: bool) -> tuple[object, ...]:
+    check, note = applied.check, SYNTHETIC if is_synthetic else ""
+    figures = (check.wrong, check.joins, *check.precision) if check.precision else [""] * 5
+    return name, applied.threshold, applied.joins, check.size, check.answered, *figures, note
 
 
 def _rows(part: Part) -> Iterator[tuple[object, ...]]:

@@ -67,6 +67,11 @@ class Commands:
         return self.make(target, SOLVERS=solvers, BUDGET_USD=_budget(sum(wait.dollars for wait in waits)))
 
 
+class SharedCommands(Commands):
+    def make(self, target: str, **variables: str) -> str:
+        return for_others(super().make(target, **variables))
+
+
 def waits_of(sheet: Sheet) -> tuple[Wait, ...]:
     kind = sheet.settings["kind"]
     if kind == "answers":  # No command adds to that file, and it need not answer every task.

@@ -49,12 +49,12 @@ def missing_openmp() -> str:
     return ""
 
 
-def fitted(features: ArrayLike, is_join: ArrayLike, weights: ArrayLike | None, seed: int) -> Any:
+def fitted(features: ArrayLike, is_join: ArrayLike, weights: ArrayLike | None, seed: int, rounds: int = ROUNDS) -> Any:
     import lightgbm
 
     leaf = int(np.clip(np.size(is_join) // 40, *LEAF_SIZES))
     examples = lightgbm.Dataset(np.asarray(features), np.asarray(is_join), weight=weights)
-    return lightgbm.train(SETTINGS | {"min_data_in_leaf": leaf, "seed": seed % 2**31}, examples, ROUNDS)
+    return lightgbm.train(SETTINGS | {"min_data_in_leaf": leaf, "seed": seed % 2**31}, examples, rounds)
 
 
 def log_odds(trees: Any, features: ArrayLike) -> NDArray[np.float64]:
@@ -65,7 +65,7 @@ def log_odds(trees: Any, features: ArrayLike) -> NDArray[np.float64]:
 class Proofreader(Learner):
     """A choice is made by scoring each option alone."""
 
-    version: ClassVar[int] = SCORING
+    version: ClassVar[int] = SCORING + 1
     reads_features: ClassVar[bool] = True
 
     def obstacle(self) -> str:

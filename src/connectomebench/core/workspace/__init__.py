@@ -10,6 +10,7 @@ from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest, sha256, whole_path, write_json
 from connectomebench.core.records import Dataset, Scene
 from connectomebench.core.study import DatasetSpec, Study
+from connectomebench.core.terminal import say
 from connectomebench.core.workspace.added import AddedSolvers
 from connectomebench.core.workspace.features import FeatureStore
 from connectomebench.core.workspace.meshes import MeshStore
@@ -64,8 +65,11 @@ class Workspace:
     def contacts(self, dataset: str) -> Path:
         return self.work / "volumes" / dataset / "contacts.parquet"
 
-    def ranking(self, dataset: str) -> Path:
-        return self.work / "proofread" / dataset / "ranking.npz"
+    def ranking(self, dataset: str, key: str) -> Path:
+        return self.work / "proofread" / dataset / f"ranking-{key}.npz"
+
+    def opinions(self, dataset: str) -> Path:
+        return self.work / "proofread" / dataset / "opinions.json"
 
     def doubts(self, dataset: str) -> Path:
         return self.work / "proofread" / dataset / "doubts.json"
@@ -112,14 +116,25 @@ class Workspace:
         return {dataset.name: self.people.labelled(dataset) for dataset in found if dataset}
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def handing_over(self) -> Iterator[None]:
+        """Whoever reads or writes a ranking and its results does so alone, and others wait."""
+        self.proofreading.parent.mkdir(parents=True, exist_ok=True)
+        with self.proofreading.with_name(".lock").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def locked(self, wait: bool = False) -> Iterator[None]:
         """Keeps a second run out. The system lifts the lock when the process ends, however it ends."""
         self.work.mkdir(parents=True, exist_ok=True)
         with (self.work / "lock").open("a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise BenchError(
-                    f"another run is using {self.work}; wait for it, or choose another folder with OUT or --out"
-                ) from None
+                if not wait:
+                    raise BenchError(
+                        f"another run is using {self.work}; wait for it, or choose another folder with OUT or --out"
+                    ) from None
+                say(f"Waiting for another run that is using {self.work}")
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield

@@ -4,7 +4,6 @@ Neuroglancer reads less of a file's notes than we do, and none of the study's. T
 makes of that file, so this follows its readers.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from connectomebench.core import machine
 from connectomebench.core.geometry import Point
 from connectomebench.sources.states import Json, Source, placed
 from connectomebench.sources.volumes.formats import reading
+from connectomebench.sources.volumes.formats.folders import Folder
 from connectomebench.sources.volumes.layout import Layout
-from connectomebench.sources.volumes.references import Format
+from connectomebench.sources.volumes.references import Format, Reference
 from connectomebench.sources.volumes.volume import Volume
 
 OME_VERSIONS = ("0.4", "0.5")
@@ -122,10 +121,7 @@ def _n5(volume: Volume) -> _Frame | None:
 
 def _json(url: str, name: str) -> Json:
     """Empty if there is no such file."""
-    import tensorstore
-
-    files = tensorstore.KvStore.open(f"{machine.seen_from_here(url)}/").result()
-    return dict(json.loads(files.read(name).result().value or "{}"))
+    return Folder.of(Reference("", url)).json(name)
 
 
 FRAMES = {Format.PRECOMPUTED: _precomputed, Format.ZARR: _zarr, Format.N5: _n5}

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from connectomebench.core.geometry import Box, Point, as_point
 
@@ -50,6 +50,13 @@ class Block:
 
     def __and__(self, other: "Block") -> "Block":
         return Block.of(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
+
+    def __or__(self, other: "Block") -> "Block":
+        """The least block that holds both."""
+        return Block.of(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def holds(self, voxels: ArrayLike) -> NDArray[np.bool_]:
+        return np.asarray((np.greater_equal(voxels, self.low) & np.less(voxels, self.high)).all(axis=-1))
 
     def within(self, outer: "Block") -> tuple[slice, ...]:
         """Where it lies in an array of the outer block."""

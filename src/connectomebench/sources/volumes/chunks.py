@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from connectomebench.sources.volumes.blocks import Block
 from connectomebench.sources.volumes.layout import Layout
-from connectomebench.sources.volumes.volume import Ids, Numbers, Volume
+from connectomebench.sources.volumes.volume import Ids, Numbers
 
 LOWS, HIGHS = ["low_x", "low_y", "low_z"], ["high_x", "high_y", "high_z"]
 FACES = ["faces_x", "faces_y", "faces_z"]
@@ -21,6 +21,10 @@ GREY_STEP = 2.0**-12
 """Grey values are rounded to this, so that their sums do not depend on the order."""
 
 Tables = dict[str, pd.DataFrame]
+
+
+class Readable(Protocol):
+    def read(self, block: Block) -> NDArray[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Chunk:
     def window(self, region: Block) -> Block:
         return Block.of(np.subtract(self.core.low, self.halo), np.add(self.core.high, self.halo + 1)) & region
 
-    def read(self, volume: Volume, region: Block) -> NDArray[Any]:
+    def read(self, volume: Readable, region: Block) -> NDArray[Any]:
         window, slices = self.window(region), np.array(self.slices)
         runs = np.split(slices, np.flatnonzero(np.diff(slices) > 1) + 1)
         blocks = (Block.of((*window.low[:2], run[0]), (*window.high[:2], run[-1] + 1)) for run in runs)

@@ -41,13 +41,20 @@ def stage_doubts(job: Job, name: str, workers: Workers, tally: Tally) -> None:
 
 
 def _key(job: Job) -> str:
-    return digest(job.key, job.wanted.opinions, job.workspace.study.protocol, DRAWING)
+    return digest((done := job.finished()) and done.run, job.wanted.opinions, job.workspace.study.protocol, DRAWING)
 
 
 def _sites(job: Job, name: str) -> Iterator[Site]:
-    survey = volumes_of(job.workspace, name).survey
+    from connectomebench.proofread.ranked import Ranked
+
+    survey, done = volumes_of(job.workspace, name).survey, job.finished()
+    assert done
+    (outcome,) = (outcome for outcome in done.outcomes if outcome.dataset == name)
     ids = survey.table("segments").id.to_numpy()
-    top = job.ranking(name).nlargest(job.wanted.opinions, "priority")
+    joins = Ranked.load(job.workspace, done, outcome).joins
+    joins = joins[(joins.box == outcome.boxes.index(name)) & joins.segment_a.isin(ids) & joins.segment_b.isin(ids)]
+    doubt = (0.5 - (joins.probability - 0.5).abs()) * joins.smaller_nm3**0.5
+    top = joins.loc[doubt.nlargest(job.wanted.opinions).index]
     pairs, voxels = ids.searchsorted(top[["segment_a", "segment_b"]]), top[["x_a", "y_a", "z_a"]].to_numpy()
     for pair, voxel in zip(pairs.tolist(), voxels, strict=True):
         yield Site(tuple(pair), as_point((voxel + 0.5) * survey.layout.voxel_nm))

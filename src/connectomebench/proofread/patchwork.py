@@ -1,0 +1,29 @@
+"""Several boxes, read as one volume."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from connectomebench.sources.volumes.blocks import Block
+from connectomebench.sources.volumes.volume import Ids, Numbers, Volume
+
+
+@dataclass(frozen=True)
+class Patchwork:
+    parts: tuple[tuple[Volume, Block], ...]
+
+    def read(self, block: Block) -> NDArray[Any]:
+        """It is 0 outside every box."""
+        found = [(volume, box & block) for volume, box in self.parts if (box & block).voxels]
+        if found and found[0][1] == block:
+            return found[0][0].read(block)
+        patches = [(box, volume.read(box)) for volume, box in found]
+        voxels = np.zeros(block.shape[::-1], np.result_type(bool, *(patch for _, patch in patches)))
+        for box, patch in patches:
+            voxels[box.within(block)] = patch
+        return voxels
+
+    def numbered(self, voxels: NDArray[Any]) -> tuple[Numbers, Ids]:
+        return self.parts[0][0].numbered(voxels)

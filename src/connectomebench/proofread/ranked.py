@@ -1,0 +1,51 @@
+"""One volume's ranked joins, as the proofread stage stores them."""
+
+import io
+import zipfile
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from connectomebench.core.errors import BenchError
+from connectomebench.core.files import write, write_json
+from connectomebench.core.proofreading import Outcome, Proofreading
+from connectomebench.core.workspace import Workspace
+from connectomebench.proofread.decisions import pair_of
+from connectomebench.proofread.identity import Identity
+from connectomebench.proofread.neurons import Traced
+
+TRACED = np.dtype([("segment", "U20"), ("tracing", int), ("cell", "U20"), ("is_joined", bool)])
+
+
+@dataclass(frozen=True)
+class Ranked:
+    joins: pd.DataFrame
+    """By probability, with their places in voxels. `box` counts in the outcome's `boxes`."""
+    identity: Identity
+    tracing: list[Traced]
+
+    @classmethod
+    def load(cls, workspace: Workspace, done: Proofreading, outcome: Outcome) -> "Ranked":
+        try:
+            with np.load(path := workspace.ranking(outcome.boxes[0], done.run)) as archive:
+                joins, touching, tracing = pd.DataFrame(archive["joins"]), archive["touching"], archive["tracing"]
+        except (zipfile.BadZipFile, EOFError, ValueError):
+            path.unlink()
+            raise BenchError(f"{path} was damaged; run the same command again to make it anew") from None
+        joins["pair"] = pd.Series(list(map(pair_of, joins.segment_a, joins.segment_b)), dtype=object)
+        identity = Identity(outcome.volume, outcome.fingerprint, touching)
+        return cls(joins, identity, [Traced(*row) for row in tracing.tolist()])
+
+
+def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) -> None:
+    """Each by its first dataset. They take the place of the last run's all at once."""
+    paths = {name: workspace.ranking(name, done.run) for name in rankings}
+    with workspace.handing_over():
+        for name, ranked in rankings.items():
+            joins, tracing = ranked.joins.to_records(index=False), np.array(list(map(tuple, ranked.tracing)), TRACED)
+            np.savez(file := io.BytesIO(), joins=joins, touching=ranked.identity.touching, tracing=tracing)
+            write(paths[name], file.getvalue())
+        write_json(workspace.proofreading, done)
+        for earlier in set(workspace.proofreading.parent.glob("*/ranking*.npz")) - set(paths.values()):
+            earlier.unlink()

@@ -1,0 +1,172 @@
+"""Real tissue as a lab would hand it to the proofreader, and what became of it. Tests and benchmarks share this."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pytest
+from skimage.metrics import variation_of_information
+from support import rows, shared, write_study
+
+from connectomebench.proofread import check
+from connectomebench.sources.fib25 import write_fib25
+
+MOUSE_NM, FLY_NM = (18, 18, 30), (10, 10, 10)
+ARRAYS = {"automatic": "auto", "proofread": "truth", "image": "em", "boundary": "boundary"}
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    arrays: dict
+    voxel_nm: tuple
+
+    def __getitem__(self, name):
+        return self.arrays[name]
+
+    def replace(self, **arrays):
+        return Tissue(self.arrays | arrays, self.voxel_nm)
+
+    def each(self, change):
+        return self.replace(**{name: change(array) for name, array in self.arrays.items()})
+
+    @cached_property
+    def key(self):
+        return hashlib.sha256(b"".join(array.tobytes() for array in self.arrays.values())).hexdigest()[:12]
+
+    @cached_property
+    def bodies(self):
+        """For each segment that has a truth, the body that holds most of it."""
+        voxels = pd.DataFrame({"segment": self["auto"].ravel(), "body": self["truth"].ravel()})
+        counts = voxels.query("segment > 0 and body > 0").value_counts().reset_index()
+        return counts.drop_duplicates("segment").set_index("segment").body
+
+    def entry(self, folder, name, grey=None, keys="", truth=True):
+        """Its [[datasets]] entry. Each tissue has a file of its own, so no tracing reaches from one into another."""
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (path := folder / f"{self.key}.npz").exists():
+            np.savez(path, **self.arrays)
+        roles = ["automatic", *["proofread"] * (truth and "truth" in self.arrays), *filter(None, [grey])]
+        volumes = "".join(f'{role} = "{path.name}:{ARRAYS[role]}"\n' for role in roles)
+        head = f'[[datasets]]\nname = "{name}"\nsource = "volumes"\nspecies = "any"\naxes = "zyx"\nitems = false\n'
+        return head + "voxel_nm = {{ x = {}, y = {}, z = {} }}\n".format(*self.voxel_nm) + f"{volumes}{keys}\n"
+
+
+def snemi3d():
+    return Tissue(
+        {**np.load(shared("data/snemi3d/snemi3d_train.npz")), **np.load(shared("data/snemi3d/em.npz"))}, MOUSE_NM
+    )
+
+
+def fib25(folder, segments="watershed"):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CONNECTOMEBENCH_MIRROR", str(shared("data/fib25")))
+        write_fib25(folder)
+    labels, em = np.load(folder / "fib25.npz"), np.load(shared("data/fib25/em.npz"))["em"]
+    return Tissue({"auto": labels[segments], "truth": labels["proofread"], "em": em}, FLY_NM)
+
+
+def gala(part):
+    return Tissue(dict(np.load(shared(f"data/gala/{part}.npz"))), FLY_NM)
+
+
+def neuroproof(segments):
+    arrays = np.load(shared("data/neuroproof/sample.npz"))
+    return Tissue({"auto": arrays[segments], "truth": arrays["truth"], "em": arrays["em"]}, FLY_NM)
+
+
+def dojo():
+    """At SNEMI3D's voxel size. It lies in that volume's first half in y."""
+    arrays = np.load(shared("data/dojo/dojo.npz"))
+    return Tissue({name: arrays[name][:, 1::3, 1::3] for name in ("auto", "truth", "em")}, MOUSE_NM)
+
+
+def halves(tissue, axis):
+    along = "zyx".index(axis)
+    middle = tissue["auto"].shape[along] // 2
+    return [tissue.each(lambda array, n=n: np.split(array, [middle], along)[n]) for n in range(2)]
+
+
+def with_margin(tissue):
+    return tissue.each(lambda array: np.pad(array, ((0, 0), (0, 0), (0, array.shape[2] * 13 // 100))))
+
+
+def blackened(tissue):
+    em = tissue["em"].copy()
+    em[..., : em.shape[2] // 5] = 0
+    return tissue.replace(em=em)
+
+
+def sparse(tissue, cells):
+    """With only its largest cells traced, by merging whole segments."""
+    bodies = tissue.bodies.reindex(tissue["auto"].ravel(), fill_value=0)
+    largest = bodies[bodies > 0].value_counts().index[:cells]
+    return tissue.replace(truth=bodies.where(bodies.isin(largest), 0).to_numpy().reshape(tissue["auto"].shape))
+
+
+def write_lab(folder, train, target, grey=None, keys=""):
+    """Without `train`, it takes the folder's model.json."""
+    scorer = 'train_on = ["train"]' if train else 'model = "model.json"'
+    entries = [
+        tissue.entry(folder, name, grey, keys) for name, tissue in (("train", train), ("target", target)) if tissue
+    ]
+    return write_study(folder, f'name = "lab"\n{"".join(entries)}[proofread]\ndatasets = ["target"]\n{scorer}\n')
+
+
+def handed(out, name, dataset="target"):
+    return rows(out / f"results/lab/proofread/{dataset}/{name}.csv")
+
+
+def neurons(out, dataset="target"):
+    return {int(row["segment_id"]): int(row["neuron_id"]) for row in handed(out, "mapping", dataset)}
+
+
+def variation(truth, labels):
+    """Its split part and its merge part."""
+    known = (truth > 0) & (labels > 0)
+    return variation_of_information(*(np.unique(a[known], return_inverse=True)[1] for a in (truth, labels)))
+
+
+@dataclass(frozen=True)
+class Run:
+    before: np.ndarray
+    after: np.ndarray
+    judged: int
+    wrong: int
+
+    @property
+    def lowered(self):
+        return 1 - self.after.sum() / self.before.sum()
+
+    @property
+    def merged(self):
+        return self.after[1] - self.before[1]
+
+    @property
+    def wrong_share(self):
+        return self.wrong / max(1, self.judged)
+
+
+def measured(out, target):
+    mapping, (ids, numbers) = neurons(out), np.unique(target["auto"], return_inverse=True)
+    joined = np.array([mapping.get(segment, segment) for segment in ids.tolist()])[numbers]
+    accepted = [join for join in handed(out, "joins") if join["accepted"] == "True"]
+    one, other = (target.bodies.reindex([int(join[f"segment_{end}"]) for join in accepted]).to_numpy() for end in "ab")
+    is_judged = ~np.isnan(one + other)
+    figures = (variation(target["truth"], labels) for labels in (target["auto"], joined))
+    return Run(*figures, int(is_judged.sum()), int((one != other)[is_judged].sum()))
+
+
+def simulated_check(result, bodies, seed):
+    """Another draw of the check, answered by the truth, and the true precision of the joins that it speaks of."""
+    joins = result.ranked.joins
+    one, other = (bodies.reindex(joins[f"segment_{end}"]).to_numpy() for end in "ab")
+    joins = joins.assign(
+        is_right=one == other, is_unknown=np.isnan(one + other), segment_a=joins.segment_a + (seed << 32)
+    )
+    eligible = check.drawn(joins, joins.level > 0).query("draw >= 0")
+    sample = check.sample(eligible, eligible.is_unknown)
+    found = check.checked(eligible, len(sample), sample.is_right.to_dict(), result.done.wanted)
+    meant = eligible[(eligible.level >= found.threshold) | (found.threshold > 1)]
+    return found, meant.is_right[~meant.is_unknown].mean()
