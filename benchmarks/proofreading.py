@@ -17,7 +17,7 @@ from connectomebench.proofread.handover import handovers
 from connectomebench.proofread.job import Job
 from connectomebench.sources import load_study
 
-DRAWS = 200
+DRAWS = 100
 
 
 def _both_ways(name, parts, grey, **keys):

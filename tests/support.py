@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,19 @@ def need(condition, reason):
 def shared(name):
     need((SHARED / name).exists(), f"../shared/{name} is absent")
     return SHARED / name
+
+
+def released(commit, folder):
+    """Unpacks that release, and gives its PYTHONPATH."""
+    archive = subprocess.run(["git", "archive", commit, "src", "pyproject.toml"], cwd=ROOT, capture_output=True)
+    need(archive.returncode == 0, f"this checkout lacks the commit {commit}")
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    groups = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]
+    lines = [line for group, own in groups.items() for line in (f"[{group}]", *map(" = ".join, own.items()))]
+    write_study(folder / "src/connectomebench-0.1.0.dist-info", "\n".join(lines), "entry_points.txt")
+    write_study(folder / "src/connectomebench-0.1.0.dist-info", "Name: connectomebench\nVersion: 0.1.0", "METADATA")
+    return str(folder / "src")
 
 
 def write_study(folder, text, name="study.toml"):

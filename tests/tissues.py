@@ -54,9 +54,8 @@ class Tissue:
 
 
 def snemi3d():
-    return Tissue(
-        {**np.load(shared("data/snemi3d/snemi3d_train.npz")), **np.load(shared("data/snemi3d/em.npz"))}, MOUSE_NM
-    )
+    labels, em = np.load(shared("data/snemi3d/snemi3d_train.npz")), np.load(shared("data/snemi3d/em.npz"))["em"]
+    return Tissue({"auto": labels["auto"], "truth": labels["truth"], "em": em}, MOUSE_NM)
 
 
 def fib25(folder, segments="watershed"):
@@ -68,7 +67,8 @@ def fib25(folder, segments="watershed"):
 
 
 def gala(part):
-    return Tissue(dict(np.load(shared(f"data/gala/{part}.npz"))), FLY_NM)
+    arrays = np.load(shared(f"data/gala/{part}.npz"))
+    return Tissue({name: array for name, array in arrays.items() if array.ndim == 3}, FLY_NM)
 
 
 def neuroproof(segments):

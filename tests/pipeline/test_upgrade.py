@@ -6,15 +6,14 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 
 import pytest
 from standins.models import VLLM_FIELDS, Models
 from standins.published import write_copy
-from support import COPY, PRICE, ROOT, TISSUE, cli, model, need, rows, scores, solver, write_study
+from support import COPY, PRICE, TISSUE, cli, model, released, rows, scores, solver, write_study
 
 from connectomebench.scoring.results import Results
-from connectomebench.solvers.registry import GROUP, PROBES
+from connectomebench.solvers.registry import PROBES
 
 pytestmark = pytest.mark.slow
 
@@ -46,14 +45,8 @@ def server():
 @pytest.fixture(scope="module")
 def made(scrap, server, tmp_path_factory):
     """It has paid replies under the name localhost, a batch that was never collected, vLLM's replies and ratings."""
-    code, folder = tmp_path_factory.mktemp("release"), shutil.copytree(scrap, tmp_path_factory.mktemp("old") / "lab")
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src", "pyproject.toml"], cwd=ROOT, capture_output=True)
-    need(archive.returncode == 0, f"this checkout lacks the commit {FIRST_RELEASE}")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
-    solvers = tomllib.loads((code / "pyproject.toml").read_text())["project"]["entry-points"][GROUP]
-    lines = [f"[{GROUP}]", *(f"{kind} = {place}" for kind, place in solvers.items())]
-    write_study(code / "src/connectomebench-0.1.0.dist-info", "\n".join(lines), "entry_points.txt")
-    write_study(code / "src/connectomebench-0.1.0.dist-info", "Name: connectomebench\nVersion: 0.1.0", "METADATA")
+    code = released(FIRST_RELEASE, tmp_path_factory.mktemp("release"))
+    folder = shutil.copytree(scrap, tmp_path_factory.mktemp("old") / "lab")
     write_copy(folder / "copy")
     entries = [
         model("openai", server, price=PRICE, votes=2, base_url=server.url.replace("127.0.0.1", "localhost") + "/v1"),
@@ -63,8 +56,8 @@ def made(scrap, server, tmp_path_factory):
         solver("size-only", datasets=["copy"], name="learner"),
     ]
     write_study(folder, HEAD + "".join(entries))
-    environment = os.environ | {"PYTHONPATH": str(code / "src"), "CONNECTOMEBENCH_VLLM_URL": f"{server.url}/v1"}
-    subprocess.run([sys.executable, "-c", MAKE_FOLDER, str(code)], cwd=folder, env=environment, check=True)
+    environment = os.environ | {"PYTHONPATH": code, "CONNECTOMEBENCH_VLLM_URL": f"{server.url}/v1"}
+    subprocess.run([sys.executable, "-c", MAKE_FOLDER, code], cwd=folder, env=environment, check=True)
     return folder
 
 

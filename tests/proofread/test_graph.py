@@ -15,21 +15,23 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.proofread import tissue
 from connectomebench.proofread.features import features
 from connectomebench.proofread.job import volumes_of
-from connectomebench.proofread.joining import Joining
-from connectomebench.proofread.neurons import Neurons
-from connectomebench.proofread.truth import Truth
+from connectomebench.proofread.joining import Caution, Joining
+from connectomebench.proofread.neurons import Neurons, Traced
+from connectomebench.proofread.truth import UNTRACED, Truth, judge
 from connectomebench.sources import load_study
 
 
 def measured(folder, labels, truth=None, grow=1):
     folder.mkdir(exist_ok=True)
-    np.savez(folder / "v.npz", a=labels, t=labels if truth is None else truth, em=np.indices(labels.shape).prod(axis=0))
+    np.savez(
+        folder / "v.npz", a=labels, t=labels if truth is None else truth, em=(np.indices(labels.shape) + 1).prod(axis=0)
+    )
     keys = 'automatic = "v.npz:a"\nproofread = "v.npz:t"\nimage = "v.npz:em"\naxes = "zyx"\nspecies = "fly"\n'
     entry = f'name = "v"\nsource = "volumes"\n{keys}voxel_nm = {{ x = 10, y = 20, z = 30 }}\ngrow_voxels = {grow}'
     study = load_study(write_study(folder, f'name = "tiny"\n[[datasets]]\n{entry}'))
     recipe = volumes_of(Workspace(study, folder), "v")
     recipe.describe(Workers(), Tally())
-    return tissue.Tissue.measured(recipe, ["image"], 10, Workers(), Tally())
+    return tissue.Tissue.measured([recipe], ["image"], 10, Workers(), Tally())
 
 
 def blobs(seed):
@@ -65,8 +67,69 @@ def test_joining_pieces_gives_the_sums_of_the_joined_volume_in_any_chunks(tmp_pa
 
 def test_the_variation_of_information_is_scikit_images(tmp_path):
     labels, truth = blobs(0) + 1, blobs(1) // 2
-    ours = Truth.of(measured(tmp_path, labels, truth).recipe.survey).variation
+    whole = measured(tmp_path, labels, truth + 1)
+    ours = Truth.of(whole.boxes[0].survey, whole.ids).variation
+    assert (ours.split, ours.merge) == pytest.approx(variation_of_information(truth, labels))
+
+
+def test_a_membrane_without_a_truth_does_not_count(tmp_path):
+    labels, truth = blobs(0) + 1, (blobs(1) + 1) * (np.arange(18) % 3 > 0)
+    whole = measured(tmp_path, labels, truth)
+    ours = Truth.of(whole.boxes[0].survey, whole.ids).variation
     assert (ours.split, ours.merge) == pytest.approx(variation_of_information(truth, labels, ignore_labels=[0]))
+
+
+def row_of(*lengths):
+    return np.repeat(np.arange(len(lengths)) + 1, lengths) * np.ones((3, 3, 1), int)
+
+
+def test_a_sparse_tracing_says_what_is_not_part_of_its_cells(tmp_path):
+    painted = np.repeat([7, 0], [9, 11]) * np.ones((3, 3, 1), int)  # It strays one voxel into the third segment.
+    whole = measured(tmp_path, row_of(4, 4, 8, 4), painted)
+    truth = Truth.of(whole.boxes[0].survey, whole.ids)
+    assert truth.bodies.tolist() == [0, 1, 1, UNTRACED, UNTRACED]
+    is_judged, is_right = judge(truth.bodies[whole.graph.ends])
+    assert is_judged.tolist() == [True, True, False] and is_right[:2].tolist() == [True, False]
+    after = truth.joined(np.array([0, 1, 1, 1, 4])).variation
+    assert (truth.variation.split, truth.variation.merge, after.split, after.merge) == (1, 0, 0, 1)
+
+
+def sure(probability):
+    return lambda state: np.full(len(state.ends), probability)
+
+
+def test_whole_neurons_need_more_than_a_speck_does(tmp_path):
+    graph = measured(tmp_path, row_of(1, 100, 100)).graph
+    joining = Joining(graph, sure(0.9), Caution(neuron_nm3=graph.volumes_nm3[2]))
+    joining.descend(0.8)
+    assert joining.groups.tolist() == [0, 2, 2, 3]
+
+
+def test_a_runaway_is_stopped(tmp_path):
+    graph = measured(tmp_path, row_of(*[2] * 20, 9)).graph
+    joining = Joining(graph, sure(0.99), Caution(most_gain_nm3=3 * graph.volumes_nm3[1]))
+    joining.descend(0.8)
+    assert np.bincount(joining.groups).max() == 4 and joining.stopped
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_chain_of_joins_brings_two_traced_cells_together(tmp_path, seed):
+    graph, cells = measured(tmp_path, blobs(seed)).graph, np.array([0, 1, 0, 0, 2, 0, 0, 3, 1])
+    joining = Joining(graph, sure(0.99), cells=cells)
+    joining.descend(0.8)
+    assert len(set(joining.groups[[1, 4, 7]])) == len(set(joining.groups[1:])) == 3
+
+
+def test_the_tracing_joins_its_cells_and_keeps_them_apart_but_only_within_one_tracing():
+    tracing = [
+        Traced("1", 0, "a", True),
+        Traced("2", 0, "a", True),
+        Traced("4", 0, "b", True),
+        Traced("5", 1, "b", True),
+    ]
+    neurons = Neurons([("2", "3"), ("3", "4"), ("1", "5")], {("1", "4"): True}, tracing)
+    assert dict(neurons.mapping()) == {"1": "1", "2": "1", "3": "1", "5": "1", "4": "4"}
+    assert neurons.overruled == [("1", "4")]
 
 
 def test_a_fragment_that_suits_two_neurons_joins_only_one(tmp_path):
@@ -74,7 +137,7 @@ def test_a_fragment_that_suits_two_neurons_joins_only_one(tmp_path):
     joining = Joining(graph, lambda state: np.where(state.pieces["voxels"][state.ends].min(axis=1) < 10, 0.9, 0.1))
     joining.descend(0.5)
     ranked = joining.ranked()
-    assert ranked.accepted.tolist() == [True, False] and ranked.probability.tolist() == [0.9, 0.1]
+    assert ranked.level.tolist() == [0.9, 0] and ranked.probability.tolist() == [0.9, 0.1]
 
 
 def test_a_no_keeps_two_pieces_apart_through_a_third():

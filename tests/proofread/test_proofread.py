@@ -1,6 +1,7 @@
 """From two volumes to the files that a lab takes away."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -30,11 +31,11 @@ def neurons(lab):
     return {row["segment_id"]: row["neuron_id"] for row in handed(lab, "mapping")}
 
 
-def decide(lab, join, verdict):
-    decisions = Decisions(Workspace(load_study(lab / "study.toml"), lab), "rest")
-    decisions.add(
-        Decision(*pair_of(join["segment_a"], join["segment_b"]), verdict, "=Ana", "2027-01-01", "another volume")
-    )
+def decide(lab, join, verdict, reviewer="=Ana"):
+    workspace = Workspace(load_study(lab / "study.toml"), lab)
+    volume = json.loads(workspace.proofreading.read_text())["outcomes"][0]["volume"]
+    pair = pair_of(join["segment_a"], join["segment_b"])
+    Decisions(workspace).add(Decision("rest", *pair, verdict, reviewer, "2027-01-01", volume))
 
 
 def with_saved_model(lab):
@@ -50,10 +51,11 @@ def test_another_kind_of_processor_gives_the_same_joins(ranked):
 
 
 def test_joins_are_ranked_placed_mapped_and_mostly_right(ranked):
-    joins, mapping = run(ranked, 'train_on = ["tissue"]\nrelabel = true'), neurons(ranked)
+    joins, mapping = run(ranked, 'train_on = ["tissue"]\nrelabel = true\nprecision = 0.9'), neurons(ranked)
     automatic, truth = (np.load(ranked / "rest.npz")[name] for name in ("automatic", "truth"))
-    chances, accepted = [float(join["probability"]) for join in joins], [j for j in joins if j["accepted"] == "True"]
-    assert chances == sorted(chances, reverse=True) and joins[: len(accepted)] == accepted
+    order = [(join["accepted"] == "True", float(join["probability"])) for join in joins]
+    accepted = [join for join in joins if join["accepted"] == "True"]
+    assert order == sorted(order, reverse=True)
     for join in joins:
         for end in "ab":
             x, y, z = (int(float(join[f"{end}_{a}_nm"]) // nm) for a, nm in zip("xyz", (32, 32, 40), strict=True))
@@ -78,16 +80,23 @@ def test_a_targets_truth_is_used_for_scoring_only(ranked):
     assert figures[0]["oracle"] <= figures[0]["after"] < figures[0]["before"] < figures[1]["before"]
 
 
-def test_a_saved_model_gives_the_same_joins_and_the_precision_moves_the_threshold(ranked):
+def test_a_saved_model_ranks_the_same_joins_and_applies_none_before_the_check(ranked, capsys):
     trained = run(ranked)
     with_saved_model(ranked)
-    assert run(ranked, SAVED) == trained
-    strict, lax = ([j["accepted"] for j in run(ranked, f"{SAVED}\nprecision = {p}")].count("True") for p in (1, 0.6))
+    saved = run(ranked, SAVED)
+    assert {(j["segment_a"], j["probability"]) for j in saved} == {(j["segment_a"], j["probability"]) for j in trained}
+    assert {join["accepted"] for join in saved} == {"False"} and not neurons(ranked)
+    assert re.search(r"none is applied, since the scorer is a saved .* make review STUDY=", capsys.readouterr().out)
+
+
+def test_the_precision_moves_the_threshold(ranked):
+    keys = 'train_on = ["tissue"]\nprecision = '
+    strict, lax = ([join["accepted"] for join in run(ranked, f"{keys}{p}")].count("True") for p in (1, 0.6))
     assert strict < lax
 
 
 @pytest.mark.slow
-def test_decisions_override_the_scorer_survive_a_rerun_and_can_be_learned(ranked, capsys):
+def test_decisions_override_the_scorer_survive_a_rerun_and_can_be_learned(ranked):
     joins = run(ranked)
     decide(ranked, joins[0], "no"), decide(ranked, joins[-1], "yes"), decide(ranked, joins[0], "unsure")
     shutil.rmtree(ranked / "results/tiny/proofread/rest")
@@ -96,10 +105,14 @@ def test_decisions_override_the_scorer_survive_a_rerun_and_can_be_learned(ranked
         ("no", "False", "'=Ana"),
         ("yes", "True", "'=Ana"),
     ]
-    assert "before the automatic volume's files changed" in capsys.readouterr().out
     taught, mapping = run(ranked, 'train_on = ["tissue"]\nlearn_from_review = true'), neurons(ranked)
     assert [j["probability"] for j in taught] != [j["probability"] for j in joins]
     assert [mapping[j["segment_a"]] == mapping[j["segment_b"]] for j in (joins[0], joins[-1])] == [False, True]
+    decide(ranked, taught[1], "yes")  # As a colleague might, at any time.
+    cli("step", ranked / "study.toml", "--out", ranked, "--name", "hand-over")
+    (figures := ranked / "results/tiny/proofread/vi.csv").unlink()
+    cli("report", ranked / "study.toml", "--out", ranked, "--alone")
+    assert figures.exists() and len(handed(ranked, "decisions")) == 4
 
 
 def test_a_second_opinion_is_a_column_and_stays_within_the_budget(ranked):
@@ -144,6 +157,7 @@ def test_the_report_says_how_far_to_trust_it_and_warns_of_unlike_data(ranked):
         ('train_on = ["tissue"]', 'model = "absent.json"', "no such file"),
         ('train_on = ["tissue"]', 'model = "rest.npz"', "is damaged, or no model"),
         ('train_on = ["tissue"]', 'model = "edited.json"', "is damaged, or no model"),
+        ('train_on = ["tissue"]', 'model = "emptied.json"', "is damaged, or no model"),
         ('train_on = ["tissue"]', 'train_on = ["tissue"]\nsecond_opinion = ["x"]', "second_opinion has the solver 'x'"),
         ('[proofread]\ndatasets = ["rest"]\ntrain_on = ["tissue"]', "", r"has no \[proofread\] table"),
     ],
@@ -152,6 +166,7 @@ def test_bad_input_is_named_and_loses_no_decision(ranked, old, new, message):
     decide(ranked, first := run(ranked)[0], "no")
     saved = json.loads(with_saved_model(ranked).read_text())
     (ranked / "edited.json").write_text(json.dumps(saved | {"trees": [text[:-9000] for text in saved["trees"]]}))
+    (ranked / "emptied.json").write_text(json.dumps(saved | {"cells": saved["cells"] | {"typical_nm3": 0}}))
     study = ranked / "study.toml"
     study.write_text(study.read_text().replace(old, new))
     with pytest.raises(BadInputError, match=message):
@@ -161,7 +176,10 @@ def test_bad_input_is_named_and_loses_no_decision(ranked, old, new, message):
 
 @pytest.mark.slow
 def test_a_model_that_was_trained_with_an_em_needs_one(ranked):
-    np.savez(ranked / "em.npz", np.load(ranked / "tissue.npz")["proofread"] > 0)
+    np.savez(
+        ranked / "em.npz",
+        150 * (cells := np.load(ranked / "tissue.npz")["proofread"] > 0) + np.indices(cells.shape)[2] % 7,
+    )
     study = proofreading_study(ranked, rest='image = "rest.npz:em"')
     study.write_text(study.read_text().replace("min_piece_um3", 'image = "em.npz"\nmin_piece_um3'))
     cli("proofread", study, "--out", ranked)

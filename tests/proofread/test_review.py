@@ -15,7 +15,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from standins import volumes as write
 from standins.server import DROP, Response
-from support import HEAD, cli, proofreading_study, rows, wait_until, write_study
+from support import HEAD, cli, proofreading_study, rows, start, wait_until, write_study
 
 from connectomebench.core.workspace import Workspace
 from connectomebench.proofread import viewer
@@ -31,7 +31,7 @@ QUESTION = "Are blue and orange one neuron?"
 
 
 def shown(tab):
-    return re.search(r"Rank \d+: (\d+) and (\d+)", tab.inner_text("body")).groups()
+    return re.search(r"(?:Rank \d+|Check): (\d+) and (\d+)", tab.inner_text("body")).groups()
 
 
 def await_text(tab, text):
@@ -92,6 +92,29 @@ def test_keys_decide_and_undo_and_a_kill_loses_nothing(ranked, launch, tab):
     ]
     neuron = {row["segment_id"]: row["neuron_id"] for row in handed("mapping")}
     assert neuron[first[0]] != neuron[first[1]] and neuron[second[0]] == neuron[second[1]]
+
+
+@pytest.mark.slow
+def test_two_reviewers_who_start_together_get_joins_of_their_own(ranked, browser, tab):
+    study = proofreading_study(ranked, 'train_on = ["tissue"]\nprecision = 0.9')  # So both find a ranking to do.
+    processes = [start("review", study, "--out", ranked, "--port", 0, "--reviewer", name) for name in ("Ana", "Bo")]
+    tabs, seen = [tab, browser.new_page(viewport={"width": 900, "height": 600})], []
+    try:
+        for process, own in zip(processes, tabs, strict=True):
+            own.goto(next(found[0] for line in process.stdout if (found := re.search(r"http://\S+/v/\S+", line))))
+            await_picture(own, QUESTION)
+        for count, own in enumerate(tabs * 2, 1):
+            assert shown(tabs[0]) != shown(tabs[1])
+            seen.append(shown(own))
+            press(own, "y", f"({count} yes, 0 no, 0 unsure)")
+        wait_until(lambda: len(rows(ranked / "results/tiny/proofread/rest/decisions.csv")) == 4)
+    finally:
+        tabs[1].close()
+        for process in processes:
+            process.kill()
+            process.communicate()
+    decided = rows(ranked / "results/tiny/proofread/rest/decisions.csv")
+    assert len(set(seen)) == 4 and [row["reviewer"] for row in decided] == ["Ana", "Bo"] * 2
 
 
 class Queue:

@@ -13,6 +13,8 @@ SCORING = 1
 """Raise this when a contact's features change. Saved models of another version must be trained again."""
 NEVER = 2.0
 """A threshold that no probability reaches."""
+CONFIDENCE = 0.8
+"""How sure it must be that the wanted precision holds from a threshold up."""
 RISKIEST, HARM = 4, 3
 """As multiples of the share of joins that may be wrong."""
 

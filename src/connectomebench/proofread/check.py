@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, logit, softmax, xlogy
 
-from connectomebench.core.proofreading import NEVER, Check, ProofreadSpec
+from connectomebench.core.proofreading import CONFIDENCE, NEVER, Check, ProofreadSpec
 from connectomebench.proofread.graph import Floats
 
 SIZE = 80
@@ -23,8 +23,6 @@ MIDDLE_ODDS = 3
 PRIOR_MEANS, PRIOR_SPREADS, STRATUM_SPREAD = (2.5, 0.7, 0), (1.5, 0.4, 0.3), 0.4
 """Of the log odds of being right at MIDDLE_ODDS and the mean size, and of their slopes in the two."""
 PRIOR_DRAWS, DRAWS = 50_000, 2000
-CONFIDENCE = 0.8
-"""That the wanted precision holds from the threshold up."""
 
 
 def drawn(ranked: pd.DataFrame, is_eligible: pd.Series) -> pd.DataFrame:

@@ -9,16 +9,15 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.geometry import Point
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph
+from connectomebench.proofread.membranes import Membranes
 from connectomebench.solvers.trees import fitted, log_odds
 from connectomebench.sources.volumes.layout import sized
 
 OTHER_VOXELS, FOREIGN_VOXELS = 1.1, 2.0
 """By what factor a voxel's side may differ and still be alike, and at all."""
 OTHER_SIZES = 2.5
-FAINT_MEMBRANES, LEAST_MEMBRANES = 0.6, 0.05
-"""The share of the training's contrast that a volume needs, and the least contrast that shows membranes at all."""
 MOST_BLIND = 0.5
-MOST_TOLD_APART = {"shapes": 0.75, "images": 0.95}
+MOST_TOLD_APART = {"shapes": 0.75, "images": 0.97}
 """How well a classifier may tell the two sets of contacts apart, as the area under its ROC curve."""
 MOST_CONTACTS, FOLDS, ROUNDS = 2000, 3, 100
 OF_THE_BOX = r"walls|^around (?:4|18|32)$|^large (?!around)|union|ratio|distance|neighbours|rank|less|axes|common"
@@ -35,15 +34,13 @@ def voxel_differences(own_nm: Point, trained_nm: Point, where: str) -> list[str]
     return [f"it has {sizes}"] if factor > OTHER_VOXELS else []
 
 
-def misfits(graph: Graph, own: Mapping[str, float], trained: Mapping[str, float]) -> Iterator[str]:
-    """Contacts of a real segmentation lie on membranes. Both arguments say how much those stand out."""
+def misfits(graph: Graph, own: Mapping[str, Membranes], trained: Mapping[str, Point]) -> Iterator[str]:
     if graph.is_blind.sum() > MOST_BLIND * len(graph.ends):
         yield f"its {' or '.join(own)} is blank or constant at {graph.is_blind.mean():.0%} of the contacts"
         return
-    for role, usual in trained.items():
-        if abs(usual) >= LEAST_MEMBRANES and (share := own[role] / usual) < FAINT_MEMBRANES:
-            cause = "is inverted" if share < -FAINT_MEMBRANES / 2 else "is shifted against its labels, or faint"
-            yield f"its {role} {cause}: contacts show {share:.0%} of the membrane contrast that they had in training"
+    for role, depths in trained.items():
+        if misfit := own[role].misfit(depths):
+            yield f"its {role} {misfit}"
 
 
 def differences(graph: Graph, trained: Sequence[Graph], seed: int) -> Iterator[str]:
@@ -59,7 +56,8 @@ def differences(graph: Graph, trained: Sequence[Graph], seed: int) -> Iterator[s
         if not 1 / OTHER_SIZES < (ratio := own[column].median() / other[column].median()) < OTHER_SIZES:
             yield f"{name} is typically {ratio:.2g} times that in training"
             return
-    local = own.columns[~own.columns.str.contains(OF_THE_BOX)]
+    # A boundary map is sharper where its own network was trained, so it differs even on like tissue.
+    local = own.columns[~own.columns.str.contains(f"{OF_THE_BOX}|boundary")]
     shapes = local[~local.str.contains("grey")]
     for name, columns in (("shapes", shapes), ("images", local)) if len(local) > len(shapes) else (("shapes", shapes),):
         if (area := _told_apart(own[columns], other[columns], seed)) > MOST_TOLD_APART[name]:

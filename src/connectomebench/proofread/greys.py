@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 
 from connectomebench.core.geometry import Point
-from connectomebench.proofread.graph import Floats, Whole
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.sources.volumes.blocks import Block
 
@@ -20,8 +19,6 @@ SHARP = "sharp"
 BLANK_SIDES = {"image": 9, "boundary": 41}
 """A square of a slice with one value is blank from this side on. A boundary map is flat inside a cell too."""
 SAMPLE_REACH, SAMPLE_PLACES = 16, (0.17, 0.5, 0.83)
-ASIDE = 4
-"""In mean voxel sides: how far beside a contact its membrane has ended."""
 
 Values = NDArray[np.float32]
 
@@ -58,19 +55,6 @@ class Grey:
                     is_blank, np.nan, gaussian_filter((~is_blank).astype(np.float32), sigmas, truncate=3)
                 )
             yield f"grey {self.role} {blur}", blurred
-
-
-def membrane_sums(values: Values, faces: Whole, voxel_nm: Point, unit_nm: float) -> Floats:
-    """How much darker or lighter the faces within a slice are than what lies on their two sides, and their number."""
-    total = np.zeros(2)
-    for axis, stride in ((0, 1), (1, values.shape[2])):
-        first = faces.min(axis=1)[np.abs(faces[:, 0] - faces[:, 1]) == stride]
-        aside, along = max(1, round(ASIDE * unit_nm / voxel_nm[axis])), first // stride % values.shape[2 - axis]
-        first = first[(along >= aside) & (along + 1 + aside < values.shape[2 - axis])]
-        across = values.take(first[:, None] + stride * np.array([-aside, 0, 1, 1 + aside]))
-        depths = across @ (-0.5, 0.5, 0.5, -0.5)
-        total += np.nansum(depths), np.isfinite(depths).sum()
-    return total
 
 
 def _cubes(region: Block) -> Iterator[Block]:

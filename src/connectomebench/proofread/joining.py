@@ -44,7 +44,7 @@ class Caution:
 
     def discounted(self, probabilities: Floats, smaller_nm3: Floats) -> Floats:
         """What is held against the threshold: a probability with its odds divided by the harm of being wrong."""
-        harm = 1 + (RISKIEST - 1) * np.minimum(1, smaller_nm3 / self.neuron_nm3)
+        harm = 1 + (RISKIEST - 1) * np.minimum(1, smaller_nm3 / self.neuron_nm3) ** 2
         return np.asarray(probabilities / (probabilities + harm * (1 - probabilities)))
 
 

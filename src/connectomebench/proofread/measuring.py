@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Point
 from connectomebench.proofread.graph import Floats, Sums, Whole, summed, turned
-from connectomebench.proofread.greys import SHARP, Grey, membrane_sums
+from connectomebench.proofread.greys import SHARP, Grey
+from connectomebench.proofread.membranes import profile_sums
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.shapes import FIRST, SECOND, length
 from connectomebench.proofread.surroundings import surroundings
@@ -67,16 +68,18 @@ def measure(subject: Subject, chunk: Chunk) -> Arrays:
             contacts[name] = _grey_sums(rows, len(pairs), at_faces)
             if name.endswith(SHARP):
                 pieces[name] = _grey_sums(labels[inner].ravel(), len(ids), values[inner].ravel())
-                membranes[MEMBRANES + grey.role] = membrane_sums(
-                    values, faces.places, subject.voxel_nm, subject.unit_nm
-                )
+                membranes[MEMBRANES + grey.role] = profile_sums(values, faces.places, subject.voxel_nm, subject.unit_nm)
                 is_blind |= np.isnan(at_faces)
     contacts["blank"] = np.bincount(rows, faces.areas_nm2 * is_blind).astype(float)
 
     inside = np.unravel_index(origins.take(middle.places), labels.shape)[::-1]
     sites = np.stack([middle.ends, *(along[index] for along, index in zip(grid, inside, strict=True))], axis=-1)
     named = {PIECE + name: sums for name, sums in pieces.items()} | {CONTACT + n: s for n, s in contacts.items()}
-    return named | membranes | {"ids": ids, "sites": sites, "corner": np.array(chunk.core.low)}
+    return (
+        named
+        | membranes
+        | {"ids": ids, "sites": sites, "slices": np.array(chunk.slices), "corner": np.array(chunk.core.low)}
+    )
 
 
 @dataclass(frozen=True)

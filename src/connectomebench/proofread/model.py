@@ -63,8 +63,8 @@ class _Shared:
 class Model(_Shared):
     calibration: Calibration
     cells: CellSizes
-    membranes: dict[str, float]
-    """For each grey volume, how contacts stood out in it."""
+    membranes: dict[str, Point]
+    """For each grey volume, the depths of its membranes."""
     scoring: int = SCORING
     checksum: str = ""
     """LightGBM may crash on a damaged model."""

@@ -101,7 +101,7 @@ class Review:
             neurons.are_apart(pair) or (not accepted and neurons.are_one(pair))
             for pair, accepted in zip(rest.pair, rest.accepted, strict=True)
         ]
-        urgent = queue[is_urgent].assign(later=~queue.pair.isin(disputed)).sort_values(["later", "draw"])
+        urgent = queue.assign(later=~queue.pair.isin(disputed))[is_urgent].sort_values(["later", "draw"])
         return pd.concat([urgent.drop(columns="later"), rest[~pd.Series(is_implied, rest.index, bool)]])
 
     def _claims(self, pair: Pair) -> bool:

@@ -2,10 +2,7 @@
 
 from scipy.stats import binomtest
 
-from connectomebench.core.proofreading import NEVER, Assessment, Level, ProofreadSpec
-
-CONFIDENCE = 0.9
-"""That the held-out precision is no lower than the wanted one."""
+from connectomebench.core.proofreading import CONFIDENCE, NEVER, Assessment, Level, ProofreadSpec
 
 
 def earned(held_out: Assessment, wanted: ProofreadSpec) -> float:

@@ -20,6 +20,7 @@ from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph, Sums, stacked, summed
 from connectomebench.proofread.greys import Grey
 from connectomebench.proofread.measuring import CONTACT, MEMBRANES, PIECE, Subject, measure
+from connectomebench.proofread.membranes import Membranes
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.surroundings import RADII
 from connectomebench.sources.volumes.blocks import Block
@@ -31,7 +32,7 @@ from connectomebench.sources.volumes.volume import Ids
 SIDE = 160
 """Of a chunk. It is fixed, since a contact is looked at once in each chunk that it crosses."""
 BYTES_PER_PAIR = 10_000
-SUMS = 2
+SUMS = 3
 """Raise this when a chunk's sums change."""
 
 
@@ -44,8 +45,8 @@ class Tissue:
     region: Block
     """The least that holds all their labels, so that an empty margin changes nothing."""
     graph: Graph
-    membranes: dict[str, float]
-    """For each grey volume: by how many standard deviations contacts stand out in it."""
+    membranes: dict[str, Membranes]
+    """For each grey volume."""
 
     @classmethod
     def measured(
@@ -53,7 +54,8 @@ class Tissue:
     ) -> "Tissue":
         _require_memory(boxes)
         first, layouts = boxes[0], [box.survey.layout for box in boxes]
-        blocks, clusters = list(map(_labelled, boxes)), list(_clusters(list(map(_labelled, boxes))))
+        blocks = list(map(_labelled, boxes))
+        clusters = list(_clusters(blocks))
         region, voxel_nm, grow_voxels = reduce(or_, blocks), first.layout.voxel_nm, first.spec.grow_voxels
 
         def patchwork(role: str) -> Patchwork:
@@ -72,8 +74,8 @@ class Tissue:
             parts += scanner.each(partial(measure, subject), todo)
         # In a fixed order, or the last bits of the sums would depend on which worker finished first.
         parts.sort(key=lambda part: part["corner"].tolist())
-        sums = {role: np.sum([part[MEMBRANES + role] for part in parts], axis=0) for role in roles}
-        membranes = {role: float(total / max(1, count)) for role, (total, count) in sums.items()}
+        slices = [part["slices"] for part in parts]
+        membranes = {role: Membranes.of(slices, [part[MEMBRANES + role] for part in parts]) for role in roles}
         ids = np.unique(np.concatenate([box.survey.table("segments").id for box in boxes]))
         return cls(boxes, ids, region, _added(parts, ids), membranes)
 
@@ -107,7 +109,7 @@ def _labelled(box: FromVolumes) -> Block:
 
 def _clusters(blocks: list[Block]) -> Iterator[Block]:
     """Blocks that touch are measured as one, with their seams. No two clusters touch."""
-    count, groups = connected_components([[(a.grown(1) & b).voxels > 0 for a in blocks] for b in blocks])
+    count, groups = connected_components(np.array([[(a.grown(1) & b).voxels > 0 for a in blocks] for b in blocks]))
     joined = [reduce(or_, (blocks[n] for n in np.flatnonzero(groups == group))) for group in range(count)]
     yield from _clusters(joined) if count < len(blocks) else joined
 

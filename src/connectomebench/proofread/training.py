@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from connectomebench.core.errors import BadInputError
+from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import say
 from connectomebench.proofread.calibration import Calibration
@@ -110,7 +111,7 @@ def train(
         trees=tuple(models[slab].model_to_string() for slab in range(SLABS)),
         calibration=calibration,
         cells=cells,
-        membranes={role: float(np.mean([tissue.membranes[role] for tissue in tissues])) for role in greys},
+        membranes={role: as_point(np.mean([t.membranes[role].depths for t in tissues], axis=0)) for role in greys},
     )
 
 
