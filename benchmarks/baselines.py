@@ -12,7 +12,7 @@ WEIGHTS = "timm/resnet50.a1_in1k"
 def resnet(folder):
     """The full recipe at 512 px for 2 epochs of each fold. In the model: forward, backward and the optimiser's step."""
     from resnet_baseline.fine_tuning import FineTuning, Trainer
-    from resnet_baseline.inputs import Inputs
+    from resnet_baseline.inputs import NetworkInputs
 
     spent = dict.fromkeys(("chances", "step", "logits", "batch"), 0.0)
 
@@ -26,7 +26,7 @@ def resnet(folder):
 
         setattr(kind, name, method)
 
-    for kind, name in zip((FineTuning, Trainer, Trainer, Inputs), spent, strict=True):
+    for kind, name in zip((FineTuning, Trainer, Trainer, NetworkInputs), spent, strict=True):
         timed(kind, name)
     entry = solver("resnet", weights=WEIGHTS, epochs=2)
     cli(

@@ -17,8 +17,8 @@ from support import ROOT, cli, command, make, model, proofreading_study, scores,
 from connectomebench.core import machine
 from connectomebench.public import UnavailableError
 from connectomebench.solvers import trees
-from connectomebench.solvers.api.solvers import Vllm
-from connectomebench.solvers.open_model import OpenModel
+from connectomebench.solvers.hosted.solvers import Vllm
+from connectomebench.solvers.local.model import OpenModel
 from connectomebench.telemetry.probes import gpu_usage
 
 NVLM, INTERNVL = "nvidia/NVLM-D-72B", "OpenGVLab/InternVL3-8B-hf"

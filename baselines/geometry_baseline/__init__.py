@@ -13,6 +13,7 @@ from connectomebench.public import (
     Option,
     Question,
     Reply,
+    Subject,
     Training,
     UnavailableError,
     Workload,
@@ -50,7 +51,7 @@ class Geometry(Learner):
         odds = np.split(right / (1 - right), np.cumsum([len(question.options) for question in questions])[:-1])
         return [Reply.answering(str(each.argmax() + 1), float(each.max() / each.sum())) for each in odds]
 
-    def _features(self, subject: str, options: Sequence[Option], context: Context) -> NDArray[np.float64]:
+    def _features(self, subject: Subject, options: Sequence[Option], context: Context) -> NDArray[np.float64]:
         from geometry_baseline.features import features
 
         def measure(option: Option) -> list[float]:

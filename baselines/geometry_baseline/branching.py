@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from connectomebench.public import Mesh
-from geometry_baseline.surface import Surface, norm
+from geometry_baseline.surface import SurfaceSample, norm
 
 SAMPLES, PROBES = 1500, 150
 RADII_IN_CALIBRES = (1.5, 3, 6, 12)
@@ -14,7 +14,7 @@ QUANTILES = (0.1, 0.5, 0.9, 0.98)
 
 
 def branching_features(mesh: Mesh) -> Iterator[float]:
-    surface = Surface.of(mesh, SAMPLES)
+    surface = SurfaceSample.of(mesh, SAMPLES)
     chosen = slice(None, None, len(surface) // PROBES + 1)
     probes, normals = surface.points[chosen], surface.normals[chosen]
     distances = cdist(probes, surface.points)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from connectomebench.public import Mesh
-from geometry_baseline.surface import Floats, Surface, norm, unit
+from geometry_baseline.surface import Floats, SurfaceSample, norm, unit
 
 REACH_NM = 800
 RADII_NM = (100, 200, 400, 800)
@@ -62,12 +62,12 @@ def _site(blue: Mesh, orange: Mesh) -> Floats:
     return np.asarray(middles[norm(middles - middles.mean(axis=0)).argmin()])
 
 
-def _around(mesh: Mesh, site: Floats) -> Surface:
+def _around(mesh: Mesh, site: Floats) -> SurfaceSample:
     distances = norm(mesh.vertices_nm - site.astype(np.float32))[mesh.faces[:, 0]]
-    return Surface.of(mesh, FINE, mesh.faces[distances <= distances.min() + REACH_NM])
+    return SurfaceSample.of(mesh, FINE, mesh.faces[distances <= distances.min() + REACH_NM])
 
 
-def _seam(one: Surface, other: Surface, normal: Floats) -> list[Any]:
+def _seam(one: SurfaceSample, other: SurfaceSample, normal: Floats) -> list[Any]:
     """Across a false cut the skin runs on smoothly. Two cells that touch meet in a crease."""
     if not len(one) or not len(other):
         return [0.0] * 8
@@ -88,7 +88,9 @@ def _seam(one: Surface, other: Surface, normal: Floats) -> list[Any]:
     ]
 
 
-def _arms(one: Surface, other: Surface, site: Floats, normal: Floats, reach: float, radius: float) -> Iterator[Any]:
+def _arms(
+    one: SurfaceSample, other: SurfaceSample, site: Floats, normal: Floats, reach: float, radius: float
+) -> Iterator[Any]:
     """The direction, calibre and shape of each side within a ball, and how the two relate."""
     headings, axes, calibres = [], [], []
     for side, outward in ((one, -normal), (other, normal)):

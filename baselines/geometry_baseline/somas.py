@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from connectomebench.public import Mesh
-from geometry_baseline.surface import Surface, norm
+from geometry_baseline.surface import SurfaceSample, norm
 
 SAMPLES = 4000
 BLOB_RADII_NM = (1500, 3000, 4500, 6500)
@@ -14,7 +14,7 @@ BLOBS = 3
 
 
 def whole_segment_features(mesh: Mesh) -> Iterator[float]:
-    surface = Surface.of(mesh, SAMPLES)
+    surface = SurfaceSample.of(mesh, SAMPLES)
     spreads, _ = surface.axes()
     volume = float(np.einsum("ij,ij->", mesh.vertices_nm[mesh.faces[:, 0]] - surface.center, mesh.face_normals_nm2)) / 3
     yield from (np.log(surface.area), np.log1p(abs(volume) / surface.area), *np.log(spreads), *spreads[1:] / spreads[0])

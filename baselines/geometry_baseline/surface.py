@@ -12,7 +12,7 @@ Floats = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
-class Surface:
+class SurfaceSample:
     points: Floats
     normals: Floats
     areas: Floats
@@ -30,8 +30,8 @@ class Surface:
     def __len__(self) -> int:
         return len(self.areas)
 
-    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Surface":
-        return Surface(self.points[chosen], self.normals[chosen], self.areas[chosen])
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "SurfaceSample":
+        return SurfaceSample(self.points[chosen], self.normals[chosen], self.areas[chosen])
 
     @property
     def area(self) -> float:

@@ -15,6 +15,7 @@ from connectomebench.public import (
     Question,
     Reply,
     Split,
+    Subject,
     Task,
     Training,
     Workload,
@@ -58,7 +59,9 @@ class ResNet(Learner):
                 0 if workload.task.is_choice else workload.examples / (1 if workload.task is Task.SEGMENT_TYPE else 3.2)
             )
             return Estimate(seconds=2 + scenes * CORE_SECONDS_PER_QUICK_SCENE / cores)
-        area = (workload.pictures if workload.task.subject == "split" else 1) * (self.size_px / appendix_g.SIZE_PX) ** 2
+        area = (workload.pictures if workload.task.subject == Subject.SPLIT else 1) * (
+            self.size_px / appendix_g.SIZE_PX
+        ) ** 2
         return Estimate(seconds=workload.examples * self.epochs * area * CORE_SECONDS_PER_STEP / cores)
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:

@@ -11,7 +11,7 @@ import torch
 
 from connectomebench.public import Context, Example, Question, Task, Training, replacing, say
 from resnet_baseline import appendix_g
-from resnet_baseline.inputs import Inputs
+from resnet_baseline.inputs import NetworkInputs
 from resnet_baseline.network import DEVICE, adapted, pretrained
 
 CURVE = ("training", "task", "epoch", "train_loss", "validation_loss", "validation_accuracy", "head_rate", "seconds")
@@ -19,7 +19,7 @@ CURVE = ("training", "task", "epoch", "train_loss", "validation_loss", "validati
 
 class FineTuning:
     def __init__(self, weights: str, epochs: int, size_px: int) -> None:
-        self._weights, self._epochs, self._inputs = weights, epochs, Inputs(size_px)
+        self._weights, self._epochs, self._inputs = weights, epochs, NetworkInputs(size_px)
 
     def chances(
         self, training: Training, classes: Sequence[str], questions: Sequence[Question], context: Context
@@ -45,7 +45,7 @@ class FineTuning:
 
 
 class Trainer:
-    def __init__(self, network: Any, inputs: Inputs, training: Training, classes: Sequence[str]) -> None:
+    def __init__(self, network: Any, inputs: NetworkInputs, training: Training, classes: Sequence[str]) -> None:
         self.network, self._inputs, self._classes, self._examples = network, inputs, list(classes), training.examples
         self._validation = [example for example in training.validation if example.answer in classes]
         is_segments = self._examples[0].question.task is Task.SEGMENT_TYPE

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from connectomebench.public import Picture, Question, machine
+from connectomebench.public import Picture, Question, Subject, machine
 from resnet_baseline import appendix_g
 from resnet_baseline.network import DEVICE
 
@@ -40,7 +40,7 @@ def normalised(batch: Any) -> Any:
     return ((batch.to(DEVICE) / 255 - mean) / std).permute(0, 3, 1, 2)
 
 
-class Inputs:
+class NetworkInputs:
     """Keeps one task's pictures, decoded and resized, through all its epochs and folds."""
 
     def __init__(self, size_px: int) -> None:
@@ -48,7 +48,7 @@ class Inputs:
         self._pixels: dict[str, Any] = {}
 
     def load(self, questions: Sequence[Question]) -> None:
-        self._in_colour = questions[0].task.subject == "split"
+        self._in_colour = questions[0].task.subject == Subject.SPLIT
         pictures = {picture.key: picture for question in questions for picture in question.pictures}
         self._pixels = {key: pixels for key, pixels in self._pixels.items() if key in pictures}
         new = {key: picture for key, picture in pictures.items() if key not in self._pixels}

@@ -6,7 +6,7 @@ from connectomebench.core.files import replacing
 from connectomebench.core.geometry import Box, Mesh
 from connectomebench.core.hub import model_folder
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import Item, Reply, Status, Task
+from connectomebench.core.records import Item, Reply, Status, Subject, Task
 from connectomebench.core.terminal import say
 from connectomebench.solvers.base import (
     Answerer,
@@ -42,6 +42,7 @@ __all__ = [
     "Request",
     "Split",
     "Status",
+    "Subject",
     "Task",
     "Training",
     "UnavailableError",

@@ -15,7 +15,7 @@ from support import ROOT, make, rows, shared, write_study
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
 from connectomebench.neurd.cohort import PAPER_COHORT
-from connectomebench.neurd.engine import ADAPTER, ENVIRONMENT, Outcome
+from connectomebench.neurd.engine import ADAPTER, ENVIRONMENT, ContainerRun
 from connectomebench.neurd.inputs import Segment, prepare_inputs
 from connectomebench.neurd.runs import detections
 from connectomebench.neurd.settings import Neurd
@@ -46,7 +46,7 @@ def adapt(folder, pieces=None, **switches):
         check=True,
     )
     log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
-    return Outcome(**json.loads((folder / "result.json").read_text())), [
+    return ContainerRun(**json.loads((folder / "result.json").read_text())), [
         e["stage"] for e in log if e["event"] == "finish"
     ]
 

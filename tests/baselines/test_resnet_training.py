@@ -4,7 +4,7 @@ import torch
 import torchvision
 from resnet_baseline import ResNet, fine_tuning
 from resnet_baseline.fine_tuning import Trainer
-from resnet_baseline.inputs import Inputs
+from resnet_baseline.inputs import NetworkInputs
 from resnet_baseline.network import adapted, pretrained
 from safetensors.torch import save_file
 from support import cli, items, rows, scores, solver, tiny
@@ -23,7 +23,7 @@ def examples(drawn, task):
 
 
 def trainer(network, taught, size_px=64):
-    inputs, classes = Inputs(size_px), sorted({example.answer for example in taught})
+    inputs, classes = NetworkInputs(size_px), sorted({example.answer for example in taught})
     inputs.load([example.question for example in taught])
     return Trainer(adapted(network, 3, len(classes)), inputs, Training("key", taught, []), classes)
 
@@ -39,7 +39,7 @@ def trainer(network, taught, size_px=64):
     ],
 )
 def test_inputs_are_normalised_and_never_augmented(drawn, task, shape):
-    inputs, questions = Inputs(ResNet().size_px), [examples(drawn, task)[0].question]
+    inputs, questions = NetworkInputs(ResNet().size_px), [examples(drawn, task)[0].question]
     inputs.load(questions)
     batch = inputs.batch(questions)
     assert batch.shape[1:] == shape and torch.equal(batch, inputs.batch(questions))

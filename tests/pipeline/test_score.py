@@ -12,7 +12,7 @@ from support import api_study, cli, rows, scores, solver, tiny
 from connectomebench.cli.scoring import Scoring
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.pipeline.order import tour
-from connectomebench.solvers import sizes
+from connectomebench.solvers.local import sizes
 
 TASK = ("--tasks", "split-binary")
 

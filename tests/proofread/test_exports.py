@@ -19,8 +19,8 @@ from connectomebench.proofread.job import volumes_of
 from connectomebench.proofread.page import Page, serving
 from connectomebench.proofread.relabel import relabel
 from connectomebench.sources import load_study
-from connectomebench.sources.states import viewer_link
-from connectomebench.sources.volumes.addresses import viewer_sources
+from connectomebench.volumes.addresses import viewer_sources
+from connectomebench.volumes.states import viewer_link
 
 LABELS = np.arange(1, 1 + 10 * 12 * 14, dtype=np.uint32).reshape(10, 12, 14)
 """Each voxel has an id of its own."""

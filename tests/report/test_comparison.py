@@ -19,7 +19,7 @@ from connectomebench.report.scored import Scored
 from connectomebench.report.waiting import for_others
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.results import Results
-from connectomebench.solvers.api.prices import listing_of
+from connectomebench.solvers.hosted.prices import listing_of
 from connectomebench.sources import load_study
 
 STUDY = load_study("paper")

@@ -17,11 +17,11 @@ from support import api_study as study
 from connectomebench.core.files import replacing
 from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.pipeline.heuristics import is_for_development, listed_rules
-from connectomebench.solvers.api.anthropic_wire import AnthropicWire
-from connectomebench.solvers.api.openai_wire import OpenAIWire
-from connectomebench.solvers.api.prices import catalogue
-from connectomebench.solvers.api.solvers import OpenAI
-from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.hosted.anthropic_wire import AnthropicWire
+from connectomebench.solvers.hosted.budget import Budget
+from connectomebench.solvers.hosted.openai_wire import OpenAIWire
+from connectomebench.solvers.hosted.prices import catalogue
+from connectomebench.solvers.hosted.solvers import OpenAI
 
 KINDS = pytest.mark.parametrize("kind", ["openai", "anthropic"])
 BATCHED = pytest.mark.parametrize("batch", [False, True], ids=["direct", "batched"])

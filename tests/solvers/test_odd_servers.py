@@ -11,9 +11,9 @@ from standins.published import from_pixels
 from standins.server import Response
 from support import PRICE, model, run
 
-from connectomebench.solvers.api.solvers import Anthropic, OpenAI
-from connectomebench.solvers.api.wire import GREETING
 from connectomebench.solvers.base import Workload
+from connectomebench.solvers.hosted.solvers import Anthropic, OpenAI
+from connectomebench.solvers.hosted.wire import GREETING
 
 ITEMS = 10
 

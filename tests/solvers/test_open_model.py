@@ -14,7 +14,7 @@ from support import COMMAND, cli, command, items, run, scores, solver, tiny, wai
 from connectomebench.core.records import Status
 from connectomebench.core.workspace import Workspace
 from connectomebench.solvers.base import Request
-from connectomebench.solvers.open_model import OpenModel
+from connectomebench.solvers.local.model import OpenModel
 from connectomebench.sources import load_study
 from connectomebench.tasks.questions import Questions
 

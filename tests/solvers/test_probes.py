@@ -7,7 +7,7 @@ from support import TINY, cli, scores, solver, write_study
 from connectomebench.core.geometry import Box
 from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.identity import identity_of
-from connectomebench.solvers.open_model import OpenModel
+from connectomebench.solvers.local.model import OpenModel
 from connectomebench.solvers.registry import PROBES
 from connectomebench.sources import load_study
 

@@ -9,7 +9,7 @@ import pytest
 from standins.models import VLLM_FIELDS, Models
 from support import run, solver
 
-from connectomebench.solvers.api.solvers import VLLM_IMAGE, Vllm
+from connectomebench.solvers.hosted.solvers import VLLM_IMAGE, Vllm
 
 KEYS = {"model": "nvidia/NVLM-D", "tiling": False, "trust_remote_code": True}
 

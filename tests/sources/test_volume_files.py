@@ -15,9 +15,9 @@ from standins.volumes import AXES, LABELS, SIZE, amend, laid_out, read, recipe
 from support import shared
 
 from connectomebench.core.errors import BadInputError
-from connectomebench.sources.volumes import volume
-from connectomebench.sources.volumes.addresses import viewer_sources
-from connectomebench.sources.volumes.blocks import Block
+from connectomebench.volumes import volume
+from connectomebench.volumes.addresses import viewer_sources
+from connectomebench.volumes.blocks import Block
 
 
 def cut(path):

@@ -29,9 +29,9 @@ from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources import load_study, recipe_for
-from connectomebench.sources.volumes.formats.folders import Folder
-from connectomebench.sources.volumes.formats.stored import Stored
-from connectomebench.sources.volumes.references import Reference
+from connectomebench.volumes.formats.folders import Folder
+from connectomebench.volumes.formats.stored import Stored
+from connectomebench.volumes.references import Reference
 
 EM = (LABELS % 200 + 1).astype(np.uint8)
 ORIGIN = "{ x = 0, y = 0, z = 0 }"

@@ -19,8 +19,8 @@ from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources import load_study, recipe_for
-from connectomebench.sources.volumes import surfaces
 from connectomebench.sources.volumes.segmentation import ALONE
+from connectomebench.volumes import surfaces
 
 BIG = 864691135000000001
 

@@ -8,6 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+MAX_GAP_NM = 1000
+"""Pieces that lie further apart than this do not meet."""
+
 Point = tuple[float, float, float]
 
 # Across a flat gap many pairs are about equally near, and rounding must not choose among them.

@@ -33,6 +33,14 @@ UNSURE = "g"
 NON_CLASSES = {"f": "none of these", UNSURE: "unsure"}
 
 
+class Subject(StrEnum):
+    """What a task is about."""
+
+    SEGMENT = "segment"
+    SPLIT = "split"
+    MERGE = "merge"
+
+
 class Task(StrEnum):
     SEGMENT_TYPE = "segment-type"
     SPLIT_BINARY = "split-binary"
@@ -41,9 +49,8 @@ class Task(StrEnum):
     MERGE_CHOICE = "merge-choice"
 
     @property
-    def subject(self) -> str:
-        """What the task is about: segment, split or merge."""
-        return self.split("-")[0]
+    def subject(self) -> Subject:
+        return Subject(self.partition("-")[0])
 
     @property
     def is_binary(self) -> bool:
@@ -118,15 +125,15 @@ class Dataset:
     inputs: dict[str, str] = field(default_factory=dict)
     """The hash or revision of each input."""
     items: tuple[Item, ...] = ()
-    census: dict[str, Census] = field(default_factory=dict)
+    census: dict[Subject, Census] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     stand_in: str = ""
     """Why this is not real data, if it is not."""
     unavailable: str = ""
     """Why it has no items, if they could not be had."""
-    lacking: dict[str, str] = field(default_factory=dict)
+    lacking: dict[Subject, str] = field(default_factory=dict)
     """The same, for one subject alone."""
-    pending: dict[str, str] = field(default_factory=dict)
+    pending: dict[Subject, str] = field(default_factory=dict)
     """Why a subject's items have not been made yet."""
     sampling: int = 1
     """The version of the rules that chose its items. They stand until prep runs again."""

@@ -10,7 +10,7 @@ from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.files import digest
 from connectomebench.core.proofreading import ProofreadSpec
 from connectomebench.core.protocol import PROTOCOLS, Protocol
-from connectomebench.core.records import SEGMENT_CLASSES, Task
+from connectomebench.core.records import SEGMENT_CLASSES, Subject, Task
 from connectomebench.core.settings import AnyCase, Count, Name, Settings, Word
 
 SHIPPED = Path(__file__).parents[1] / "studies"
@@ -40,7 +40,7 @@ class DatasetSpec(Settings):
     unscored_classes: tuple[Word, ...] = ()
     licence: str = Field(default="", exclude=True)
     """Who made the data, and on what terms it may be used. It shapes no item."""
-    subjects: ClassVar[tuple[str, ...]] = ("segment", "split", "merge")
+    subjects: ClassVar[tuple[Subject, ...]] = tuple(Subject)
 
     @model_validator(mode="after")
     def _known_classes(self) -> Self:
@@ -66,7 +66,7 @@ class DatasetSpec(Settings):
         """Only of the paper's own pictures, whose scores are set beside its tables."""
         return ""
 
-    def known_count(self, subject: str) -> int | None:
+    def known_count(self, subject: Subject) -> int | None:
         """How many edits or segments it has, if that is known before prep."""
         return None
 
@@ -175,9 +175,9 @@ class Study(Settings):
         subjects = dataset.subjects if dataset.gives_items else ()
         return tuple(task for task in Task if task in self.tasks and task.subject in subjects)
 
-    def guessed_edits(self, dataset: DatasetSpec, subject: str, most: int | None = None) -> int:
+    def guessed_edits(self, dataset: DatasetSpec, subject: Subject, most: int | None = None) -> int:
         """For planning a dataset that has not been prepared. No limit applies to segments."""
-        limits = () if subject == "segment" else (self.max_edits, most)
+        limits = () if subject == Subject.SEGMENT else (self.max_edits, most)
         return min(filter(None, (dataset.known_count(subject), *limits)), default=GUESSED_EDITS)
 
     def settings_of(self, dataset: DatasetSpec) -> str:

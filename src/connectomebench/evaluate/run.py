@@ -11,9 +11,9 @@ from connectomebench.core.terminal import Tally, progress, say
 from connectomebench.evaluate.exam import Round
 from connectomebench.evaluate.jobs import Job, Stop
 from connectomebench.evaluate.schedule import Permission, obstacles, skipped
-from connectomebench.solvers.api.solvers import OpenAI
 from connectomebench.solvers.base import Answerer, Context, Learner
-from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.hosted.budget import Budget
+from connectomebench.solvers.hosted.solvers import OpenAI
 
 CHEAP_BATCH = 1000
 """A shortcut's replies cost less than committing each one would."""

@@ -35,7 +35,7 @@ ENVIRONMENT = {"USER": "neurd", "OMP_WAIT_POLICY": "passive", "MPLBACKEND": "Agg
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ContainerRun:
     status: str
     detail: str = ""
     points_nm: list[tuple[float, float, float]] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Outcome:
     timings: dict[str, float] = field(default_factory=dict)
 
 
-class Engine:
+class DockerEngine:
     def __init__(self, workspace: Workspace, settings: Neurd) -> None:
         if missing := machine.missing_extra("neurd", "docker"):
             raise UnavailableError(f"NEURD {missing}")
@@ -102,7 +102,7 @@ class Engine:
                 f"NEURD needs about {needed} GB of disk, and {self._workspace.work} has {free:.0f} GB free"
             )
 
-    def run(self, job: dict[str, Any], folder: Path, inputs: Path | None) -> Outcome:
+    def run(self, job: dict[str, Any], folder: Path, inputs: Path | None) -> ContainerRun:
         """`folder` keeps the caches and logs. NEURD litters its working folder, so each segment has its own."""
         seconds, started = self._settings.hours * 3600, time.monotonic()
         shutil.rmtree(folder / "scratch", ignore_errors=True)
@@ -117,20 +117,20 @@ class Engine:
 
             with watching(self._workspace.telemetry, f"neurd-{job['segment']}", probe) as tally:
                 ended = self._wait(container, seconds)
-                outcome = read_record(folder / "result.json", Outcome) or self._failure(container, ended, started)
+                outcome = read_record(folder / "result.json", ContainerRun) or self._failure(container, ended, started)
                 tally.done, tally.failed = int(outcome.status == "ok"), int(outcome.status != "ok")
             (folder / "output.txt").write_bytes(container.logs(tail=5000))
         shutil.rmtree(folder / "scratch", ignore_errors=True)
         return outcome
 
-    def _failure(self, container: Any, ended: bool, started: float) -> Outcome:
+    def _failure(self, container: Any, ended: bool, started: float) -> ContainerRun:
         state, timings = container.attrs["State"], {"total": round(time.monotonic() - started, 2)}
         if not ended:
-            return Outcome("timed out", f"the limit was {self._settings.hours:g} h: raise hours", timings=timings)
+            return ContainerRun("timed out", f"the limit was {self._settings.hours:g} h: raise hours", timings=timings)
         if state["OOMKilled"] or state["ExitCode"] == KILLED:
             status = "out of memory" if state["OOMKilled"] else "killed"
-            return Outcome(status, f"its memory limit was {self.memory_gb:.3g} GB", timings=timings)
-        return Outcome("crashed", f"exit code {state['ExitCode']}: {_last_words(container)}", timings=timings)
+            return ContainerRun(status, f"its memory limit was {self.memory_gb:.3g} GB", timings=timings)
+        return ContainerRun("crashed", f"exit code {state['ExitCode']}: {_last_words(container)}", timings=timings)
 
     def _wait(self, container: Any, seconds: float) -> bool:
         """Whether it ended in time."""

@@ -12,7 +12,7 @@ from connectomebench.core.records import Detection, Detections
 from connectomebench.core.terminal import clauses, duration, marked, progress, say, with_note
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.neurd.engine import Engine, Outcome
+from connectomebench.neurd.engine import ContainerRun, DockerEngine
 from connectomebench.neurd.inputs import MESH, SYNAPSES, Inputs, Segment, folder_of
 from connectomebench.neurd.settings import Neurd
 
@@ -24,17 +24,17 @@ TUTORIAL = f"/NEURD/Applications/Tutorials/Auto_Proof_Pipeline/Double_Soma/{TUTO
 def run_cohort(workspace: Workspace, settings: Neurd) -> None:
     if not (inputs := read_record(workspace.neurd / "inputs.json", Inputs)):
         raise BenchError("NEURD's inputs have not been prepared; run make baseline-neurd")
-    engine = Engine(workspace, settings)
+    engine = DockerEngine(workspace, settings)
     stand_in = clauses(engine.check(), inputs.stand_in)
     engine.make_room(len(inputs.segments))
 
-    def outcome_of(segment: Segment) -> Outcome:
+    def outcome_of(segment: Segment) -> ContainerRun:
         if segment.problem:
-            return Outcome("no input", segment.problem)
+            return ContainerRun("no input", segment.problem)
         key = digest(segment.key, engine.layers, *sorted(settings.soma.items()))
         folder = workspace.neurd / "runs" / f"{segment.id}-{key[:8]}"
         kept = folder / ("outcome-with-statistics.json" if settings.after_statistics else "outcome.json")
-        if not (outcome := read_record(kept, Outcome)):
+        if not (outcome := read_record(kept, ContainerRun)):
             job = {"segment": segment.id, "mesh": f"/inputs/{MESH}", "synapses": f"/inputs/{SYNAPSES}"}
             outcome = engine.run(job | settings.model_dump(include=SWITCHES), folder, folder_of(workspace, segment.key))
         if outcome.status == "ok":  # A failure is tried again by the next run.
@@ -59,7 +59,7 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
 
 def run_control(workspace: Workspace, settings: Neurd) -> None:
     """NEURD's own tutorial neuron, which is known to have merge errors. It is never taken from a cache."""
-    engine, folder = Engine(workspace, settings), workspace.neurd / "control"
+    engine, folder = DockerEngine(workspace, settings), workspace.neurd / "control"
     stand_in = engine.check()
     engine.make_room(1)
     shutil.rmtree(folder, ignore_errors=True)
@@ -72,7 +72,7 @@ def run_control(workspace: Workspace, settings: Neurd) -> None:
     say(f"The positive control passed: {found}. The product that the paper names {named} in this run.", "bold")
 
 
-def detections(segment: Segment, outcome: Outcome) -> Iterator[Detection]:
+def detections(segment: Segment, outcome: ContainerRun) -> Iterator[Detection]:
     def least_nm(places: Sequence[Sequence[float]]) -> tuple[float, ...]:
         if not outcome.points_nm or not places:
             return ()
@@ -92,7 +92,7 @@ def detections(segment: Segment, outcome: Outcome) -> Iterator[Detection]:
         )
 
 
-def _in_words(outcome: Outcome) -> str:
+def _in_words(outcome: ContainerRun) -> str:
     if outcome.status != "ok":
         return f"{outcome.status} ({outcome.detail})"
     return f"{len(outcome.points_nm)} suggestions in {duration(outcome.timings['total'])}"

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from connectomebench.core.settings import Count, Length, Settings, validated
 from connectomebench.core.study import Study
 from connectomebench.sources.cave.spec import CavePlace
-from connectomebench.sources.volumes.spec import VoxelSize
+from connectomebench.volumes.spec import VoxelSize
 
 NEURD_VOXEL_NM = VoxelSize(x=4, y=4, z=40)
 

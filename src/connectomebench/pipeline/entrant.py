@@ -16,8 +16,8 @@ from connectomebench.core.study import SolverSpec, Study
 from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.cells import study_cells
 from connectomebench.pipeline.selection import Selection
-from connectomebench.solvers.api.prices import catalogue
-from connectomebench.solvers.sizes import MAX_CPU_BILLIONS, billions_at_hand, billions_on_hub
+from connectomebench.solvers.hosted.prices import catalogue
+from connectomebench.solvers.local.sizes import MAX_CPU_BILLIONS, billions_at_hand, billions_on_hub
 
 EDITS, EDITS_ON_A_CPU = 25, 5
 """Of each kind of error and dataset. An edit gives two binary items and a choice."""

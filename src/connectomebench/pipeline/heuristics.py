@@ -8,7 +8,7 @@ from string import Template
 
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest, read_text, seeded, write, write_json
-from connectomebench.core.records import FORMAT, Status
+from connectomebench.core.records import FORMAT, Status, Subject
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import Tally, clauses, say, show_table
 from connectomebench.core.workspace.stores import read_record
@@ -19,9 +19,9 @@ from connectomebench.evaluate.schedule import obstacles
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.scoring.scores import Score, difference, score_sheet
-from connectomebench.solvers.api.solvers import Vllm
 from connectomebench.solvers.base import Answerer, Request
-from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.hosted.budget import Budget
+from connectomebench.solvers.hosted.solvers import Vllm
 from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.prompts import DESCRIPTION, MAX_TEMPLATE_BYTES, Prompt, Templates
 from connectomebench.tasks.questions import Question, swap
@@ -34,7 +34,7 @@ BULLET = r"[ \t]*(?:[-*•]|\d+[.)])[ \t]+"
 
 
 @dataclass(frozen=True)
-class Origin:
+class RuleSource:
     """Kept beside the rules, so that a study with a new seed still tests them on the other neurons."""
 
     seed: int
@@ -57,7 +57,7 @@ def learn_heuristics(pipeline: Pipeline) -> None:
     folder = pipeline.workspace.results / "heuristics" / name
     rules, noted = folder / f"split.{LEARNED}.txt", folder / "origin.json"
     with pipeline.stage("heuristics") as tally, pipeline.budget() as budget:
-        origin = (read_record(noted, Origin) if rules.exists() else None) or Origin(pipeline.study.seed)
+        origin = (read_record(noted, RuleSource) if rules.exists() else None) or RuleSource(pipeline.study.seed)
         write_json(noted, origin)
         lesson = _Lesson(pipeline, budget, tally, origin.seed)
         if rules.exists():
@@ -79,7 +79,9 @@ def learn_heuristics(pipeline: Pipeline) -> None:
 
 def heuristics_cells(pipeline: Pipeline) -> list[Cell]:
     chosen = pipeline.selected_cells()
-    models = [c for c in chosen if c.task.subject == "split" and c.solver.reads_prompts and c.spec.kind != "human"]
+    models = [
+        c for c in chosen if c.task.subject == Subject.SPLIT and c.solver.reads_prompts and c.spec.kind != "human"
+    ]
     if len(labels := sorted({cell.spec.label for cell in models})) != 1:
         raise BadInputError(
             f"{pipeline.study.path}: name one model with a split task in SOLVERS; it has {labels or 'none'}"

@@ -1,7 +1,7 @@
 """The steps of `make baseline-neurd`."""
 
 from connectomebench.core.terminal import Tally
-from connectomebench.neurd.engine import Engine
+from connectomebench.neurd.engine import DockerEngine
 from connectomebench.neurd.inputs import prepare_inputs
 from connectomebench.neurd.runs import run_cohort, run_control
 from connectomebench.neurd.settings import Neurd
@@ -19,7 +19,7 @@ def require_token(pipeline: Pipeline) -> None:
 
 
 def check_image(pipeline: Pipeline) -> None:
-    Engine(pipeline.workspace, Neurd.of(pipeline.study)).check()
+    DockerEngine(pipeline.workspace, Neurd.of(pipeline.study)).check()
 
 
 def prep(pipeline: Pipeline) -> None:

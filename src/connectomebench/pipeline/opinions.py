@@ -19,7 +19,7 @@ from connectomebench.proofread.job import Job
 from connectomebench.proofread.uncertain_joins import staged_doubts
 from connectomebench.scoring.votes import decide, read_vote
 from connectomebench.solvers.base import Learner
-from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.hosted.budget import Budget
 
 VERDICTS = {YES: Verdict.YES, NO: Verdict.NO}
 

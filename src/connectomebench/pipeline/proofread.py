@@ -26,7 +26,7 @@ from connectomebench.telemetry.watch import watching
 if TYPE_CHECKING:
     from connectomebench.proofread.handover import Handover
     from connectomebench.proofread.result import Result
-    from connectomebench.sources.volumes.layout import Layout
+    from connectomebench.volumes.layout import Layout
 
 MOST_NAME_CHARACTERS = 60
 

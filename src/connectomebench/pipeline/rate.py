@@ -11,7 +11,7 @@ from connectomebench.evaluate.cells import study_cells
 from connectomebench.evaluate.ratings import RatingExam
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.rating.server import RatingServer
-from connectomebench.rating.sitting import Page, Sitting
+from connectomebench.rating.sitting import RatingPage, Sitting
 from connectomebench.tasks.answers import TAG
 from connectomebench.tasks.prompts import DESCRIPTION, Templates
 from connectomebench.tasks.questions import Question, Questions
@@ -50,7 +50,7 @@ def _ratings(pipeline: Pipeline, rater: str) -> Sitting:
     questions = {trial.request.key: trial.request.question for exam in exams for trial in exam.trials}
     answers = stored(*questions)
     pages = {
-        key: Page(key, question, partial(stored_one, key), partial(save, key), answers.get(key))
+        key: RatingPage(key, question, partial(stored_one, key), partial(save, key), answers.get(key))
         for key, question in questions.items()
     }
     in_order = sorted(pages.values(), key=lambda page: list(Task).index(page.question.task))
@@ -72,7 +72,7 @@ def _labels(pipeline: Pipeline, person: str) -> Sitting:
                 question, segment = questions.pose(item, prompt.text(dataset.species, item.scenes[0])), item.segments[0]
                 place = (dataset.name, segment)
                 save = partial(people.set_label, person, *place)
-                found[segment] = Page(digest(place), question, partial(stored, *place), save, own.get(segment))
+                found[segment] = RatingPage(digest(place), question, partial(stored, *place), save, own.get(segment))
         pages += [found[segment] for segment in sorted(found, key=lambda segment: len(opinions.get(segment, ())))]
         history += [found[segment] for segment in own if segment in found]
     return Sitting(pages, history, _practice(list(_exams(pipeline, person))), _mark(pipeline))

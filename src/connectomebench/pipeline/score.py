@@ -11,10 +11,10 @@ from connectomebench.evaluate.schedule import assignments
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.solvers.answers import Answers
-from connectomebench.solvers.api.prices import catalogue
-from connectomebench.solvers.api.solvers import OpenAI
 from connectomebench.solvers.base import Solver
-from connectomebench.solvers.open_model import OpenModel
+from connectomebench.solvers.hosted.prices import catalogue
+from connectomebench.solvers.hosted.solvers import OpenAI
+from connectomebench.solvers.local.model import OpenModel
 from connectomebench.solvers.registry import make_solver
 
 

@@ -19,8 +19,8 @@ from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.steps import assigned, step_named
 from connectomebench.prep import current_dataset
 from connectomebench.render import undrawn
-from connectomebench.solvers.api.solvers import OpenAI, Vllm
 from connectomebench.solvers.base import Solver
+from connectomebench.solvers.hosted.solvers import OpenAI, Vllm
 from connectomebench.solvers.registry import make_solver
 from connectomebench.sources import recipe_for
 

@@ -11,7 +11,7 @@ from connectomebench.evaluate.exam import Trial
 from connectomebench.evaluate.jobs import Job
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.scoring.votes import Ballot, Verdict, decide, read_vote
+from connectomebench.scoring.votes import Ballot, ItemResult, decide, read_vote
 from connectomebench.tasks.answers import answer_name
 from connectomebench.tasks.splits import public_id
 
@@ -24,7 +24,7 @@ class _Sitting:
 
     job: Job
     trials: list[Trial]
-    verdict: Verdict | None
+    verdict: ItemResult | None
     """None while a vote is outstanding."""
 
 

@@ -33,7 +33,7 @@ from connectomebench.proofread.job import Job as Proofread
 from connectomebench.render import render
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.answers import Answers
-from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.hosted.budget import Budget
 from connectomebench.solvers.human import Human
 from connectomebench.solvers.trees import missing_openmp
 from connectomebench.tasks.questions import Questions

@@ -20,8 +20,8 @@ from connectomebench.evaluate.run import collect_batches
 from connectomebench.evaluate.schedule import Permission, obstacles
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.scoring.results import Results
-from connectomebench.solvers.api.batches import has_open_batches
-from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.hosted.batches import has_open_batches
+from connectomebench.solvers.hosted.budget import Budget
 from connectomebench.solvers.human import Human
 from connectomebench.tasks.questions import Questions
 

@@ -28,7 +28,7 @@ Entries = dict[str, str]
 
 
 @dataclass(frozen=True)
-class Part:
+class ReferenceFile:
     name: str
     columns: tuple[str, str]
     found: Entries
@@ -65,7 +65,7 @@ def verify(pipeline: Pipeline) -> None:
     say(f"Verified: {', '.join(counts)} agree with {folder}", "bold")
 
 
-def _differences(part: Part, expected: Entries) -> Iterator[str]:
+def _differences(part: ReferenceFile, expected: Entries) -> Iterator[str]:
     for name in expected | part.found:
         if name not in expected:
             yield f"{part.name} {name} is not in the reference"
@@ -75,7 +75,7 @@ def _differences(part: Part, expected: Entries) -> Iterator[str]:
             yield f"{part.name} {name} differs: {part.found[name]}, where the reference has {expected[name]}"
 
 
-def _parts(pipeline: Pipeline) -> list[Part]:
+def _parts(pipeline: Pipeline) -> list[ReferenceFile]:
     items = {f"{name}/{item.id}": item for name, dataset in pipeline.datasets().items() for item in dataset.items}
     # A choice shows the scenes of its binary items again.
     scenes = {scene: name for name, item in reversed(items.items()) for scene in item.scenes}
@@ -91,9 +91,9 @@ def _parts(pipeline: Pipeline) -> list[Part]:
     with ThreadPoolExecutor(machine.cores()) as threads:
         pictures = dict(sorted(zip(scenes.values(), threads.map(measure, scenes), strict=True)))
     return [
-        Part("item", ("item", "content"), {name: _content(item) for name, item in items.items()}, str.__eq__),
-        Part("picture", ("item", "measures"), pictures, _pictures_match),
-        Part("score", ("score", "value_and_n"), _scores(pipeline.workspace), _scores_match),
+        ReferenceFile("item", ("item", "content"), {name: _content(item) for name, item in items.items()}, str.__eq__),
+        ReferenceFile("picture", ("item", "measures"), pictures, _pictures_match),
+        ReferenceFile("score", ("score", "value_and_n"), _scores(pipeline.workspace), _scores_match),
     ]
 
 

@@ -11,7 +11,7 @@ from connectomebench.core.terminal import say
 from connectomebench.core.workspace import Workspace
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.job import Job, volumes_of
-from connectomebench.sources.states import Json
+from connectomebench.volumes.states import Json
 
 
 def view(pipeline: Pipeline) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from connectomebench.core.errors import BadInputError, UnavailableError
 from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import DRAWING, Census, Dataset, Item, Scene
+from connectomebench.core.records import DRAWING, Census, Dataset, Item, Scene, Subject
 from connectomebench.core.study import SAMPLING, DatasetSpec
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
@@ -26,7 +26,7 @@ from connectomebench.sources.segmentation import Edit
 FAULTS_SHOWN = 5
 NOT_SELECTED = "its items have not been prepared, since TASKS left them out"
 
-Needs = Sequence[tuple[DatasetSpec, set[str]]]
+Needs = Sequence[tuple[DatasetSpec, set[Subject]]]
 """Datasets, each with the subjects that are wanted of it."""
 
 
@@ -97,7 +97,7 @@ def _excusing(recipe: Recipe[Any], tally: Tally) -> Iterator[None]:
             _note_unavailable(workspace, spec, error)
 
 
-def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[str]) -> Dataset | None:
+def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[Subject]) -> Dataset | None:
     """The prepared dataset, if prep would leave it as it is."""
     recipe = recipe_for(workspace, spec)
     return _current(recipe, subjects) if recipe.folder.exists() else None
@@ -109,7 +109,7 @@ def is_outdated(workspace: Workspace, spec: DatasetSpec, dataset: Dataset) -> bo
     return not dataset.unavailable and all(map(Path.exists, recipe.paths())) and dataset.inputs != recipe.inputs()
 
 
-def _current(recipe: Recipe[Any], subjects: set[str]) -> Dataset | None:
+def _current(recipe: Recipe[Any], subjects: set[Subject]) -> Dataset | None:
     workspace = recipe.workspace
     dataset, inputs = workspace.load_dataset(recipe.spec), recipe.inputs()
     if not dataset or dataset.unavailable or (dataset.inputs, dataset.sampling) != (inputs, SAMPLING):
@@ -121,7 +121,7 @@ def _scenes(dataset: Dataset) -> set[Scene]:
     return {scene for item in dataset.items for scene in item.scenes}
 
 
-def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tally) -> Dataset:
+def _build(recipe: Recipe[Any], subjects: set[Subject], workers: Workers, tally: Tally) -> Dataset:
     spec, study = recipe.spec, recipe.workspace.study
     tasks = study.tasks_of(spec)
     items: list[Item] = []
@@ -159,33 +159,33 @@ def _build(recipe: Recipe[Any], subjects: set[str], workers: Workers, tally: Tal
     )
 
 
-def _sample(recipe: Recipe[Any], subject: str, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
+def _sample(recipe: Recipe[Any], subject: Subject, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
     offer, workspace, study = recipe.offer(subject), recipe.workspace, recipe.workspace.study
     key = digest(SAMPLING, DRAWING, recipe.content, subject, study.protocol, study.seed)
     sampling = Sampling(workspace, workers, tally, f"{recipe.spec.name}, {_plural(subject)}", key, offer)
-    quota = None if subject == "segment" else study.max_edits
+    quota = None if subject == Subject.SEGMENT else study.max_edits
     if not offer.segmentation:
         return sampling.run(offer.importer or partial(segment_items, workspace.meshes, study.rules), quota)
     sampler = Sampler(offer.segmentation, workspace.meshes, study.rules, study.seed)
     if not study.rules.matched_negatives:
         return sampling.run(partial(_paper_items, sampler, subject), quota)
-    line_up = partial(split_lineup if subject == "split" else merge_lineup, sampler)
+    line_up = partial(split_lineup if subject == Subject.SPLIT else merge_lineup, sampler)
     return sampling.run(partial(_matched_items, sampler, subject), quota, line_up)
 
 
-def _paper_items(sampler: Sampler, subject: str, edit: Edit) -> tuple[Item, ...]:
-    return sampler.items(subject, edit, (paper_split if subject == "split" else paper_merge)(sampler, edit))
+def _paper_items(sampler: Sampler, subject: Subject, edit: Edit) -> tuple[Item, ...]:
+    return sampler.items(subject, edit, (paper_split if subject == Subject.SPLIT else paper_merge)(sampler, edit))
 
 
-def _matched_items(sampler: Sampler, subject: str, matched: Matched) -> tuple[Item, ...]:
+def _matched_items(sampler: Sampler, subject: Subject, matched: Matched) -> tuple[Item, ...]:
     return sampler.items(subject, matched.edit, matched.options)
 
 
-def _plural(subject: str) -> str:
-    return "segments" if subject == "segment" else f"{subject} errors"
+def _plural(subject: Subject) -> str:
+    return "segments" if subject == Subject.SEGMENT else f"{subject} errors"
 
 
-def _summary(subject: str, census: Census) -> str:
+def _summary(subject: Subject, census: Census) -> str:
     reasons = "".join(f", {count} left out ({reason})" for reason, count in census.left_out.items())
     faults = "".join(f"\n    {fault}" for fault in census.faults[:FAULTS_SHOWN])
     if len(census.faults) > FAULTS_SHOWN:

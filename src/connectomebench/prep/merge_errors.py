@@ -1,8 +1,8 @@
 """Merge-error sites (paper 4.3): a segment just before it was cut, and one without such an error."""
 
-from connectomebench.core.geometry import Box, Mesh, Point, as_point, find_interface, interface_near
+from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, as_point, find_interface, interface_near
 from connectomebench.prep.scenes import TOO_FAR_APART, Lineup, Sampler, Staged
-from connectomebench.sites import CELL_NM, MAX_GAP_NM, SINGLE_HALF_NM, Shot, Site, cube
+from connectomebench.sites import CELL_NM, SINGLE_HALF_NM, Shot, Site, cube
 from connectomebench.sources.segmentation import Edit, LeftOutError
 
 PLACES_TRIED = 32

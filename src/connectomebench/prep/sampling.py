@@ -38,7 +38,7 @@ Items = tuple[Item, ...]
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[T]):
+class Attempt(Generic[T]):
     id: str
     made: T | None
     omissions: Omissions
@@ -110,7 +110,7 @@ class Sampling:
 
     def _each(self, batch: Sequence[Candidate], make: Callable[[Any], T], kind: Any) -> Iterator[tuple[str, T]]:
         """What is made of each candidate that is not left out, by its id."""
-        for outcome in self._outcomes(batch, make, Outcome[kind]):
+        for outcome in self._outcomes(batch, make, Attempt[kind]):
             self.omissions.add(outcome.omissions)
             self._soundly_tried += not outcome.omissions.counts[RejectedError.reason]
             self._require_soundness()
@@ -129,7 +129,7 @@ class Sampling:
                 f"{offer.most_faulty:.0%}; check the copy, or pin another revision. The first is {faults[0]}"
             )
 
-    def _outcomes(self, batch: Sequence[Candidate], make: Callable[[Any], T], kind: Any) -> Iterator[Outcome[T]]:
+    def _outcomes(self, batch: Sequence[Candidate], make: Callable[[Any], T], kind: Any) -> Iterator[Attempt[T]]:
         cache, threads, todo = self.workspace.cache, self.offer.threads, []
         keys = {one.id: digest(self.key, one if isinstance(one, Matched) else one.id) for one in batch}
         for candidate in batch:
@@ -147,17 +147,17 @@ class Sampling:
             self.tally.done += len(sound)
             yield from finished
 
-    def _is_whole(self, outcome: Outcome[Any]) -> bool:
+    def _is_whole(self, outcome: Attempt[Any]) -> bool:
         items = outcome.made if isinstance(outcome.made, tuple) else ()
         return all(self.workspace.can_show(scene) for item in items for scene in item.scenes)
 
 
-def _sample_shard(make: Callable[[Any], T], threads: int, shard: list[Candidate]) -> list[Outcome[T]]:
-    def sample(candidate: Candidate) -> Outcome[T]:
+def _sample_shard(make: Callable[[Any], T], threads: int, shard: list[Candidate]) -> list[Attempt[T]]:
+    def sample(candidate: Candidate) -> Attempt[T]:
         made, omissions = None, Omissions()
         with omissions.excusing(candidate.id):
             made = make(candidate)
-        return Outcome(candidate.id, made, omissions)
+        return Attempt(candidate.id, made, omissions)
 
     if threads == 1:  # Each new thread would keep a heap of its own.
         return list(map(sample, shard))

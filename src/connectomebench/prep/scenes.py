@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from connectomebench.core.files import seeded
-from connectomebench.core.geometry import Mesh
+from connectomebench.core.geometry import MAX_GAP_NM, Mesh
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import DRAWING, Item, Scene
+from connectomebench.core.records import DRAWING, Item, Scene, Subject
 from connectomebench.core.workspace.meshes import MeshStore
-from connectomebench.sites import MAX_GAP_NM, Shot, Site, stage
+from connectomebench.sites import Shot, Site, stage
 from connectomebench.sites.cues import cues
 from connectomebench.sources.segmentation import Edit, LeftOutError, Segmentation
 from connectomebench.tasks.items import Shown, edit_items
@@ -52,7 +52,7 @@ class Sampler:
         blue_first = [meshes[site.segments.index(segment)] for segment in shot.segments]
         return Staged(shot, neurons, tuple(cues(shot, blue_first, self.source.extent)))
 
-    def items(self, subject: str, edit: Edit, options: Sequence[Staged]) -> tuple[Item, ...]:
+    def items(self, subject: Subject, edit: Edit, options: Sequence[Staged]) -> tuple[Item, ...]:
         """The first option is the one whose answer is yes."""
         every = [segment for option in options for segment in option.shot.segments]
         link = self.source.link(every, options[0].shot.box.center_nm)

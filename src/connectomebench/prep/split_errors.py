@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from connectomebench.core.geometry import Box, Mesh, Point, find_interface
+from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, find_interface
 from connectomebench.prep.scenes import TOO_FAR_APART, Lineup, Sampler, Staged
-from connectomebench.sites import MAX_GAP_NM, PAIR_HALF_NM, Shot, Site, cube
+from connectomebench.sites import PAIR_HALF_NM, Shot, Site, cube
 from connectomebench.sources.segmentation import Edit, LeftOutError
 from connectomebench.sources.slab import search_slab
 

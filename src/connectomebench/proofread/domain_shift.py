@@ -11,7 +11,7 @@ from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph
 from connectomebench.proofread.membranes import Membranes
 from connectomebench.solvers.trees import fitted, log_odds
-from connectomebench.sources.volumes.layout import sized
+from connectomebench.volumes.layout import sized
 
 OTHER_VOXELS, FOREIGN_VOXELS = 1.1, 2.0
 """By what factor a voxel's side may differ and still be alike, and at all."""

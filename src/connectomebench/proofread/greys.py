@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 
 from connectomebench.core.geometry import Point
 from connectomebench.proofread.patchwork import Patchwork
-from connectomebench.sources.volumes.blocks import Block
+from connectomebench.volumes.blocks import Block
 
 BLURS = (1, 2.5)
 """In mean voxel sides."""

@@ -10,7 +10,7 @@ import pandas as pd
 from connectomebench.core.files import digest, digest_bytes
 from connectomebench.proofread.decisions import Decision
 from connectomebench.sources.volumes.recipe import FromVolumes
-from connectomebench.sources.volumes.volume import Ids
+from connectomebench.volumes.volume import Ids
 
 LEAST_TO_TELL = 10
 """So many pairs do not all touch in another segmentation by chance."""

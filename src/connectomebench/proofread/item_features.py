@@ -1,14 +1,14 @@
 """Measures the contacts that a dataset's split items show, for solvers that read features."""
 
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import Item, Scene
+from connectomebench.core.records import Item, Scene, Subject
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
 from connectomebench.proofread.job import volumes_of
 
 
 def contacts_shown(items: list[Item]) -> dict[Scene, tuple[str, ...]]:
-    splits = (item for item in items if item.task.subject == "split")
+    splits = (item for item in items if item.task.subject == Subject.SPLIT)
     return {scene: item.segments[2 * n : 2 * n + 2] for item in splits for n, scene in enumerate(item.scenes)}
 
 

@@ -11,7 +11,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions import Decisions
 from connectomebench.sources.volumes.recipe import FromVolumes
-from connectomebench.sources.volumes.spec import VolumesSpec
+from connectomebench.volumes.spec import VolumesSpec
 
 RULES = 2
 """Raise this when the same inputs would give another scorer or ranking."""

@@ -15,10 +15,10 @@ from connectomebench.proofread.membranes import profile_sums
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.shapes import FIRST, SECOND, length
 from connectomebench.proofread.surroundings import surroundings
-from connectomebench.sources.volumes.blocks import Block, Voxel
-from connectomebench.sources.volumes.chunks import Chunk, grown
-from connectomebench.sources.volumes.scan import Arrays
-from connectomebench.sources.volumes.volume import Numbers
+from connectomebench.volumes.blocks import Block, Voxel
+from connectomebench.volumes.chunks import Chunk, grown
+from connectomebench.volumes.scan import Arrays
+from connectomebench.volumes.volume import Numbers
 
 GREY_EDGES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)
 """In standard deviations from the volume's mean."""
@@ -26,7 +26,7 @@ PIECE, CONTACT, MEMBRANES = "piece ", "contact ", "membranes "
 
 
 @dataclass(frozen=True)
-class Subject:
+class Measured:
     """A volume, and how it is measured."""
 
     automatic: Patchwork
@@ -39,7 +39,7 @@ class Subject:
     grow_voxels: int
 
 
-def measure(subject: Subject, chunk: Chunk) -> Arrays:
+def measure(subject: Measured, chunk: Chunk) -> Arrays:
     """The `ids` of the segments in and around the chunk, and by their numbers, the parts of a Graph."""
     region, inner = subject.region, chunk.inner(subject.region)
     labels, ids = subject.automatic.numbered(chunk.read(subject.automatic, region))
@@ -116,7 +116,7 @@ class _Faces:
 
 
 def _contacts(
-    subject: Subject, labels: Numbers, faces: _Faces, rows: Whole, grid_nm: list[Floats]
+    subject: Measured, labels: Numbers, faces: _Faces, rows: Whole, grid_nm: list[Floats]
 ) -> tuple[Sums, _Faces]:
     """The sums over each contact's faces, and the face nearest to its middle."""
     count, voxels = rows.max(initial=-1) + 1, np.unravel_index(faces.places, labels.shape)[::-1]
@@ -137,7 +137,7 @@ def _contacts(
     return contacts, faces[nearest]
 
 
-def _pieces(subject: Subject, labels: Numbers, count: int, grid_nm: list[Floats]) -> Sums:
+def _pieces(subject: Measured, labels: Numbers, count: int, grid_nm: list[Floats]) -> Sums:
     x, y, z = grid_nm
     columns = [np.broadcast_to(along, labels.shape).ravel() for along in (x, y[:, None], z[:, None, None])]
     moments = _moments(labels.ravel().astype(np.intp), count, None, columns)

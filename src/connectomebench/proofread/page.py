@@ -14,7 +14,7 @@ import neuroglancer
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest, replacing
 from connectomebench.core.workspace import Workspace
-from connectomebench.sources.states import Json
+from connectomebench.volumes.states import Json
 
 VIEW = ("layout", "crossSectionScale", "projectionScale", "projectionOrientation", "showSlices", "showAxisLines")
 """What is the user's to set, in a state."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.sources.volumes.blocks import Block
-from connectomebench.sources.volumes.volume import Ids, Numbers, Volume
+from connectomebench.volumes.blocks import Block
+from connectomebench.volumes.volume import Ids, Numbers, Volume
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ import tensorstore
 from connectomebench.core.files import digest, write_json
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, progress
-from connectomebench.sources.volumes.blocks import Block
-from connectomebench.sources.volumes.layout import Layout
+from connectomebench.volumes.blocks import Block
+from connectomebench.volumes.layout import Layout
 
 STORED_SIDE, WRITTEN_SIDE = 64, 192
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from connectomebench.proofread.decisions import DISPUTED, Decision, Decisions, Pair, Verdict
 from connectomebench.proofread.handover import Handover
-from connectomebench.sources.volumes.blocks import Block
 from connectomebench.telemetry.log import now
+from connectomebench.volumes.blocks import Block
 
 
 class Review:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from connectomebench.core.proofreading import Outcome
 from connectomebench.proofread.neurons import Neurons
-from connectomebench.sources.states import Json, Line, neurons_state
+from connectomebench.volumes.states import Json, Line, neurons_state
 
 MOST_LINES = 1000
 

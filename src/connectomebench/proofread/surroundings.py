@@ -7,7 +7,7 @@ import numpy as np
 from connectomebench.core.geometry import Point
 from connectomebench.proofread.graph import Floats, Whole
 from connectomebench.proofread.shapes import Shape, cosine, length, monomials, unit
-from connectomebench.sources.volumes.volume import Numbers
+from connectomebench.volumes.volume import Numbers
 
 RADII = (4, 10, 24)
 """In units of the training data's mean voxel side."""

@@ -19,15 +19,15 @@ from connectomebench.core.terminal import Tally
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph, Sums, stacked, summed
 from connectomebench.proofread.greys import Grey
-from connectomebench.proofread.measuring import CONTACT, MEMBRANES, PIECE, Subject, measure
+from connectomebench.proofread.measuring import CONTACT, MEMBRANES, PIECE, Measured, measure
 from connectomebench.proofread.membranes import Membranes
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.surroundings import RADII
-from connectomebench.sources.volumes.blocks import Block
-from connectomebench.sources.volumes.chunks import HIGHS, LOWS, chunks
 from connectomebench.sources.volumes.recipe import FromVolumes
-from connectomebench.sources.volumes.scan import Arrays, Scanner, blank_slices
-from connectomebench.sources.volumes.volume import Ids
+from connectomebench.volumes.blocks import Block
+from connectomebench.volumes.chunks import HIGHS, LOWS, chunks
+from connectomebench.volumes.scan import Arrays, Scanner, blank_slices
+from connectomebench.volumes.volume import Ids
 
 SIDE = 160
 """Of a chunk. It is fixed, since a contact is looked at once in each chunk that it crosses."""
@@ -67,7 +67,7 @@ class Tissue:
         folder = first.survey.folder / f"graph-{digest(SCORING, SUMS, [box.content for box in boxes], roles, unit_nm)}"
         scanner, parts = Scanner(folder, workers, tally, f"{names(boxes)}, contacts"), list[Arrays]()
         for cluster in clusters:
-            subject = Subject(patchwork("automatic"), greys, cluster, region.low, voxel_nm, unit_nm, grow_voxels)
+            subject = Measured(patchwork("automatic"), greys, cluster, region.low, voxel_nm, unit_nm, grow_voxels)
             todo = [
                 chunk for chunk in chunks(cluster, SIDE, halo, blank) if any((chunk.core & b).voxels for b in blocks)
             ]

@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from connectomebench.core.proofreading import NEVER, Assessment, Level, Variation
 from connectomebench.proofread.graph import Graph, Whole
 from connectomebench.proofread.joining import THRESHOLDS, Joining
-from connectomebench.sources.volumes.survey import Survey
-from connectomebench.sources.volumes.volume import Ids
+from connectomebench.volumes.survey import Survey
+from connectomebench.volumes.volume import Ids
 
 CURVE_POINTS = 200
 KNOWN_SHARE = 0.3

@@ -14,8 +14,8 @@ from connectomebench.proofread.decisions import Verdict
 from connectomebench.proofread.page import Page
 from connectomebench.proofread.review import Review
 from connectomebench.proofread.voxels import picture_of, reach
-from connectomebench.sources.states import Json, empty_state
-from connectomebench.sources.volumes.layout import Layout
+from connectomebench.volumes.layout import Layout
+from connectomebench.volumes.states import Json, empty_state
 
 KEYS = {"y": Verdict.YES, "n": Verdict.NO, "d": Verdict.UNSURE, "k": Verdict.UNSURE, "u": None}
 """keys.js sends these."""

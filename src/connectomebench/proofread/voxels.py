@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from connectomebench.core.errors import BenchError
 from connectomebench.sites import PAIR_HALF_NM
-from connectomebench.sources.states import Json, Piece, Source, dataset_state, join_state, without_meshes
-from connectomebench.sources.volumes.blocks import Block
-from connectomebench.sources.volumes.layout import Layout
-from connectomebench.sources.volumes.volume import Volume
+from connectomebench.volumes.blocks import Block
+from connectomebench.volumes.layout import Layout
+from connectomebench.volumes.states import Json, Piece, Source, dataset_state, join_state, without_meshes
+from connectomebench.volumes.volume import Volume
 
 MOST_REACH = 128
 """In voxels, from the contact."""
@@ -24,7 +24,7 @@ MOST_MESHED = 2**25
 
 
 @dataclass(frozen=True)
-class Picture:
+class JoinPicture:
     state: Json
     notes: list[str]
 
@@ -33,7 +33,7 @@ def reach(layout: Layout) -> NDArray[np.float64]:
     return np.asarray(np.minimum(np.ceil(np.divide(PAIR_HALF_NM, layout.voxel_nm)), MOST_REACH))
 
 
-def picture_of(layout: Layout, join: Any, pieces: tuple[set[str], set[str]]) -> Picture:
+def picture_of(layout: Layout, join: Any, pieces: tuple[set[str], set[str]]) -> JoinPicture:
     """Reads a crop around the join, all at once, so that no part of the picture can fail later."""
     ends = np.array([(join.x_a, join.y_a, join.z_a), (join.x_b, join.y_b, join.z_b)])
     block = Block.of(ends[0], ends[0] + 1).grown(reach(layout)) & layout.region
@@ -52,7 +52,7 @@ def picture_of(layout: Layout, join: Any, pieces: tuple[set[str], set[str]]) -> 
         else:
             shown[role] = _stretched(values, _range(values))
     sources = {role: _served(layout, voxels.T, block, downsampling=None) for role, voxels in shown.items()}
-    return Picture(join_state(sources, layout.voxel_nm, both), notes)
+    return JoinPicture(join_state(sources, layout.voxel_nm, both), notes)
 
 
 def whole_state(layout: Layout, proofread: Json | None, complain: Callable[[str], None]) -> Json:

@@ -33,7 +33,7 @@ HEADERS = {
 }
 
 
-class Step(BaseModel):
+class RatingStep(BaseModel):
     action: Literal["open", "answer", "undo", "skip", "revisit"]
     rater: str | None
     """None labels segments under no name."""
@@ -63,7 +63,7 @@ class RatingServer(ThreadingHTTPServer):
     def hosts(self) -> list[str]:
         return [f"{name}:{self.server_port}" for name in ("127.0.0.1", "localhost")]
 
-    def take(self, step: Step) -> dict[str, Any]:
+    def take(self, step: RatingStep) -> dict[str, Any]:
         who = (NAMELESS, True) if step.rater is None else (_name(step.rater), step.is_labelling)
         with self._lock:
             if step.action == "open" or who not in self._sittings:  # Segments labelled since are new questions.
@@ -75,7 +75,7 @@ class RatingServer(ThreadingHTTPServer):
             return sitting.state(task) | {"notice": notice}
 
 
-def _carry_out(step: Step, sitting: Sitting) -> str:
+def _carry_out(step: RatingStep, sitting: Sitting) -> str:
     match step.action:
         case "answer":
             return sitting.answer(step.token, step.answer)
@@ -121,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
         length = self.headers.get("Content-Length", "")
         body = self.rfile.read(min(int(length) if length.isdecimal() else 0, MAX_BODY_BYTES))
         try:
-            status, reply = HTTPStatus.OK, self.server.take(Step.model_validate_json(body))
+            status, reply = HTTPStatus.OK, self.server.take(RatingStep.model_validate_json(body))
         except (ValidationError, BenchError, OSError, sqlite3.Error) as error:
             status, reply = HTTPStatus.BAD_REQUEST, {"error": str(error)}
         return self._send(status, "application/json", json.dumps(reply).encode())

@@ -15,7 +15,7 @@ NOTHING_TO_UNDO = "There is nothing to undo in this tab."
 
 
 @dataclass(eq=False)
-class Page:
+class RatingPage:
     token: str
     """Names the page and tells nothing of it, so that a key pressed twice cannot answer an unseen question."""
     question: Question
@@ -32,15 +32,15 @@ class Page:
 
 @dataclass
 class Sitting:
-    pages: list[Page]
-    history: list[Page]
+    pages: list[RatingPage]
+    history: list[RatingPage]
     """Those that have an answer, the latest last."""
     practice: Mapping[Task, Sequence[tuple[Question, str]]] = field(default_factory=dict)
     """Questions with their right answers. The page goes through them by itself, so no answer to them is stored."""
     mark: str = ""
     """Why the data is not real, if it is not."""
 
-    def current(self, task: str) -> Page | None:
+    def current(self, task: str) -> RatingPage | None:
         """The first that is open, of that task if there is one."""
         waiting = [page for page in self.pages if page.is_open]
         return min(waiting, key=lambda page: page.question.task != task, default=None)
@@ -110,11 +110,11 @@ class Sitting:
     def _token(self, task: str) -> str:
         return page.token if (page := self.current(task)) else f"all {len(self.history)} done"
 
-    def _page(self, token: str) -> Page | None:
+    def _page(self, token: str) -> RatingPage | None:
         return next((page for page in self.pages if page.token == token), None)
 
 
-def _progress(pages: Sequence[Page]) -> dict[str, Any]:
+def _progress(pages: Sequence[RatingPage]) -> dict[str, Any]:
     return {"done": sum(not page.is_open for page in pages), "total": len(pages)}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.records import FORMAT
 from connectomebench.core.terminal import with_note
-from connectomebench.report.paper.comparison import Compared, Verdict
+from connectomebench.report.paper.comparison import Agreement, Compared
 from connectomebench.report.proofreading import parts
 from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.report.waiting import Waiting
@@ -84,7 +84,7 @@ def findings(
     scored: Scored, comparison: Sequence[Compared], waiting: Sequence[Waiting], proofreading: Proofreading | None
 ) -> Findings:
     commonest = max((line for line in waiting if line.command), key=lambda line: line.cells, default=None)
-    is_waiting = any(cell.paper and cell.status is Verdict.NOT_RUN for cell in comparison)
+    is_waiting = any(cell.paper and cell.status is Agreement.NOT_RUN for cell in comparison)
     return Findings(
         study=scored.study.name,
         tested=_tested(scored),
@@ -174,15 +174,15 @@ def _paper(comparison: Sequence[Compared]) -> str:
         return ""
     counts = Counter(cell.status for cell in cells)
     words = {
-        Verdict.INCONCLUSIVE: "are inconclusive",
-        Verdict.PARTIAL: "are partly done",
-        Verdict.STAND_IN: "were run with stand-ins",
-        Verdict.RETIRED: "need models that are retired",
+        Agreement.INCONCLUSIVE: "are inconclusive",
+        Agreement.PARTIAL: "are partly done",
+        Agreement.STAND_IN: "were run with stand-ins",
+        Agreement.RETIRED: "need models that are retired",
     }
     rest = "".join(f", {counts[status]} {text}" for status, text in words.items() if counts[status])
     return (
-        f"Of the {len(cells)} numbers in the paper's tables, {counts[Verdict.REPRODUCED]} are reproduced, "
-        f"{counts[Verdict.DIFFERS]} differ{rest}, and {counts[Verdict.NOT_RUN]} wait."
+        f"Of the {len(cells)} numbers in the paper's tables, {counts[Agreement.REPRODUCED]} are reproduced, "
+        f"{counts[Agreement.DIFFERS]} differ{rest}, and {counts[Agreement.NOT_RUN]} wait."
     )
 
 

@@ -21,7 +21,7 @@ from connectomebench.core.records import Item
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.scores import Score
-from connectomebench.scoring.votes import Verdict
+from connectomebench.scoring.votes import ItemResult
 from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.questions import Picture, Questions
 from connectomebench.tasks.subsets import subset
@@ -68,7 +68,7 @@ def _answered(scored: Scored, group: Sequence[Score]) -> list[Item]:
     return subset(list(items.values()), scored.study.seed, None, None)
 
 
-def _said(verdict: Verdict) -> tuple[str, float, str, str]:
+def _said(verdict: ItemResult) -> tuple[str, float, str, str]:
     """The verdict, its credit, the votes if they differ, and the whole of one reply that agrees with the verdict."""
     task, typical = verdict.item.task, min(verdict.ballots, key=lambda b: (b.meant != verdict.answer, b.vote.swapped))
     text = typical.vote.reply.text.strip().encode(errors="replace").decode()

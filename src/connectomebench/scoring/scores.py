@@ -12,7 +12,7 @@ import numpy as np
 from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import SEGMENT_CLASSES, Item, Sheet, Status, Task
 from connectomebench.scoring.intervals import Floats, Interval, as_share, bootstrap
-from connectomebench.scoring.votes import NO_ANSWER, Ballot, Verdict, decide, read_vote
+from connectomebench.scoring.votes import NO_ANSWER, Ballot, ItemResult, decide, read_vote
 from connectomebench.tasks.answers import allowed_answers
 
 FIRST_PLACE = "first_place_share"
@@ -21,7 +21,7 @@ FIRST_PLACE = "first_place_share"
 @dataclass(frozen=True)
 class Score:
     sheet: Sheet
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    verdicts: dict[str, ItemResult] = field(default_factory=dict)
     metrics: dict[str, Interval] = field(default_factory=dict)
     confusion: Floats | None = None
     """Items by right answer (rows) and verdict (columns), both in the order of `outcomes`."""
@@ -100,7 +100,7 @@ def score_sheet(
     return Score(sheet, verdicts, metrics, _confusion(sheet.task, rows.sum(axis=0)), statuses)
 
 
-def difference(one: Sequence[Verdict], other: Sequence[Verdict], seed: int) -> Interval:
+def difference(one: Sequence[ItemResult], other: Sequence[ItemResult], seed: int) -> Interval:
     """The first's accuracy less the second's, from their verdicts on the same items."""
     rows = np.array([(mine.credit - theirs.credit, 1) for mine, theirs in zip(one, other, strict=True)])
     neurons = [verdict.item.neuron for verdict in one]
@@ -110,7 +110,7 @@ def difference(one: Sequence[Verdict], other: Sequence[Verdict], seed: int) -> I
     return change.widened(max(-1, change.value - unseen), min(1, change.value + unseen))
 
 
-def agreement(one: Sequence[Verdict], other: Sequence[Verdict]) -> tuple[float, float]:
+def agreement(one: Sequence[ItemResult], other: Sequence[ItemResult]) -> tuple[float, float]:
     """The share of items on which two solvers agree, and Cohen's kappa."""
     mine, theirs = ([verdict.answer for verdict in side] for side in (one, other))
     seen = sum(map(operator.eq, mine, theirs)) / len(mine)
@@ -122,7 +122,7 @@ def _numbered(ballots: Sequence[Ballot], number: int) -> list[Ballot]:
     return [ballot for ballot in ballots if ballot.vote.number == number]
 
 
-def _rows(task: Task, verdicts: Sequence[Verdict]) -> Floats:
+def _rows(task: Task, verdicts: Sequence[ItemResult]) -> Floats:
     """For each item: its entries in the confusion matrix, then its votes for the first and second place."""
     index = {outcome: position for position, outcome in enumerate(outcomes(task))}
     rows = np.zeros((len(verdicts), len(right_answers(task)) * len(index) + 2))

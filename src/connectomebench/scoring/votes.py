@@ -33,7 +33,7 @@ class Ballot:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ItemResult:
     item: Item
     shares: dict[str, float]
     """Adds up to 1. More than one answer has a share after a tie, or when two orders disagree."""
@@ -63,7 +63,7 @@ def read_vote(item: Item, vote: Vote) -> Ballot:
     return Ballot(vote, Status.NEITHER if item.task.is_choice and said == NEITHER else Status.ANSWERED, said)
 
 
-def decide(item: Item, ballots: Sequence[Ballot], protocol: Protocol) -> Verdict:
+def decide(item: Item, ballots: Sequence[Ballot], protocol: Protocol) -> ItemResult:
     orders = {ballot.vote.swapped for ballot in ballots}
     polls = [ballots] if protocol.pools_orders else [[b for b in ballots if b.vote.swapped == o] for o in orders]
     shares: dict[str, float] = {}
@@ -71,7 +71,7 @@ def decide(item: Item, ballots: Sequence[Ballot], protocol: Protocol) -> Verdict
         winners = _winners(item, poll, protocol)
         for answer in winners:
             shares[answer] = shares.get(answer, 0) + 1 / len(winners) / len(polls)
-    return Verdict(item, shares, ballots)
+    return ItemResult(item, shares, ballots)
 
 
 def _winners(item: Item, ballots: Sequence[Ballot], protocol: Protocol) -> list[str]:

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from connectomebench.core.geometry import Box, Mesh, Point, as_point, interface_near
+from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, as_point, interface_near
 
 PAIR_HALF_NM, SINGLE_HALF_NM = 2048, 4096
-MAX_GAP_NM = 1000
 CELL_NM = 1024
 """Every place on a segment within one cell of this lattice gives the same centre."""
 MOST_ZOOM = 8

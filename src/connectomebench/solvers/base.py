@@ -11,7 +11,7 @@ from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import Item, Reply, Task
 from connectomebench.core.settings import Settings
 from connectomebench.core.workspace.stores import Cache
-from connectomebench.solvers.budget import Budget
+from connectomebench.solvers.hosted.budget import Budget
 from connectomebench.tasks.folds import Separation, folds
 from connectomebench.tasks.questions import Question
 

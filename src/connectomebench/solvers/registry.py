@@ -11,17 +11,17 @@ from connectomebench.solvers.base import Learner, Solver
 GROUP = "connectomebench.solvers"
 BUILT_IN = {
     "answers": "answers:Answers",
-    "anthropic": "api.solvers:Anthropic",
+    "anthropic": "hosted.solvers:Anthropic",
     "constant": "constant:Constant",
     "human": "human:Human",
-    "openai": "api.solvers:OpenAI",
+    "openai": "hosted.solvers:OpenAI",
     "proofreader": "trees:Proofreader",
     "size-only": "probes:SizeOnly",
     "staging-only": "probes:StagingOnly",
     "position-only": "probes:PositionOnly",
     "text-only": "probes:TextOnly",
-    "transformers": "open_model:OpenModel",
-    "vllm": "api.solvers:Vllm",
+    "transformers": "local.model:OpenModel",
+    "vllm": "hosted.solvers:Vllm",
 }
 PROBES = tuple(kind for kind, place in BUILT_IN.items() if place.startswith("probes:"))
 

@@ -18,7 +18,7 @@ from connectomebench.sources.published.recipe import FromPublished
 from connectomebench.sources.published.spec import PublishedSpec
 from connectomebench.sources.recipe import Recipe
 from connectomebench.sources.volumes.recipe import FromVolumes
-from connectomebench.sources.volumes.spec import VolumesSpec
+from connectomebench.volumes.spec import VolumesSpec
 
 MAX_STUDY_BYTES = 10**6
 RECIPES: dict[type[DatasetSpec], type[Recipe[Any]]] = {

@@ -8,6 +8,7 @@ from typing import Literal
 from connectomebench.core.errors import BadInputError, suggest
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Mesh
+from connectomebench.core.records import Subject
 from connectomebench.core.settings import Length
 from connectomebench.core.study import DatasetSpec
 from connectomebench.core.tables import Row, read_table
@@ -24,7 +25,7 @@ class MeshesSpec(DatasetSpec):
     source: Literal["meshes"]
     labels: str
     nm_per_unit: Length = 1.0
-    subjects = ("segment",)
+    subjects = (Subject.SEGMENT,)
 
 
 @dataclass(frozen=True)
@@ -113,5 +114,5 @@ class FromMeshes(Recipe[MeshesSpec]):
         scales = {row.id: row.nm_per_unit for row in self.segments if row.nm_per_unit != self.spec.nm_per_unit}
         return {"labels and meshes": digest(sorted(rows))} | ({"nm_per_unit": digest(scales)} if scales else {})
 
-    def offer(self, subject: str) -> Offer:
+    def offer(self, subject: Subject) -> Offer:
         return Offer(self.segments)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Mesh
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import Item
+from connectomebench.core.records import Item, Subject
 from connectomebench.core.study import DatasetSpec
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
@@ -95,7 +95,7 @@ class Recipe(ABC, Generic[Spec]):
         """Does what all subjects need first."""
 
     @abstractmethod
-    def offer(self, subject: str) -> Offer:
+    def offer(self, subject: Subject) -> Offer:
         """Raises LackingError if the source has nothing on the subject."""
 
     def notes(self, items: list[Item]) -> Iterator[str]:

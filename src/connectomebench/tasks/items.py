@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from connectomebench.core.files import seeded
-from connectomebench.core.records import NO, YES, Item, Scene, Task
+from connectomebench.core.records import NO, YES, Item, Scene, Subject, Task
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Shown:
     link: str = ""
 
 
-def edit_items(subject: str, edit: str, seed: int, shown: Sequence[Shown], link: str = "") -> tuple[Item, ...]:
+def edit_items(subject: Subject, edit: str, seed: int, shown: Sequence[Shown], link: str = "") -> tuple[Item, ...]:
     """An edit's binary items, and its choice item in a seeded order. The first one shown is the yes."""
 
     def item(name: str, form: str, options: Sequence[Shown], answer: str, link: str) -> Item:

@@ -24,7 +24,7 @@ WIDE = 0.2
 """An interval that is wider tells nothing, even of a figure that is itself at chance."""
 
 
-class Verdict(StrEnum):
+class Agreement(StrEnum):
     """From the most telling to the least."""
 
     DIFFERS = "differs"
@@ -43,7 +43,7 @@ class Compared:
     dataset: str
     row: str
     paper: Printed | None
-    status: Verdict = Verdict.NOT_RUN
+    status: Agreement = Agreement.NOT_RUN
     reason: str = ""
     ours: Interval | None = None
     spread: float = math.nan
@@ -119,16 +119,16 @@ class _Comparison:
         count = sum(item.task == task and item.answer == answer for item in dataset.items)
         cell = replace(blank, ours=Interval(count))
         if departure := dataset.stand_in or self._other_protocol:
-            return replace(cell, status=Verdict.STAND_IN, reason=departure)
+            return replace(cell, status=Agreement.STAND_IN, reason=departure)
         if paper.table == "3" and self.scored.study.max_edits:
-            return replace(cell, status=Verdict.PARTIAL, reason=f"{count} items: max_edits limits the count")
+            return replace(cell, status=Agreement.PARTIAL, reason=f"{count} items: max_edits limits the count")
         return _judged(cell, count == paper.figure.value, "counts must be equal")
 
     def _best(self, blank: Compared, paper: Printed) -> Compared:
         """Several solvers may stand for one row, as raters or ResNet's recipes do. The choice never looks at scores."""
         group = self.scored.groups.get((TASKS[paper.table], self.names.get(paper.dataset, "")), ())
         cells = [self._score(blank, score) for score in group if _belongs(score.sheet, paper.row)]
-        rank = {status: max(place, 2) for place, status in enumerate(Verdict)}
+        rank = {status: max(place, 2) for place, status in enumerate(Agreement)}
         return min(cells, key=lambda cell: (rank[cell.status], -(cell.n or 0)), default=self._absent(blank))
 
     def _score(self, blank: Compared, score: Score) -> Compared:
@@ -136,7 +136,7 @@ class _Comparison:
         blank = replace(blank, waits=waits_of(sheet))
         if not score.n:
             if sheet.is_retired:
-                return replace(blank, status=Verdict.RETIRED, reason=sheet.obstacle)
+                return replace(blank, status=Agreement.RETIRED, reason=sheet.obstacle)
             return replace(blank, reason=sheet.obstacle, command=self.commands.for_cell(sheet))
         ours, spread = score.metrics[headline(sheet.task)], math.nan
         if sheet.settings["kind"] == "resnet" and "single_vote_mean" in score.metrics:
@@ -144,16 +144,18 @@ class _Comparison:
         cell = replace(blank, ours=ours, spread=spread, n=score.n)
         unfinished = f"{score.n} of {sheet.wanted} items are done: {sheet.obstacle}" if sheet.obstacle else ""
         if departures := clauses(*self._departures(sheet, paper)):
-            return replace(cell, status=Verdict.STAND_IN, reason=clauses(departures, unfinished))
+            return replace(cell, status=Agreement.STAND_IN, reason=clauses(departures, unfinished))
         if unfinished:
-            return replace(cell, status=Verdict.PARTIAL, reason=unfinished, command=self.commands.for_cell(sheet))
+            return replace(cell, status=Agreement.PARTIAL, reason=unfinished, command=self.commands.for_cell(sheet))
         if not paper:
-            return replace(cell, status=Verdict.ADDED, reason="the paper has no such row")
+            return replace(cell, status=Agreement.ADDED, reason="the paper has no such row")
         if score.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
-            return replace(cell, status=Verdict.PARTIAL, reason=f"{score.n} items are done, far fewer than the paper's")
+            return replace(
+                cell, status=Agreement.PARTIAL, reason=f"{score.n} items are done, far fewer than the paper's"
+            )
         same, chance = agrees(ours, paper.figure, paper.spread), self.scored.chance(sheet.task, sheet.dataset)
         if same and is_too_wide(ours, paper, chance):
-            return replace(cell, status=Verdict.INCONCLUSIVE, reason="our interval fits both the paper and chance")
+            return replace(cell, status=Agreement.INCONCLUSIVE, reason="our interval fits both the paper and chance")
         return _judged(cell, same, "allowing for the sampling error of both")
 
     def _departures(self, sheet: Sheet, paper: Printed | None) -> Iterator[str]:
@@ -184,10 +186,10 @@ class _Comparison:
         }
         cell = replace(blank, ours=Interval(counts[paper.row]) if paper.row in counts else hit_rate(done), n=len(done))
         if departure := detections.stand_in or ("" if detections.is_papers_cohort else "not the paper's cohort"):
-            return replace(cell, status=Verdict.STAND_IN, reason=departure)
+            return replace(cell, status=Agreement.STAND_IN, reason=departure)
         if len(done) < len(detections.events):
             return replace(
-                cell, status=Verdict.PARTIAL, reason=f"{len(done)} of {len(detections.events)} events are done"
+                cell, status=Agreement.PARTIAL, reason=f"{len(done)} of {len(detections.events)} events are done"
             )
         mode = (
             "without synapses, as in H.5" if detections.settings.get("geometry_only") else "with synapses, unlike H.5"
@@ -209,4 +211,4 @@ def _belongs(sheet: Sheet, row: str) -> bool:
 
 
 def _judged(cell: Compared, same: bool, rule: str) -> Compared:
-    return replace(cell, status=Verdict.REPRODUCED if same else Verdict.DIFFERS, reason=rule)
+    return replace(cell, status=Agreement.REPRODUCED if same else Agreement.DIFFERS, reason=rule)

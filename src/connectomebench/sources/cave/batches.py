@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Batches(Generic[T]):
+class Batcher(Generic[T]):
     what: str
     fetch: Callable[[list[int]], dict[int, T]]
     size: int

@@ -15,7 +15,7 @@ from connectomebench.core.errors import BadInputError, UnavailableError, first_u
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box
 from connectomebench.core.workspace.downloads import Downloads
-from connectomebench.sources.cave.batches import Batches
+from connectomebench.sources.cave.batches import Batcher
 from connectomebench.sources.cave.clients import Clients, clients_of
 from connectomebench.sources.cave.spec import CavePlace
 from connectomebench.sources.cave.transport import ask
@@ -155,14 +155,14 @@ class Datastack:
             frames = self.clients.graph.get_tabular_change_log(ids, filtered=False)
             return {root: _records(frame, LOG_COLUMNS) if len(frame) else [] for root, frame in frames.items()}
 
-        return Batches("log", fetch, ROOTS_AT_ONCE, self.downloads).get(roots, lambda: self.clients.graph)
+        return Batcher("log", fetch, ROOTS_AT_ONCE, self.downloads).get(roots, lambda: self.clients.graph)
 
     def details(self, operations: Iterable[int]) -> dict[int, Json]:
         def fetch(ids: list[int]) -> dict[int, Json]:
             found = self.clients.graph.get_operation_details(ids)
             return {int(name): {key: row[key] for key in DETAILS if key in row} for name, row in found.items()}
 
-        return Batches("record", fetch, OPERATIONS_AT_ONCE, self.downloads).get(operations, lambda: self.clients.graph)
+        return Batcher("record", fetch, OPERATIONS_AT_ONCE, self.downloads).get(operations, lambda: self.clients.graph)
 
     def rows(self, table: str, columns: Sequence[str], among: dict[str, list[int]] | None = None) -> list[Json]:
         """A table at the pinned version, with positions in nm."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from connectomebench.core.files import seeded
 from connectomebench.core.geometry import Point, as_point
+from connectomebench.core.records import Subject
 from connectomebench.sources.cave.datastack import Datastack, Json, to_ms
 from connectomebench.sources.segmentation import Edit, LeftOutError, Omissions
 
@@ -23,15 +24,15 @@ class Operation:
     """Whether a join's ends are still in the neuron, or a cut's still apart."""
 
 
-def logged_operations(logs: Mapping[int, Sequence[Json]], subject: str) -> Iterator[Operation]:
+def logged_operations(logs: Mapping[int, Sequence[Json]], subject: Subject) -> Iterator[Operation]:
     for neuron, log in logs.items():
         for row in log:
-            if row["is_merge"] == (subject == "split"):
+            if row["is_merge"] == (subject == Subject.SPLIT):
                 holds = row["in_neuron"] and row["is_relevant"]
                 yield Operation(row["operation_id"], neuron, tuple(row["before_root_ids"]), holds)
 
 
-def edits_of(stack: Datastack, operations: Iterable[Operation], subject: str) -> tuple[list[Edit], Omissions]:
+def edits_of(stack: Datastack, operations: Iterable[Operation], subject: Subject) -> tuple[list[Edit], Omissions]:
     """An operation in the history of two neurons is one edit."""
     ranked = sorted(operations, key=lambda operation: (operation.still_holds, -operation.neuron))
     unique = {operation.id: operation for operation in ranked}
@@ -48,7 +49,7 @@ def operation_ms(details: Json) -> int:
     return to_ms(datetime.fromisoformat(details.get("operation_ts") or details["timestamp"]))
 
 
-def _edit(stack: Datastack, operation: Operation, details: Json | None, subject: str) -> Edit:
+def _edit(stack: Datastack, operation: Operation, details: Json | None, subject: Subject) -> Edit:
     if not operation.still_holds:
         raise LeftOutError("it was reversed later, or does not concern this neuron")
     if not details or details.get("operation_status", 0):
@@ -58,10 +59,10 @@ def _edit(stack: Datastack, operation: Operation, details: Json | None, subject:
     if (time_ms := operation_ms(details)) > stack.pinned_ms:
         raise LeftOutError("it is later than the pinned time")
     # The change log lists only those pieces of a cut that stayed in the neuron.
-    pieces = tuple(sorted(operation.before if subject == "split" else details["roots"]))
+    pieces = tuple(sorted(operation.before if subject == Subject.SPLIT else details["roots"]))
     if len(pieces) < 2:
-        raise LeftOutError("it joined a segment to itself" if subject == "split" else "the cut left one piece")
-    name, whole = ("join", 0) if subject == "split" else ("cut", operation.before[0])
+        raise LeftOutError("it joined a segment to itself" if subject == Subject.SPLIT else "the cut left one piece")
+    name, whole = ("join", 0) if subject == Subject.SPLIT else ("cut", operation.before[0])
     anchor = next(iter(details.get("added_edges", ())), [0])[0]
     return Edit(f"{name}-{operation.id}", operation.neuron, pieces, whole, time_ms, _click_nm(stack, details), anchor)
 

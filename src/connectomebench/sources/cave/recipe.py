@@ -6,7 +6,7 @@ from pathlib import Path
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest, seeded
-from connectomebench.core.records import YES, Item, Task
+from connectomebench.core.records import YES, Item, Subject, Task
 from connectomebench.core.tables import read_table
 from connectomebench.sources.cave.datastack import Datastack, Json, to_time
 from connectomebench.sources.cave.events import MergeEvent
@@ -53,8 +53,8 @@ class FromCave(Recipe[CaveSpec]):
     def check(self) -> None:
         _ = self.stack.info, self.stack.pinned_ms
 
-    def offer(self, subject: str) -> Offer:
-        if subject == "segment":
+    def offer(self, subject: Subject) -> Offer:
+        if subject == Subject.SEGMENT:
             return Offer(self._segments(), most_workers=POLITE_WORKERS)
         # Whole neurons take gigabytes each, so only the work around clicks goes on side by side.
         threads = CONNECTIONS if self.workspace.study.rules.matched_negatives else 1
@@ -64,7 +64,10 @@ class FromCave(Recipe[CaveSpec]):
         """Those that prep has made items of."""
         if not self.spec.version or Task.MERGE_BINARY not in self.workspace.study.tasks:
             raise BadInputError(f"{self.where} needs a version, and the study the task merge-binary")
-        edits, dataset = {edit.id: edit for edit in self.edits("merge")[0]}, self.workspace.load_dataset(self.spec)
+        edits, dataset = (
+            {edit.id: edit for edit in self.edits(Subject.MERGE)[0]},
+            self.workspace.load_dataset(self.spec),
+        )
         is_strict, events = self.workspace.study.rules.matched_negatives, []
         for item in dataset.labelled(Task.MERGE_BINARY) if dataset else ():
             edit = edits[item.edit]
@@ -73,7 +76,7 @@ class FromCave(Recipe[CaveSpec]):
                 events.append(MergeEvent(edit.id, edit.whole, point_nm, edit.time_ms - 1))
         return self.stack, events
 
-    def edits(self, subject: str) -> tuple[list[Edit], Omissions]:
+    def edits(self, subject: Subject) -> tuple[list[Edit], Omissions]:
         operations = self._published(subject) if self.spec.published_edits else logged_operations(self._logs, subject)
         return edits_of(self.stack, operations, subject)
 
@@ -94,7 +97,9 @@ class FromCave(Recipe[CaveSpec]):
     def _neurons(self) -> list[int]:
         spec = self.spec
         if spec.published_edits:
-            return sorted({edit.neuron for subject in ("split", "merge") for edit in self._published(subject)})
+            return sorted(
+                {edit.neuron for subject in (Subject.SPLIT, Subject.MERGE) for edit in self._published(subject)}
+            )
         if not spec.neuron_table:
             return sorted(set(map(int, spec.root_ids)))
         found = {row[spec.neuron_column] for row in self.stack.rows(spec.neuron_table, [spec.neuron_column])} - {None}
@@ -116,7 +121,7 @@ class FromCave(Recipe[CaveSpec]):
                 raise row.error(f"segment {row.id('segment_id')} has another label in an earlier row; delete one")
         return labels
 
-    def _published(self, subject: str) -> Iterator[Operation]:
+    def _published(self, subject: Subject) -> Iterator[Operation]:
         if place := self.spec.published_edits:
             known = Files.known(place, self.workspace)
             files = known if known.revision else Files.open(place, self.workspace)

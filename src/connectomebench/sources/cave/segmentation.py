@@ -12,7 +12,7 @@ from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.meshes import fetch_mesh
 from connectomebench.sources.segmentation import Edit, Neighbour
 from connectomebench.sources.slab import search_slab
-from connectomebench.sources.states import viewer_link
+from connectomebench.volumes.states import viewer_link
 
 MIN_AREA_NM2 = 50_000
 """That of 160 nm of an axon that is 100 nm thick."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from connectomebench.core.geometry import Box, Point
-from connectomebench.core.records import NON_CLASSES, VIEWS
+from connectomebench.core.records import NON_CLASSES, VIEWS, Subject
 from connectomebench.sources.labels import ALL_LABELS, label_letter
 from connectomebench.sources.published.files import AbsentError, Files
 from connectomebench.sources.published.rows import MergeErrorRow, SegmentRow, edit_records, lines, parsed
@@ -21,7 +21,7 @@ class Drawn:
 
 
 @dataclass(frozen=True)
-class Segment:
+class SegmentEntry:
     id: str
     neuron: str
     where: str
@@ -40,7 +40,7 @@ class MergeError:
     """The one with the error first."""
 
 
-def segments(files: Files, species: str, omissions: Omissions) -> Iterator[Segment]:
+def segments(files: Files, species: str, omissions: Omissions) -> Iterator[SegmentEntry]:
     seen: set[str] = set()
     for where, line in lines(files, f"{species}_segment_annotations.jsonl"):
         with omissions.excusing():
@@ -53,13 +53,13 @@ def segments(files: Files, species: str, omissions: Omissions) -> Iterator[Segme
                 raise LeftOutError(f"labelled '{NON_CLASSES[letter]}'")
             box = Box((row.xmin, row.ymin, row.zmin), (row.xmax, row.ymax, row.zmax))
             drawn = Drawn((row.current_root_id,), (row.front_path, row.side_path, row.top_path))
-            yield Segment(name, row.proofread_root_id, where, box, letter, drawn)
+            yield SegmentEntry(name, row.proofread_root_id, where, box, letter, drawn)
 
 
 def merge_errors(files: Files, species: str, omissions: Omissions) -> Iterator[MergeError]:
     neurons = defaultdict(set)
     with suppress(AbsentError):  # The records only confirm the rows.
-        for edit in edit_records(files, species, "merge"):
+        for edit in edit_records(files, species, Subject.MERGE):
             neurons[edit.operation_id].add(edit.neuron_id)
     seen: set[str] = set()
     for where, line in lines(files, f"{species}_merge_error_annotations.jsonl"):

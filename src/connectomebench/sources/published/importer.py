@@ -9,10 +9,10 @@ from functools import partial
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import Item, Scene, Task
+from connectomebench.core.records import Item, Scene, Subject, Task
 from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.sites import PAIR_HALF_NM, SINGLE_HALF_NM
-from connectomebench.sources.published.entries import Drawn, MergeError, Segment
+from connectomebench.sources.published.entries import Drawn, MergeError, SegmentEntry
 from connectomebench.sources.published.files import AbsentError, Files
 from connectomebench.sources.published.splits import SplitError
 from connectomebench.sources.segmentation import DamagedError, LeftOutError
@@ -33,7 +33,7 @@ class Importer:
     seed: int
     key: str
 
-    def segment(self, entry: Segment) -> tuple[Item, ...]:
+    def segment(self, entry: SegmentEntry) -> tuple[Item, ...]:
         (shown,) = self._shown([entry.drawn], entry.box, entry.neuron, entry.where)
         return (
             Item(entry.id, Task.SEGMENT_TYPE, (shown.scene,), entry.letter, entry.id, entry.neuron, shown.segments),
@@ -41,14 +41,16 @@ class Importer:
 
     def merge_error(self, entry: MergeError) -> tuple[Item, ...]:
         box = Box.around(entry.center_nm, SINGLE_HALF_NM)
-        return edit_items("merge", entry.id, self.seed, self._shown(entry.drawn, box, entry.neuron, entry.where, True))
+        return edit_items(
+            Subject.MERGE, entry.id, self.seed, self._shown(entry.drawn, box, entry.neuron, entry.where, True)
+        )
 
     def split_error(self, entry: SplitError) -> tuple[Item, ...]:
         drawn = entry.drawn(self.files)
         if len(drawn) < 2 and self.protocol.matched_negatives:
             raise LeftOutError("it has no distractor")
         box, where = Box.around(entry.center_nm, PAIR_HALF_NM), self.files.where(entry.folder)
-        return edit_items("split", entry.id, self.seed, self._shown(drawn, box, entry.neuron, where))
+        return edit_items(Subject.SPLIT, entry.id, self.seed, self._shown(drawn, box, entry.neuron, where))
 
     def _shown(
         self, drawn: Sequence[Drawn], box: Box, neuron: str, where: str, box_is_least: bool = False

@@ -7,7 +7,7 @@ from typing import Any
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest
-from connectomebench.core.records import VIEWS, Item, Scene
+from connectomebench.core.records import VIEWS, Item, Scene, Subject
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.events import MergeEvent, exactly_timed
 from connectomebench.sources.published import entries
@@ -22,7 +22,7 @@ from connectomebench.tasks.colours import colour_counts
 
 SCENES_CHECKED = 10
 MOST_FAULTY = 0.1
-FILES_PER_ENTRY = {"segment": 3, "split": 7, "merge": 6}
+FILES_PER_ENTRY = {Subject.SEGMENT: 3, Subject.SPLIT: 7, Subject.MERGE: 6}
 PICTURE_S = 0.03
 # Of the real dataset: a neuron of its merge errors or of its segments.
 LANDMARKS = {"fly": b"720575940620919646", "mouse": b"864691134965949727"}
@@ -58,14 +58,14 @@ class FromPublished(Recipe[PublishedSpec]):
     def check(self) -> None:
         _ = self.files
 
-    def offer(self, subject: str) -> Offer:
+    def offer(self, subject: Subject) -> Offer:
         files, study, omissions = self.files, self.workspace.study, Omissions()
         key = digest(self.content, "pictures", study.protocol, study.seed)
         importer = Importer(files, self.workspace.pictures, study.rules, study.seed, key)
         readers: dict[str, tuple[Any, Any]] = {
-            "segment": (entries.segments, importer.segment),
-            "split": (split_errors, importer.split_error),
-            "merge": (entries.merge_errors, importer.merge_error),
+            Subject.SEGMENT: (entries.segments, importer.segment),
+            Subject.SPLIT: (split_errors, importer.split_error),
+            Subject.MERGE: (entries.merge_errors, importer.merge_error),
         }
         read, make_items = readers[subject]
         try:
@@ -75,7 +75,7 @@ class FromPublished(Recipe[PublishedSpec]):
         return Offer(found, omissions, importer=make_items, most_faulty=MOST_FAULTY)
 
     def merge_events(self, default: Datastack) -> tuple[Datastack, list[MergeEvent]]:
-        records = {edit.operation_id: edit for edit in edit_records(self.files, self.spec.species, "merge")}
+        records = {edit.operation_id: edit for edit in edit_records(self.files, self.spec.species, Subject.MERGE)}
         events = [
             MergeEvent(operation, int(edit.before_root_ids[0]), edit.interface_point, 1000 * edit.timestamp - 1)
             for operation, edit in records.items()
@@ -88,7 +88,7 @@ class FromPublished(Recipe[PublishedSpec]):
         return max(files * PICTURE_S / cores, 0 if self.spec.folder else download_seconds(files))
 
     def notes(self, items: list[Item]) -> Iterator[str]:
-        self._require_orange([item.scenes[0] for item in items if item.task.subject == "split"][:SCENES_CHECKED])
+        self._require_orange([item.scenes[0] for item in items if item.task.subject == Subject.SPLIT][:SCENES_CHECKED])
         if self.files.repository:
             yield f"From {self.files.repository}, revision {self.files.revision}."
         if self.workspace.study.rules.matched_negatives:
@@ -100,10 +100,11 @@ class FromPublished(Recipe[PublishedSpec]):
             return "a stand-in for the published dataset"
         if self.spec.synthetic or self.files.is_from_home:
             return super().stand_in
-        count, neuron = self.spec.known_count("merge"), LANDMARKS[self.spec.species]
+        count, neuron = self.spec.known_count(Subject.MERGE), LANDMARKS[self.spec.species]
         try:
             merges, segments = (
-                self.files.read(f"{self.spec.species}_{kind}_annotations.jsonl") for kind in ("merge_error", "segment")
+                self.files.read(f"{self.spec.species}_{kind}_annotations.jsonl")
+                for kind in ("merge_error", Subject.SEGMENT)
             )
         except AbsentError:
             merges = segments = b""

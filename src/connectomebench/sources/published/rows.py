@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
+from connectomebench.core.records import Subject
 from connectomebench.core.settings import whole_id
 from connectomebench.core.terminal import say
 from connectomebench.sources.published.files import AbsentError, Files
@@ -15,11 +16,11 @@ Id = Annotated[str, BeforeValidator(whole_id)]
 Place = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 
 
-class Row(BaseModel):
+class PublishedRow(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class SegmentRow(Row):
+class SegmentRow(PublishedRow):
     proofread_root_id: Id
     current_root_id: Id
     xmin: FiniteFloat
@@ -35,7 +36,7 @@ class SegmentRow(Row):
     label: str = Field(alias="class")
 
 
-class MergeErrorRow(Row):
+class MergeErrorRow(PublishedRow):
     operation_id: Id
     split_coords: Place
     neuron_with_merge_error: Id
@@ -49,7 +50,7 @@ class MergeErrorRow(Row):
     option_2_top_path: str
 
 
-class EditRecord(Row):
+class EditRecord(PublishedRow):
     neuron_id: Id
     operation_id: Id
     timestamp: int
@@ -58,39 +59,39 @@ class EditRecord(Row):
     before_root_ids: list[Id]
 
 
-class Views(Row):
+class Views(PublishedRow):
     front: str
     side: str
     top: str
 
 
-class Zoomed(Row):
+class Zoomed(PublishedRow):
     zoomed: Views
 
 
-class ImagePaths(Row):
+class ImagePaths(PublishedRow):
     options: dict[Id, Zoomed]
 
 
-class FolderNote(Row):
+class FolderNote(PublishedRow):
     """A split-error folder's generation_metadata.json."""
 
     image_paths: ImagePaths
 
 
-R = TypeVar("R", bound=Row)
+R = TypeVar("R", bound=PublishedRow)
 
 
-def edit_records(files: Files, species: str, subject: str) -> Iterator[EditRecord]:
+def edit_records(files: Files, species: str, subject: Subject) -> Iterator[EditRecord]:
     """Joins, which repair split errors, or cuts. The file of one kind holds a few of the other."""
-    name = f"{species}_256nm" if subject == "split" else f"merge_error_only_{species}"
+    name = f"{species}_256nm" if subject == Subject.SPLIT else f"merge_error_only_{species}"
     for where, line in lines(files, f"training_data/{name}.jsonl"):
         try:
             edit = parsed(line, EditRecord, where)
         except DamagedError as fault:
             say(f"  an edit record is left out: {fault}")
             continue
-        if edit.is_merge == (subject == "split"):
+        if edit.is_merge == (subject == Subject.SPLIT):
             yield edit
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from connectomebench.core.records import Subject
 from connectomebench.core.settings import AnyCase, Settings
 from connectomebench.core.study import DatasetSpec
 
@@ -35,5 +36,5 @@ class PublishedSpec(DatasetSpec, Publication):
     def terms(self) -> str:
         return self.licence or f"pictures by the paper's authors, of {TERMS[self.species]}"
 
-    def known_count(self, subject: str) -> int:
+    def known_count(self, subject: Subject) -> int:
         return ENTRIES[self.species][subject]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from connectomebench.core.geometry import Point
-from connectomebench.core.records import VIEWS
+from connectomebench.core.records import VIEWS, Subject
 from connectomebench.sources.published.entries import Drawn
 from connectomebench.sources.published.files import AbsentError, Files
 from connectomebench.sources.published.rows import EditRecord, FolderNote, edit_records, lines, record
@@ -57,7 +57,7 @@ class SplitError:
 
 def split_errors(files: Files, species: str, omissions: Omissions) -> Iterator[SplitError]:
     """Those of the authors' list, or without one, those of every folder."""
-    records = list(edit_records(files, species, "split"))
+    records = list(edit_records(files, species, Subject.SPLIT))
     by_place = defaultdict(list)
     for edit in records:
         for root in edit.before_root_ids if edit.interface_point else ():
@@ -106,7 +106,7 @@ def _pictures(line: bytes) -> list[tuple[str, str]]:
 def _found(files: Files, species: str) -> dict[str, Options]:
     """In whichever of the species' folders holds split errors. The mouse's is known, and the fly's is not."""
     parents = [name for name in files.folders(OUTPUT) if re.search(SPECIES_NAMES[species], name.lower())]
-    for parent in sorted(parents, key=lambda name: ("2048nm" not in name, "merge" not in name, name)):
+    for parent in sorted(parents, key=lambda name: ("2048nm" not in name, Subject.MERGE not in name, name)):
         names = files.folders(f"{OUTPUT}/{parent}")
         if any(map(FOLDER.fullmatch, names)):
             return {f"{OUTPUT}/{parent}/{name}": {} for name in names}

@@ -12,17 +12,17 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest, write
 from connectomebench.core.geometry import Box
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import Item
+from connectomebench.core.records import Item, Subject
 from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import Tally, say
 from connectomebench.sources.recipe import Offer, Recipe
 from connectomebench.sources.segmentation import Omissions
-from connectomebench.sources.volumes.references import ASSIGNMENT, Format, Reference
-from connectomebench.sources.volumes.spec import VolumesSpec
+from connectomebench.volumes.references import ASSIGNMENT, Format, Reference
+from connectomebench.volumes.spec import VolumesSpec
 
 if TYPE_CHECKING:
-    from connectomebench.sources.volumes.layout import Layout
-    from connectomebench.sources.volumes.survey import Survey
+    from connectomebench.volumes.layout import Layout
+    from connectomebench.volumes.survey import Survey
 
 
 TABLES = 2
@@ -44,8 +44,8 @@ class FromVolumes(Recipe[VolumesSpec]):
     @cached_property
     def layout(self) -> "Layout":
         """From the files' headers alone."""
-        from connectomebench.sources.volumes.formats import open_scales
-        from connectomebench.sources.volumes.layout import Opened, lay_out
+        from connectomebench.volumes.formats import open_scales
+        from connectomebench.volumes.layout import Opened, lay_out
 
         files = {}
         for role, reference in self.references.items():
@@ -57,7 +57,7 @@ class FromVolumes(Recipe[VolumesSpec]):
     @cached_property
     def survey(self) -> "Survey":
         """Its tables are there once `read` has run."""
-        from connectomebench.sources.volumes.survey import Survey
+        from connectomebench.volumes.survey import Survey
 
         layout = self.layout.readable(self.workspace.scratch("unpacked", f"reading-{READING}"))
         return Survey(layout, self.workspace.scratch("volumes", f"sampling-{SAMPLING}-{TABLES}", self.content))
@@ -91,14 +91,14 @@ class FromVolumes(Recipe[VolumesSpec]):
             say(f"    {name} gives no items, and can be proofread. Its contacts: {contacts}")
 
     def make_survey(self, workers: Workers, tally: Tally) -> None:
-        from connectomebench.sources.volumes.scan import Scanner
+        from connectomebench.volumes.scan import Scanner
 
         self.survey.make(self.spec, Scanner(self.survey.folder / "chunks", workers, tally, f"{self.spec.name}, chunks"))
 
     def describe(self, workers: Workers, tally: Tally) -> None:
         """Makes the survey, and says what it found."""
-        from connectomebench.sources.volumes.overview import overview_png
-        from connectomebench.sources.volumes.summary import is_picture, understood
+        from connectomebench.volumes.overview import overview_png
+        from connectomebench.volumes.summary import is_picture, understood
 
         name, survey = self.spec.name, self.survey
         self.make_survey(workers, tally)
@@ -116,19 +116,19 @@ class FromVolumes(Recipe[VolumesSpec]):
                 "changes its value at nearly every voxel, as a picture does; give a segmentation, and name EM as image"
             )
 
-    def offer(self, subject: str) -> Offer:
+    def offer(self, subject: Subject) -> Offer:
         from connectomebench.sources.volumes.segmentation import Volumes
 
         source, left_out = Volumes(self.survey), Omissions()
-        return Offer(list(source.joins(left_out) if subject == "split" else source.cuts()), left_out, source)
+        return Offer(list(source.joins(left_out) if subject == Subject.SPLIT else source.cuts()), left_out, source)
 
     def warnings(self) -> Iterator[str]:
-        from connectomebench.sources.volumes.summary import doubts
+        from connectomebench.volumes.summary import doubts
 
         return doubts(self.survey)
 
     def notes(self, items: list[Item]) -> Iterator[str]:
-        from connectomebench.sources.volumes.summary import understood
+        from connectomebench.volumes.summary import understood
 
         yield from understood(self.survey)
         boxes: set[Box] = {scene.box for item in items for scene in item.scenes}

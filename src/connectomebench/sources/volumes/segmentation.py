@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from connectomebench.core.geometry import Box, Mesh, Point, as_point
-from connectomebench.sites import MAX_GAP_NM, SINGLE_HALF_NM, Shot
+from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, as_point
+from connectomebench.sites import SINGLE_HALF_NM, Shot
 from connectomebench.sources.segmentation import Edit, Neighbour, Omissions
-from connectomebench.sources.states import viewer_link
-from connectomebench.sources.volumes import surfaces
-from connectomebench.sources.volumes.addresses import viewer_sources
-from connectomebench.sources.volumes.blocks import Block
-from connectomebench.sources.volumes.chunks import HIGHS, LOWS
-from connectomebench.sources.volumes.survey import Survey
+from connectomebench.volumes import surfaces
+from connectomebench.volumes.addresses import viewer_sources
+from connectomebench.volumes.blocks import Block
+from connectomebench.volumes.chunks import HIGHS, LOWS
+from connectomebench.volumes.states import viewer_link
+from connectomebench.volumes.survey import Survey
 
 NEGATIVES_OFFERED = 12
 ALIKE_SHARE = 0.008

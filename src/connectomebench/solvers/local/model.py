@@ -1,0 +1,95 @@
+"""The `transformers` solver: any open image-text model, decoded greedily."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from pydantic import Field
+
+from connectomebench.core import machine
+from connectomebench.core.errors import UnavailableError
+from connectomebench.core.records import Reply
+from connectomebench.core.settings import Count
+from connectomebench.solvers.base import Context, Estimate, Request, Workload
+from connectomebench.solvers.local.sizes import MAX_CPU_BILLIONS, Sized
+
+if TYPE_CHECKING:
+    from connectomebench.solvers.local.engine import Engine
+
+# Measured with SmolVLM-256M on a CPU. The GPU's factor is a guess.
+CORE_SECONDS_PER_TILE_AND_BILLION = 14.0
+CORE_SECONDS_PER_TOKEN_AND_BILLION = 0.25
+CORES_PER_GPU = 2000
+TYPICAL_TILES, TYPICAL_TOKENS = 10, 300
+
+
+class OpenModel(Sized):
+    service: ClassVar[str] = "open"
+
+    revision: str | None = None
+    mode: Literal["generate", "likelihood"] = "generate"
+    """With `likelihood` it picks the most probable of the allowed answers, for models that ignore answer tags."""
+    tiling: bool = True
+    background: Literal["white", "black"] = "black"
+    """What shows through transparent pictures. Dropping the alpha channel, as InternVL's loader does, gives black."""
+    max_tokens: Count = 1024
+    trust_remote_code: bool = Field(default=False, exclude=True)
+    batch_size: Count | None = Field(default=None, exclude=True)
+
+    def obstacle(self) -> str:
+        if missing := machine.missing_extra("open", "torch", "torchvision", "transformers", "accelerate"):
+            return missing
+        if (self.size_billions or math.inf) <= MAX_CPU_BILLIONS:
+            return ""
+        return machine.old_driver() or self.gpu_shortfall(machine.gpus_gb())
+
+    def needs(self) -> str:
+        if old_driver := machine.old_driver():
+            return f"the CPU, since {old_driver}"
+        return super().needs()
+
+    @property
+    def identity(self) -> str:
+        """Version 1 weighed only the first token of each answer. What it wrote still counts."""
+        return self.identity_at(2 if self.mode == "likelihood" else self.version)
+
+    def model_paths(self) -> list[str]:
+        return [self.model] if self.model.startswith("/") else []
+
+    def estimate(self, workload: Workload) -> Estimate:
+        tiles = workload.pictures * (TYPICAL_TILES if self.tiling else 1)
+        tokens = TYPICAL_TOKENS if self.mode == "generate" else 0
+        per_billion = tiles * CORE_SECONDS_PER_TILE_AND_BILLION + tokens * CORE_SECONDS_PER_TOKEN_AND_BILLION
+        on_gpu = machine.torch_has_gpu() or (self.size_billions or 0) > MAX_CPU_BILLIONS
+        cores = CORES_PER_GPU if on_gpu else machine.cores()
+        return Estimate(seconds=workload.requests * per_billion * (self.size_billions or 1) / cores)
+
+    def answer_all(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
+        return self._engine.answer(requests)
+
+    def close(self) -> None:
+        if engine := vars(self).pop("_engine", None):
+            engine.close()
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from connectomebench.core.hub import model_folder
+
+        if (self.size_billions or 0) > MAX_CPU_BILLIONS:
+            import torch
+
+            if not torch.cuda.is_available():  # Before a download that would be of no use.
+                raise UnavailableError(f"torch {torch.__version__} cannot use this machine's GPUs: check the driver")
+        folder = model_folder(self.model, self.revision, self.trust_remote_code)
+        from connectomebench.solvers.local.engine import Engine
+
+        return Engine(
+            folder,
+            by_likelihood=self.mode == "likelihood",
+            tiling=self.tiling,
+            background=self.background,
+            max_tokens=self.max_tokens,
+            batch_size=self.batch_size,
+            trust_remote_code=self.trust_remote_code,
+        )

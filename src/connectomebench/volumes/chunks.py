@@ -1,0 +1,155 @@
+"""What one chunk adds to a volume's tables. Sums are exact, so the result is the same however the volume is cut."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from connectomebench.volumes.blocks import Block
+from connectomebench.volumes.layout import Layout
+from connectomebench.volumes.volume import Ids, Numbers
+
+LOWS, HIGHS = ["low_x", "low_y", "low_z"], ["high_x", "high_y", "high_z"]
+FACES = ["faces_x", "faces_y", "faces_z"]
+PAIR = ["one", "other"]
+PLACE_BITS = 21
+GREY_STEP = 2.0**-12
+"""Grey values are rounded to this, so that their sums do not depend on the order."""
+
+Tables = dict[str, pd.DataFrame]
+
+
+class Readable(Protocol):
+    def read(self, block: Block) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class Chunk:
+    core: Block
+    halo: int
+    """How far beyond the core it looks on each side, and one voxel further at the far ends."""
+    slices: tuple[int, ...]
+    """Those that are read. Blank slices are missing data, so what lies on either side of them counts as touching."""
+
+    def window(self, region: Block) -> Block:
+        return Block.of(np.subtract(self.core.low, self.halo), np.add(self.core.high, self.halo + 1)) & region
+
+    def read(self, volume: Readable, region: Block) -> NDArray[Any]:
+        window, slices = self.window(region), np.array(self.slices)
+        runs = np.split(slices, np.flatnonzero(np.diff(slices) > 1) + 1)
+        blocks = (Block.of((*window.low[:2], run[0]), (*window.high[:2], run[-1] + 1)) for run in runs)
+        parts = list(map(volume.read, blocks))
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    def inner(self, region: Block) -> tuple[slice, ...]:
+        """Where the core lies in what is read."""
+        first, last = np.searchsorted(self.slices, (self.core.low[2], self.core.high[2])).tolist()
+        return (slice(first, last), *self.core.within(self.window(region))[1:])
+
+
+def chunks(region: Block, side: int, halo: int, blank: frozenset[int] = frozenset()) -> Iterator[Chunk]:
+    def filled(slices: Iterable[int]) -> Iterator[int]:
+        return (z for z in slices if z not in blank)
+
+    # With the shift, what is read starts where the file's own chunks mostly do.
+    for core in region.chunks(side, shift=halo):
+        low, high = core.low[2], core.high[2]
+        below = islice(filled(range(low - 1, region.low[2] - 1, -1)), halo)
+        above = islice(filled(range(high, region.high[2])), halo + 1)
+        if inside := list(filled(range(low, high))):
+            yield Chunk(core, halo, (*sorted(below), *inside, *above))
+
+
+def measure(layout: Layout, chunk: Chunk) -> Tables:
+    """`parts`: the voxels that each segment shares with each body. `contacts`: the segments that touch."""
+    region, inner = layout.region, chunk.inner(layout.region)
+    segments, segment_ids = layout.automatic.numbered(chunk.read(layout.automatic, region))
+    slices = np.array(chunk.slices)[inner[0]]
+    if layout.proofread:
+        bodies, body_ids = layout.proofread.numbered(chunk.read(layout.proofread, region)[inner])
+    else:
+        bodies, body_ids = np.zeros((1, 1, 1), np.int32), np.zeros(1, np.uint64)
+    parts = _parts(segments[inner], segment_ids, bodies, body_ids, chunk.core, slices)
+    filled = pd.DataFrame({"z": slices[segments[inner].any(axis=(1, 2))]})
+    greys = {role: chunk.read(volume, region) for role, volume in layout.greys.items()}
+    contacts = _contacts(grown(segments, chunk.halo), segment_ids, greys, chunk, region)
+    return {"parts": parts, "contacts": contacts, "filled": filled}
+
+
+def add_contacts(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Each pair keeps the voxel with the least hash: as good as drawn at random, in whatever order they are found."""
+    joined = pd.concat(tables, ignore_index=True)
+    joined = joined.iloc[np.argsort(pd.util.hash_array(joined.place.to_numpy()), kind="stable")]
+    rules = {column: "first" if column == "place" else "sum" for column in joined if column not in PAIR}
+    return joined.groupby(PAIR, as_index=False).agg(rules)
+
+
+def unpacked(places: NDArray[np.int64], region: Block) -> NDArray[np.int64]:
+    """The x, y and z of each place, which is one number."""
+    return np.asarray((places[:, None] >> (PLACE_BITS * np.arange(3))) % 2**PLACE_BITS + region.low)
+
+
+def grown(labels: Numbers, voxels: int) -> Numbers:
+    """So many times, each voxel without a label takes that of one of its six neighbours."""
+    for _ in range(voxels):
+        if labels.all():
+            break
+        before, labels = labels, labels.copy()
+        for axis in range(3):
+            target, source = np.moveaxis(labels, axis, 0), np.moveaxis(before, axis, 0)
+            np.copyto(target[1:], source[:-1], where=target[1:] == 0)
+            np.copyto(target[:-1], source[1:], where=target[:-1] == 0)
+    return labels
+
+
+def _parts(
+    segments: Numbers, segment_ids: Ids, bodies: Numbers, body_ids: Ids, core: Block, slices: NDArray[np.int64]
+) -> pd.DataFrame:
+    from scipy.ndimage import find_objects
+
+    codes, pairs = pd.factorize((segments * np.int64(len(body_ids)) + bodies).ravel(), size_hint=1024)
+    boxes = find_objects(codes.reshape(segments.shape) + 1)
+    spans = np.array([[(span.start, span.stop - 1) for span in box[::-1]] for box in boxes])
+    spans[:, :2] += np.array(core.low[:2])[:, None]
+    spans[:, 2] = slices[spans[:, 2]]
+    ids = {"segment": segment_ids[pairs // len(body_ids)], "body": body_ids[pairs % len(body_ids)]}
+    corners = dict(zip(LOWS + HIGHS, np.hstack([spans[..., 0], spans[..., 1] + 1]).T, strict=True))
+    return pd.DataFrame(ids | {"voxels": np.bincount(codes)} | corners)
+
+
+def _contacts(
+    labels: Numbers, ids: Ids, greys: Mapping[str, NDArray[Any]], chunk: Chunk, region: Block
+) -> pd.DataFrame:
+    """A face between two voxels belongs to the chunk that has the first of them."""
+    inner, corner, tables = chunk.inner(region), np.subtract(chunk.core.low, region.low), []
+    slices = np.array(chunk.slices)[inner[0]] - region.low[2]
+    for axis, column in zip((2, 1, 0), FACES, strict=True):
+        first, second = list(inner), list(inner)
+        end = min(inner[axis].stop + 1, labels.shape[axis])
+        first[axis], second[axis] = slice(inner[axis].start, end - 1), slice(inner[axis].start + 1, end)
+        here, there = labels[tuple(first)], labels[tuple(second)]
+        is_face = (here != there) & (here > 0) & (there > 0)
+        z, y, x = np.unravel_index(np.flatnonzero(is_face), is_face.shape)
+        places = (x + corner[0]) | (y + corner[1]) << PLACE_BITS | slices[z] << 2 * PLACE_BITS
+        here, there = here[is_face], there[is_face]
+        codes, pairs = pd.factorize(np.minimum(here, there) * np.int64(len(ids)) + np.maximum(here, there))
+        table = {"one": ids[pairs // len(ids)], "other": ids[pairs % len(ids)], "place": _drawn(places, codes)}
+        table |= {name: np.bincount(codes) * (name == column) for name in FACES}
+        for role, grey in greys.items():
+            values = (grey[tuple(first)][is_face].astype(float) + grey[tuple(second)][is_face]) / 2
+            table[role] = np.bincount(codes, np.rint(np.nan_to_num(values) / GREY_STEP) * GREY_STEP).astype(float)
+        tables.append(pd.DataFrame(table))
+    return add_contacts(tables)
+
+
+def _drawn(places: NDArray[np.int64], groups: NDArray[np.int64]) -> NDArray[np.int64]:
+    hashes = pd.util.hash_array(places)
+    least = np.full(groups.max(initial=-1) + 1, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(least, groups, hashes)
+    drawn, is_least = np.zeros(len(least), np.int64), hashes == least[groups]
+    drawn[groups[is_least]] = places[is_least]
+    return drawn

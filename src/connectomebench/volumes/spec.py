@@ -1,0 +1,92 @@
+"""The keys of a `volumes` dataset."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from connectomebench.core.records import Subject
+from connectomebench.core.settings import AnyCase, Length, Settings
+from connectomebench.core.study import DatasetSpec
+
+
+def _rising(span: tuple[int, ...]) -> tuple[int, ...]:
+    if len(span) != 2 or span[0] >= span[1]:
+        raise ValueError(f"is {list(span)}; give the first voxel and the one after the last, as in [0, 512]")
+    return span
+
+
+def _if_given() -> Any:
+    """A key that the first release lacked. Unset, it leaves the names of that release's stored work as they were."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+Span = Annotated[tuple[int, ...], AfterValidator(_rising)]
+Labels = Annotated[
+    tuple[int, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
+
+
+class VoxelSize(Settings):
+    x: Length
+    y: Length
+    z: Length
+
+    @property
+    def xyz(self) -> tuple[float, float, float]:
+        return (self.x, self.y, self.z)
+
+
+class Offset(Settings):
+    x: int
+    y: int
+    z: int
+
+    @property
+    def xyz(self) -> tuple[int, int, int]:
+        return (self.x, self.y, self.z)
+
+
+class Spans(Settings):
+    x: Span | None = None
+    y: Span | None = None
+    z: Span | None = None
+
+
+class VolumesSpec(DatasetSpec):
+    source: Literal["volumes"]
+    automatic: str
+    proofread: str | None = None
+    image: str | None = _if_given()
+    boundary: str | None = _if_given()
+    axes: Annotated[Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"], AnyCase] | None = None
+    voxel_nm: VoxelSize | None = None
+    mip: Annotated[int, Field(ge=0)] | None = _if_given()
+    box: Spans | None = _if_given()
+    offset: Offset | None = _if_given()
+    automatic_offset: Offset | None = _if_given()
+    image_offset: Offset | None = _if_given()
+    boundary_offset: Offset | None = _if_given()
+    override: bool | None = _if_given()
+    """True lets axes, voxel_nm and the offsets stand where a file says otherwise."""
+    unlabelled: Labels | None = _if_given()
+    items: bool | None = _if_given()
+    """False keeps a dataset with a truth out of the benchmark, for proofreading alone."""
+    min_piece_um3: Length = 0.005
+    grow_voxels: int = Field(default=1, ge=0, le=20)
+    chunk_voxels: int = Field(default=192, ge=8, le=1024, exclude=True)
+    """The side of a chunk. It changes no result."""
+    subjects = (Subject.SPLIT, Subject.MERGE)
+
+    @property
+    def gives_items(self) -> bool:
+        return self.proofread is not None and self.items is not False
+
+    @property
+    def labelled_role(self) -> str:
+        """The volume that `offset` and `unlabelled` speak of."""
+        return "proofread" if self.proofread else "automatic"
+
+    @property
+    def volumes(self) -> dict[str, str]:
+        named = {role: getattr(self, role) for role in ("automatic", "proofread", "image", "boundary")}
+        return {role: text for role, text in named.items() if text is not None}
