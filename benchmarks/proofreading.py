@@ -44,6 +44,8 @@ def _pairs(folder):
     for name, target in spoiled.items():
         yield f"gala, {name}", train, target, {"grey": "image"}
     yield "SNEMI3D, only ten cells traced", tissues.sparse(mouse[0], 10), mouse[1], {}
+    whole = tissues.snemi3d()
+    yield "SNEMI3D, a traced quarter inside the target", whole, whole, {"box": "{ x = [0, 166], y = [0, 166] }"}
     foreign = {
         "gala on FIB-25": (train, fly[1]),
         "FIB-25 on NeuroProof's segments": (fly[0], tissues.neuroproof("auto")),
@@ -108,11 +110,14 @@ def checks(folder):
             held = np.mean([found.precision[1] <= truth <= found.precision[2] for found, truth in draws])
             width = np.median([found.precision[2] - found.precision[1] for found, _ in draws])
             applied = [truth for found, truth in draws if found.threshold <= 1]
+            figures = result.outcome.assessment
+            merged = max(figures.at(found.threshold).variation.merge for found, _ in draws) - figures.before.merge
             outcome = f", with a median true precision of {np.median(applied):.1%}" if applied else ""
             yield (
                 name,
                 f"of {DRAWS} checks of {check.SIZE}, {held:.0%} hold the truth, in a median width of {width:.1%}; "
-                f"{len(applied)} apply joins{outcome}, and {sum(truth < 0.92 for truth in applied)} over 8% wrong",
+                f"{len(applied)} apply joins{outcome}, and {sum(truth < 0.92 for truth in applied)} over 8% wrong; "
+                f"merge part at most {merged:+.2f}",
             )
 
 

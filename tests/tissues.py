@@ -105,13 +105,12 @@ def sparse(tissue, cells):
     return tissue.replace(truth=bodies.where(bodies.isin(largest), 0).to_numpy().reshape(tissue["auto"].shape))
 
 
-def write_lab(folder, train, target, grey=None, keys=""):
-    """Without `train`, it takes the folder's model.json."""
+def write_lab(folder, train, target, grey=None, keys="", box=""):
+    """Without `train`, it takes the folder's model.json. `box` is the part of `train` that is traced."""
     scorer = 'train_on = ["train"]' if train else 'model = "model.json"'
-    entries = [
-        tissue.entry(folder, name, grey, keys) for name, tissue in (("train", train), ("target", target)) if tissue
-    ]
-    return write_study(folder, f'name = "lab"\n{"".join(entries)}[proofread]\ndatasets = ["target"]\n{scorer}\n')
+    traced = train.entry(folder, "train", grey, f"{keys}\n{box and f'box = {box}'}") if train else ""
+    entries = traced + target.entry(folder, "target", grey, keys)
+    return write_study(folder, f'name = "lab"\n{entries}[proofread]\ndatasets = ["target"]\n{scorer}\n')
 
 
 def handed(out, name, dataset="target"):

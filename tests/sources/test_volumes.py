@@ -102,7 +102,8 @@ def test_places_and_links_are_in_the_labs_coordinates(tmp_path, expected):
     assert moved_nm == pytest.approx((4000 * 20, 3000 * 30, 500 * 40), abs=20)
     state = json.loads(unquote(item.link.partition("#!")[2]))
     assert state["position"] == pytest.approx((4035, 3006, 506), abs=1)
-    assert (state["layers"][0]["source"], state["layers"][0]["segments"]) == (automatic, [str(BIG), str(BIG + 1)])
+    layer = state["layers"][0]
+    assert (layer["source"]["url"], layer["segments"]) == (automatic, [str(BIG), str(BIG + 1)])
 
 
 def test_without_a_truth_there_are_contacts_and_no_items(tmp_path):
