@@ -12,9 +12,9 @@ from tissues import blackened, halves, measured, with_margin
 
 from benchmarks.common import stages
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread import check
-from connectomebench.proofread.handover import handovers
+from connectomebench.proofread.export.handover import handovers
 from connectomebench.proofread.job import Job
+from connectomebench.proofread.learn import check
 from connectomebench.sources import load_study
 
 DRAWS = 100

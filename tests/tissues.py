@@ -10,7 +10,7 @@ import pytest
 from skimage.metrics import variation_of_information
 from support import rows, shared, write_study
 
-from connectomebench.proofread import check
+from connectomebench.proofread.learn import check
 from connectomebench.sources.fib25 import write_fib25
 
 MOUSE_NM, FLY_NM = (18, 18, 30), (10, 10, 10)

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from connectomebench.core.proofreading import NEVER, Assessment, Level, ProofreadSpec, Variation
-from connectomebench.proofread import check
-from connectomebench.proofread.threshold import earned
+from connectomebench.core.proofreading import ProofreadSpec
+from connectomebench.proofread.learn import check
+from connectomebench.proofread.learn.threshold import earned
+from connectomebench.scoring.proofreading import NEVER, Assessment, Level, Variation
 
 WANTED = ProofreadSpec(datasets=("a",), train_on=("b",))
 

@@ -15,9 +15,9 @@ from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
+from connectomebench.proofread.export.relabel import relabel
 from connectomebench.proofread.job import volumes_of
-from connectomebench.proofread.page import Page, serving
-from connectomebench.proofread.relabel import relabel
+from connectomebench.proofread.review.page import Page, serving
 from connectomebench.sources import load_study
 from connectomebench.volumes.addresses import viewer_sources
 from connectomebench.volumes.states import viewer_link

@@ -12,12 +12,12 @@ from support import write_study
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread import tissue
-from connectomebench.proofread.features import features
+from connectomebench.proofread.edits.joining import Caution, Joining
+from connectomebench.proofread.edits.neurons import Neurons, Traced
+from connectomebench.proofread.edits.truth import UNTRACED, Truth, judge
+from connectomebench.proofread.graph import tissue
+from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.job import volumes_of
-from connectomebench.proofread.joining import Caution, Joining
-from connectomebench.proofread.neurons import Neurons, Traced
-from connectomebench.proofread.truth import UNTRACED, Truth, judge
 from connectomebench.sources import load_study
 
 

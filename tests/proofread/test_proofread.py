@@ -12,7 +12,8 @@ from support import PRICE, cli, command, model, proofreading_study, rows, scores
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread.decisions import Decision, Decisions, pair_of
+from connectomebench.proofread.decisions.votes import Decision, Decisions
+from connectomebench.proofread.edits.pairs import pair_of
 from connectomebench.sources import load_study
 
 SAVED = 'model = "model.json"'

@@ -14,10 +14,10 @@ from tissues import handed, measured, neurons, write_lab
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread.decisions import Verdict
-from connectomebench.proofread.handover import handovers
+from connectomebench.proofread.decisions.votes import Verdict
+from connectomebench.proofread.export.handover import handovers
 from connectomebench.proofread.job import Job, volumes_of
-from connectomebench.proofread.review import Review
+from connectomebench.proofread.review.queue import Review
 from connectomebench.sources import load_study
 
 pytestmark = pytest.mark.slow

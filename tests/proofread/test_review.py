@@ -18,10 +18,10 @@ from standins.server import DROP, Response
 from support import HEAD, cli, proofreading_study, rows, start, wait_until, write_study
 
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread import viewer
 from connectomebench.proofread.job import volumes_of
-from connectomebench.proofread.page import Page, serving
-from connectomebench.proofread.voxels import picture_of
+from connectomebench.proofread.review import viewer
+from connectomebench.proofread.review.page import Page, serving
+from connectomebench.proofread.review.voxels import picture_of
 from connectomebench.sources import load_study
 
 expect.set_options(timeout=60_000)

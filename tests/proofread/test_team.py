@@ -9,10 +9,10 @@ from support import cli, proofreading_study, rows
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread.decisions import Decision, Decisions, Verdict
-from connectomebench.proofread.handover import handovers
+from connectomebench.proofread.decisions.votes import Decision, Decisions, Verdict
+from connectomebench.proofread.export.handover import handovers
 from connectomebench.proofread.job import Job, volumes_of
-from connectomebench.proofread.review import Review
+from connectomebench.proofread.review.queue import Review
 from connectomebench.sources import load_study
 
 YES, NO, UNSURE = Verdict

@@ -14,7 +14,8 @@ from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import Needs
-from connectomebench.proofread.decisions import Pair, Verdict, pair_of
+from connectomebench.proofread.decisions.votes import Verdict
+from connectomebench.proofread.edits.pairs import Pair, pair_of
 from connectomebench.proofread.job import Job
 from connectomebench.proofread.uncertain_joins import staged_doubts
 from connectomebench.scoring.votes import decide, read_vote

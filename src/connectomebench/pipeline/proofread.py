@@ -11,21 +11,22 @@ from typing import TYPE_CHECKING
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
 from connectomebench.core.files import naming_a_full_disk
-from connectomebench.core.proofreading import Outcome, Proofreading
 from connectomebench.core.records import Item
 from connectomebench.core.terminal import say
 from connectomebench.pipeline.opinions import Consultation
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.proofread.decisions import Decisions, Pair
+from connectomebench.proofread.decisions.votes import Decisions
+from connectomebench.proofread.edits.pairs import Pair
 from connectomebench.proofread.item_features import contacts_shown, measure_items
 from connectomebench.proofread.job import Job, volumes_of
 from connectomebench.proofread.uncertain_joins import stage_doubts, staged_doubts
+from connectomebench.scoring.proofreading import Outcome, Proofreading
 from connectomebench.solvers.base import Learner
 from connectomebench.telemetry.watch import watching
 
 if TYPE_CHECKING:
-    from connectomebench.proofread.handover import Handover
-    from connectomebench.proofread.result import Result
+    from connectomebench.proofread.decisions.result import Result
+    from connectomebench.proofread.export.handover import Handover
     from connectomebench.volumes.layout import Layout
 
 MOST_NAME_CHARACTERS = 60
@@ -95,7 +96,7 @@ def hand_over(pipeline: Pipeline) -> None:
 
 
 def relabel_volumes(pipeline: Pipeline) -> None:
-    from connectomebench.proofread.relabel import relabel
+    from connectomebench.proofread.export.relabel import relabel
 
     workspace = pipeline.workspace
     with pipeline.stage("relabel") as tally, pipeline.workers:
@@ -111,10 +112,10 @@ def review(pipeline: Pipeline) -> None:
     """It takes no lock, so that several people can review at once, each on a port of their own."""
     if missing := machine.missing_extra("review", "neuroglancer"):
         raise UnavailableError(f"review {missing}")
-    from connectomebench.proofread.handover import Handover
-    from connectomebench.proofread.page import Page, serving
-    from connectomebench.proofread.review import Review
-    from connectomebench.proofread.viewer import Viewer
+    from connectomebench.proofread.export.handover import Handover
+    from connectomebench.proofread.review.page import Page, serving
+    from connectomebench.proofread.review.queue import Review
+    from connectomebench.proofread.review.viewer import Viewer
     from connectomebench.report.proofreading import trust
     from connectomebench.report.waiting import Commands
 
@@ -159,13 +160,13 @@ def _finished(job: Job) -> Proofreading:
 
 
 def _handovers(pipeline: Pipeline) -> list["Handover"]:
-    from connectomebench.proofread.handover import handovers
+    from connectomebench.proofread.export.handover import handovers
 
     return handovers(pipeline.workspace, _finished(Job(pipeline.workspace)))
 
 
 def _tell(handover: "Handover", result: "Result") -> None:
-    from connectomebench.proofread.handover import warnings
+    from connectomebench.proofread.export.handover import warnings
 
     name, segments = ", ".join(result.outcome.boxes), result.outcome.segments
     joined = sum(segment != neuron for segment, neuron in result.neurons.mapping())

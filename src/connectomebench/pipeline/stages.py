@@ -180,7 +180,7 @@ class Pipeline:
             results = self.results()
             manifest = write_manifest(self.workspace, results.datasets)
             if proofreading := Proofread(self.workspace).finished() if self.study.proofread else None:
-                from connectomebench.proofread.handover import with_applied
+                from connectomebench.proofread.export.handover import with_applied
 
                 proofreading = with_applied(self.workspace, proofreading)
             return write_report(self.workspace, results, manifest, tally, proofreading)

@@ -18,7 +18,7 @@ def view(pipeline: Pipeline) -> None:
     """It takes no lock, so that it can stay open beside other runs."""
     if missing := machine.missing_extra("review", "neuroglancer"):
         raise UnavailableError(f"view {missing}")
-    from connectomebench.proofread.page import serving
+    from connectomebench.proofread.review.page import serving
 
     study = pipeline.study
     if not (names := [spec.name for spec in study.datasets if spec.volumes and pipeline.selection.has_dataset(spec)]):
@@ -31,8 +31,8 @@ def view(pipeline: Pipeline) -> None:
 
 
 def _show(workspace: Workspace, name: str) -> None:
-    from connectomebench.proofread.page import Page
-    from connectomebench.proofread.voxels import whole_state
+    from connectomebench.proofread.review.page import Page
+    from connectomebench.proofread.review.voxels import whole_state
 
     recipe, page = volumes_of(workspace, name), Page(workspace, "view", name)
     recipe.provide_files()

@@ -13,7 +13,7 @@ def contacts_shown(items: list[Item]) -> dict[Scene, tuple[str, ...]]:
 
 
 def measure_items(workspace: Workspace, name: str, items: list[Item], workers: Workers, tally: Tally) -> None:
-    from connectomebench.proofread.tissue import Tissue, mean_side_nm
+    from connectomebench.proofread.graph.tissue import Tissue, mean_side_nm
 
     recipe, shown = volumes_of(workspace, name), contacts_shown(items)
     recipe.make_survey(workers, tally)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest
-from connectomebench.core.proofreading import SCORING, Proofreading, ProofreadSpec
+from connectomebench.core.proofreading import SCORING, ProofreadSpec
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.proofread.decisions import Decisions
+from connectomebench.proofread.decisions.votes import Decisions
+from connectomebench.scoring.proofreading import Proofreading
 from connectomebench.sources.volumes.recipe import FromVolumes
 from connectomebench.volumes.spec import VolumesSpec
 

@@ -12,24 +12,26 @@ import pandas as pd
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
-from connectomebench.core.proofreading import NEVER, Outcome, Proofreading
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.proofread import check
-from connectomebench.proofread.decisions import Decisions, Pair, Verdict, pair_of, votes_by_pair
-from connectomebench.proofread.domain_shift import differences, misfits, voxel_differences
-from connectomebench.proofread.handover import handovers
-from connectomebench.proofread.identity import Identity, place_of, volume_key
+from connectomebench.proofread.decisions.identity import Identity
+from connectomebench.proofread.decisions.ranked import Ranked, save
+from connectomebench.proofread.decisions.votes import Decisions, Verdict, votes_by_pair
+from connectomebench.proofread.edits.joining import Joining
+from connectomebench.proofread.edits.neurons import Neurons
+from connectomebench.proofread.edits.pairs import Pair, pair_of
+from connectomebench.proofread.edits.tracing import starting_pieces, traced
+from connectomebench.proofread.edits.truth import Truth, assess
+from connectomebench.proofread.export.handover import handovers
+from connectomebench.proofread.graph.keys import place_of, volume_key
+from connectomebench.proofread.graph.tissue import Tissue, mean_side_nm, names
 from connectomebench.proofread.job import Job
-from connectomebench.proofread.joining import Joining
-from connectomebench.proofread.model import Model
-from connectomebench.proofread.neurons import Neurons
-from connectomebench.proofread.ranked import Ranked, save
-from connectomebench.proofread.threshold import earned
-from connectomebench.proofread.tissue import Tissue, mean_side_nm, names
-from connectomebench.proofread.tracing import starting_pieces, traced
-from connectomebench.proofread.training import EVEN_ODDS, reviewed, train
-from connectomebench.proofread.truth import Truth, assess
+from connectomebench.proofread.learn import check
+from connectomebench.proofread.learn.domain_shift import differences, misfits, voxel_differences
+from connectomebench.proofread.learn.model import Model
+from connectomebench.proofread.learn.threshold import earned
+from connectomebench.proofread.learn.training import EVEN_ODDS, reviewed, train
+from connectomebench.scoring.proofreading import NEVER, Outcome, Proofreading
 from connectomebench.sources.volumes.recipe import FromVolumes
 from connectomebench.volumes.addresses import viewer_sources
 

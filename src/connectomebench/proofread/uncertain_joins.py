@@ -45,7 +45,7 @@ def _key(job: Job) -> str:
 
 
 def _sites(job: Job, name: str) -> Iterator[Site]:
-    from connectomebench.proofread.ranked import Ranked
+    from connectomebench.proofread.decisions.ranked import Ranked
 
     survey, done = volumes_of(job.workspace, name).survey, job.finished()
     assert done

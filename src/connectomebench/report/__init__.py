@@ -8,7 +8,6 @@ from typing import Any
 from pydantic_core import to_json
 
 from connectomebench.core.files import digest, digest_bytes, remove_abandoned_drafts, write_json
-from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.contents import Report
@@ -20,6 +19,7 @@ from connectomebench.report.proofreading import show_proofreading, write_proofre
 from connectomebench.report.score_tables import write_predictions, write_scores
 from connectomebench.report.terminal import show_scores
 from connectomebench.report.waiting import Commands
+from connectomebench.scoring.proofreading import Proofreading
 from connectomebench.scoring.results import Results
 from connectomebench.tasks.parser import PARSING
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.findings import Findings, findings
 from connectomebench.report.paper.comparison import Compared, compare
 from connectomebench.report.scored import Scored
 from connectomebench.report.waiting import Commands, Waiting, grouped, waits_of
+from connectomebench.scoring.proofreading import Proofreading
 from connectomebench.scoring.results import Results
 
 

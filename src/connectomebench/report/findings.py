@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from connectomebench.core.proofreading import Proofreading
 from connectomebench.core.records import FORMAT
 from connectomebench.core.terminal import with_note
 from connectomebench.report.paper.comparison import Agreement, Compared
@@ -12,6 +11,7 @@ from connectomebench.report.proofreading import parts
 from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.report.waiting import Waiting
 from connectomebench.scoring.intervals import Interval
+from connectomebench.scoring.proofreading import Proofreading
 from connectomebench.scoring.scores import Score, headline
 from connectomebench.tasks.wording import WORDING
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from connectomebench.core.proofreading import Applied, Assessment, Level, Outcome, Proofreading
 from connectomebench.core.study import Study
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say, show_table, with_note
 from connectomebench.report.waiting import Commands
+from connectomebench.scoring.proofreading import Applied, Assessment, Level, Outcome, Proofreading
 
 HELD_OUT, SYNTHETIC = "held out", "synthetic data"
 COLUMNS = ("part", "state", "threshold", "joins", "judged", "wrong", "vi_split", "vi_merge", "vi", "note")

@@ -1,5 +1,6 @@
 """What one chunk adds to a volume's tables. Sums are exact, so the result is the same however the volume is cut."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -106,6 +107,19 @@ def grown(labels: Numbers, voxels: int) -> Numbers:
     return labels
 
 
+def face_voxels(labels: Numbers, inner: tuple[slice, ...], axis: int) -> NDArray[np.int64]:
+    """The two voxels, in the flattened array, of each face between different labels across x, y or z.
+
+    A face belongs to the chunk whose `inner` part has the first of them.
+    """
+    along, first, second = 2 - axis, list(inner), list(inner)
+    start, end = inner[along].start, min(inner[along].stop + 1, labels.shape[along])
+    first[along], second[along] = slice(start, end - 1), slice(start + 1, end)
+    is_face = np.zeros(labels.shape, bool)
+    is_face[tuple(first)] = labels[tuple(first)] != labels[tuple(second)]
+    return np.flatnonzero(is_face)[:, None] + (0, math.prod(labels.shape[along + 1 :]))
+
+
 def _parts(
     segments: Numbers, segment_ids: Ids, bodies: Numbers, body_ids: Ids, core: Block, slices: NDArray[np.int64]
 ) -> pd.DataFrame:
@@ -124,23 +138,19 @@ def _parts(
 def _contacts(
     labels: Numbers, ids: Ids, greys: Mapping[str, NDArray[Any]], chunk: Chunk, region: Block
 ) -> pd.DataFrame:
-    """A face between two voxels belongs to the chunk that has the first of them."""
-    inner, corner, tables = chunk.inner(region), np.subtract(chunk.core.low, region.low), []
-    slices = np.array(chunk.slices)[inner[0]] - region.low[2]
-    for axis, column in zip((2, 1, 0), FACES, strict=True):
-        first, second = list(inner), list(inner)
-        end = min(inner[axis].stop + 1, labels.shape[axis])
-        first[axis], second[axis] = slice(inner[axis].start, end - 1), slice(inner[axis].start + 1, end)
-        here, there = labels[tuple(first)], labels[tuple(second)]
-        is_face = (here != there) & (here > 0) & (there > 0)
-        z, y, x = np.unravel_index(np.flatnonzero(is_face), is_face.shape)
+    corner, slices = np.subtract(chunk.window(region).low, region.low), np.array(chunk.slices) - region.low[2]
+    tables = []
+    for axis, column in enumerate(FACES):
+        voxels = face_voxels(labels, chunk.inner(region), axis)
+        voxels = voxels[labels.take(voxels).all(axis=1)]
+        z, y, x = np.unravel_index(voxels[:, 0], labels.shape)
         places = (x + corner[0]) | (y + corner[1]) << PLACE_BITS | slices[z] << 2 * PLACE_BITS
-        here, there = here[is_face], there[is_face]
+        here, there = labels.take(voxels.T)
         codes, pairs = pd.factorize(np.minimum(here, there) * np.int64(len(ids)) + np.maximum(here, there))
         table = {"one": ids[pairs // len(ids)], "other": ids[pairs % len(ids)], "place": _drawn(places, codes)}
         table |= {name: np.bincount(codes) * (name == column) for name in FACES}
         for role, grey in greys.items():
-            values = (grey[tuple(first)][is_face].astype(float) + grey[tuple(second)][is_face]) / 2
+            values = grey.take(voxels).mean(axis=1, dtype=float)
             table[role] = np.bincount(codes, np.rint(np.nan_to_num(values) / GREY_STEP) * GREY_STEP).astype(float)
         tables.append(pd.DataFrame(table))
     return add_contacts(tables)

@@ -16,13 +16,13 @@ from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
 from connectomebench.core.proofreading import SCORING
 from connectomebench.core.terminal import Tally
-from connectomebench.proofread.features import features
-from connectomebench.proofread.graph import Graph, Sums, stacked, summed
-from connectomebench.proofread.greys import Grey
-from connectomebench.proofread.measuring import CONTACT, MEMBRANES, PIECE, Measured, measure
-from connectomebench.proofread.membranes import Membranes
-from connectomebench.proofread.patchwork import Patchwork
-from connectomebench.proofread.surroundings import RADII
+from connectomebench.proofread.graph.features import features
+from connectomebench.proofread.graph.greys import Grey
+from connectomebench.proofread.graph.measuring import CONTACT, MEMBRANES, PIECE, Measured, measure
+from connectomebench.proofread.graph.membranes import Membranes
+from connectomebench.proofread.graph.patchwork import Patchwork
+from connectomebench.proofread.graph.sums import Graph, Sums, stacked, summed
+from connectomebench.proofread.graph.surroundings import RADII
 from connectomebench.sources.volumes.recipe import FromVolumes
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.chunks import HIGHS, LOWS, chunks

@@ -10,10 +10,10 @@ from threading import Event, Lock, Thread
 from typing import Any
 
 from connectomebench.core.files import is_disk_full
-from connectomebench.proofread.decisions import Verdict
-from connectomebench.proofread.page import Page
-from connectomebench.proofread.review import Review
-from connectomebench.proofread.voxels import picture_of, reach
+from connectomebench.proofread.decisions.votes import Verdict
+from connectomebench.proofread.review.page import Page
+from connectomebench.proofread.review.queue import Review
+from connectomebench.proofread.review.voxels import picture_of, reach
 from connectomebench.volumes.layout import Layout
 from connectomebench.volumes.states import Json, empty_state
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import pandas as pd
 
-from connectomebench.core.proofreading import Outcome
-from connectomebench.proofread.neurons import Neurons
+from connectomebench.proofread.edits.neurons import Neurons
+from connectomebench.scoring.proofreading import Outcome
 from connectomebench.volumes.states import Json, Line, neurons_state
 
 MOST_LINES = 1000

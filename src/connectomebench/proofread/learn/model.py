@@ -10,11 +10,12 @@ import numpy as np
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest, require_file, write_json
 from connectomebench.core.geometry import Point
-from connectomebench.core.proofreading import SCORING, Assessment
+from connectomebench.core.proofreading import SCORING
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.proofread.calibration import Calibration
-from connectomebench.proofread.features import features
-from connectomebench.proofread.joining import CachedScorer, Caution, Scorer
+from connectomebench.proofread.edits.joining import CachedScorer, Caution, Scorer
+from connectomebench.proofread.graph.features import features
+from connectomebench.proofread.learn.calibration import Calibration
+from connectomebench.scoring.proofreading import Assessment
 from connectomebench.solvers.trees import log_odds
 
 MAX_MODEL_BYTES = 200 * 10**6

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from connectomebench.proofread.graph import Floats, Whole
+from connectomebench.proofread.graph.sums import Floats, Whole
 
 FIRST, SECOND = np.triu_indices(3)
 TINY = 1e-6

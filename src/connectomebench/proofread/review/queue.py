@@ -7,8 +7,9 @@ from typing import IO, Any
 
 import pandas as pd
 
-from connectomebench.proofread.decisions import DISPUTED, Decision, Decisions, Pair, Verdict
-from connectomebench.proofread.handover import Handover
+from connectomebench.proofread.decisions.votes import DISPUTED, Decision, Decisions, Verdict
+from connectomebench.proofread.edits.pairs import Pair
+from connectomebench.proofread.export.handover import Handover
 from connectomebench.telemetry.log import now
 from connectomebench.volumes.blocks import Block
 

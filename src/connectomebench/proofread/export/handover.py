@@ -10,15 +10,16 @@ import pandas as pd
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import write_json
-from connectomebench.core.proofreading import Outcome, Proofreading
 from connectomebench.core.tables import write_table
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.proofread.decisions import Decisions, Pair
-from connectomebench.proofread.identity import is_same
-from connectomebench.proofread.ranked import Ranked
-from connectomebench.proofread.result import Result
-from connectomebench.proofread.state import viewer_state
+from connectomebench.proofread.decisions.identity import is_same
+from connectomebench.proofread.decisions.ranked import Ranked
+from connectomebench.proofread.decisions.result import Result
+from connectomebench.proofread.decisions.votes import Decisions
+from connectomebench.proofread.edits.pairs import Pair
+from connectomebench.proofread.export.state import viewer_state
+from connectomebench.scoring.proofreading import Outcome, Proofreading
 
 Opinions = Mapping[str, Mapping[Pair, str]]
 """By column, a solver's verdict on each join that it was asked about."""

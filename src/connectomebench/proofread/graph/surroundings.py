@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from connectomebench.core.geometry import Point
-from connectomebench.proofread.graph import Floats, Whole
-from connectomebench.proofread.shapes import Shape, cosine, length, monomials, unit
+from connectomebench.proofread.graph.shapes import Shape, cosine, length, monomials, unit
+from connectomebench.proofread.graph.sums import Floats, Whole
 from connectomebench.volumes.volume import Numbers
 
 RADII = (4, 10, 24)

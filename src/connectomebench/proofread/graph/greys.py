@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 
 from connectomebench.core.geometry import Point
-from connectomebench.proofread.patchwork import Patchwork
+from connectomebench.proofread.graph.patchwork import Patchwork
 from connectomebench.volumes.blocks import Block
 
 BLURS = (1, 2.5)

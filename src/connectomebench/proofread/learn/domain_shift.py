@@ -7,9 +7,9 @@ import pandas as pd
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.geometry import Point
-from connectomebench.proofread.features import features
-from connectomebench.proofread.graph import Graph
-from connectomebench.proofread.membranes import Membranes
+from connectomebench.proofread.graph.features import features
+from connectomebench.proofread.graph.membranes import Membranes
+from connectomebench.proofread.graph.sums import Graph
 from connectomebench.solvers.trees import fitted, log_odds
 from connectomebench.volumes.layout import sized
 

@@ -9,11 +9,11 @@ import pandas as pd
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import write, write_json
-from connectomebench.core.proofreading import Outcome, Proofreading
 from connectomebench.core.workspace import Workspace
-from connectomebench.proofread.decisions import pair_of
-from connectomebench.proofread.identity import Identity
-from connectomebench.proofread.neurons import Traced
+from connectomebench.proofread.decisions.identity import Identity
+from connectomebench.proofread.edits.neurons import Traced
+from connectomebench.proofread.edits.pairs import pair_of
+from connectomebench.scoring.proofreading import Outcome, Proofreading
 
 TRACED = np.dtype([("segment", "U20"), ("tracing", int), ("cell", "U20"), ("is_joined", bool)])
 

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, logit, softmax, xlogy
 
-from connectomebench.core.proofreading import CONFIDENCE, NEVER, Check, ProofreadSpec
-from connectomebench.proofread.graph import Floats
+from connectomebench.core.proofreading import ProofreadSpec
+from connectomebench.proofread.graph.sums import Floats
+from connectomebench.scoring.proofreading import CONFIDENCE, NEVER, Check
 
 SIZE = 80
 NOT_DRAWN = -1

@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Point
-from connectomebench.proofread.graph import Floats, Sums, Whole, summed, turned
-from connectomebench.proofread.greys import SHARP, Grey
-from connectomebench.proofread.membranes import profile_sums
-from connectomebench.proofread.patchwork import Patchwork
-from connectomebench.proofread.shapes import FIRST, SECOND, length
-from connectomebench.proofread.surroundings import surroundings
+from connectomebench.proofread.graph.greys import SHARP, Grey
+from connectomebench.proofread.graph.membranes import profile_sums
+from connectomebench.proofread.graph.patchwork import Patchwork
+from connectomebench.proofread.graph.shapes import FIRST, SECOND, length
+from connectomebench.proofread.graph.sums import Floats, Sums, Whole, summed, turned
+from connectomebench.proofread.graph.surroundings import surroundings
 from connectomebench.volumes.blocks import Block, Voxel
-from connectomebench.volumes.chunks import Chunk, grown
+from connectomebench.volumes.chunks import Chunk, face_voxels, grown
 from connectomebench.volumes.scan import Arrays
 from connectomebench.volumes.volume import Numbers
 
@@ -94,15 +94,9 @@ class _Faces:
 
     @classmethod
     def within(cls, labels: Numbers, inner: tuple[slice, ...], voxel_nm: Point) -> "_Faces":
-        """A face belongs to the chunk that has the nearer of its voxels."""
-        places, normals = [], []
-        for axis, stride in enumerate((1, labels.shape[2], labels[0].size)):
-            is_face = np.zeros(labels.shape, bool)
-            is_face[inner] = (labels != np.roll(labels, -1, 2 - axis))[inner]
-            np.moveaxis(is_face, 2 - axis, 0)[-1] = False
-            places.append(np.flatnonzero(is_face)[:, None] + (0, stride))
-            normals.append(np.tile(np.eye(3)[axis] * np.prod(voxel_nm) / voxel_nm[axis], (len(places[-1]), 1)))
-        both, normals_nm2 = np.concatenate(places), np.concatenate(normals)
+        places = [face_voxels(labels, inner, axis) for axis in range(3)]
+        sides_nm2 = np.diag(np.prod(voxel_nm) / np.array(voxel_nm))
+        both, normals_nm2 = np.concatenate(places), np.repeat(sides_nm2, list(map(len, places)), axis=0)
         is_turned = np.diff(labels.take(both))[:, 0] < 0
         both, normals_nm2[is_turned] = turned(both, is_turned), -normals_nm2[is_turned]
         return cls(both, labels.take(both).astype(np.int64), normals_nm2)

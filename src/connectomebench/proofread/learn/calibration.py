@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from connectomebench.proofread.graph import Floats
+from connectomebench.proofread.graph.sums import Floats
 
 LEAST_MISTAKES = 30
 """A training box with fewer wrong joins than this cannot show how they depend on size."""

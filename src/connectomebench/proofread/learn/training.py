@@ -17,13 +17,13 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import say
-from connectomebench.proofread.calibration import Calibration
-from connectomebench.proofread.features import features
-from connectomebench.proofread.graph import Floats, Graph, Whole, side_by_side
-from connectomebench.proofread.joining import CachedScorer, Caution, Joining
-from connectomebench.proofread.model import CellSizes, Model
-from connectomebench.proofread.tissue import Tissue, names
-from connectomebench.proofread.truth import KNOWN_SHARE, Truth, assess, judge
+from connectomebench.proofread.edits.joining import CachedScorer, Caution, Joining
+from connectomebench.proofread.edits.truth import KNOWN_SHARE, Truth, assess, judge
+from connectomebench.proofread.graph.features import features
+from connectomebench.proofread.graph.sums import Floats, Graph, Whole, side_by_side
+from connectomebench.proofread.graph.tissue import Tissue, names
+from connectomebench.proofread.learn.calibration import Calibration
+from connectomebench.proofread.learn.model import CellSizes, Model
 from connectomebench.solvers.trees import fitted, log_odds
 from connectomebench.sources.volumes.recipe import FromVolumes
 

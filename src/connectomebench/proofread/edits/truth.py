@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import block_diag, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from connectomebench.core.proofreading import NEVER, Assessment, Level, Variation
-from connectomebench.proofread.graph import Graph, Whole
-from connectomebench.proofread.joining import THRESHOLDS, Joining
+from connectomebench.proofread.edits.joining import THRESHOLDS, Joining
+from connectomebench.proofread.graph.sums import Graph, Whole
+from connectomebench.scoring.proofreading import NEVER, Assessment, Level, Variation
 from connectomebench.volumes.survey import Survey
 from connectomebench.volumes.volume import Ids
 

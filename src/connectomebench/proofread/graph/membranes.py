@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Point, as_point
-from connectomebench.proofread.graph import Floats, Whole
+from connectomebench.proofread.graph.sums import Floats, Whole
 
 STEPS = np.arange(-4, 5)
 """Across a contact, in mean voxel sides."""

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from connectomebench.proofread.graph import Floats, Graph, Whole, turned
-from connectomebench.proofread.shapes import Shape, cosine, length
+from connectomebench.proofread.graph.shapes import Shape, cosine, length
+from connectomebench.proofread.graph.sums import Floats, Graph, Whole, turned
 
 Named = Iterator[tuple[str, Floats]]
 SIDES = ("small", "large")

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from connectomebench.core.proofreading import RISKIEST
-from connectomebench.proofread.graph import Floats, Graph, Whole
+from connectomebench.proofread.graph.sums import Floats, Graph, Whole
 
 THRESHOLDS = (0.999, 0.995, 0.99, 0.98, 0.97, 0.95, 0.93, *(percent / 100 for percent in range(90, 29, -5)))
 SITE = [f"{name}_{end}" for end in "ab" for name in ("segment", "x", "y", "z")]

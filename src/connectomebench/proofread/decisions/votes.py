@@ -10,23 +10,17 @@ from sqlite3 import Connection
 from connectomebench.core.errors import BenchError
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import connect
+from connectomebench.proofread.edits.pairs import Pair
 
 COLUMNS = "dataset, segment_a, segment_b, verdict, reviewer, time, volume"
 TABLE = f"decisions (number INTEGER PRIMARY KEY, {COLUMNS}, undone DEFAULT 0)"
 DISPUTED = "disputed"
-
-Pair = tuple[str, str]
 
 
 class Verdict(StrEnum):
     YES = "yes"
     NO = "no"
     UNSURE = "unsure"
-
-
-def pair_of(one: object, other: object) -> Pair:
-    first, second = sorted((str(one), str(other)), key=int)
-    return first, second
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,16 @@
-"""Which datasets and decisions belong to one automatic volume."""
+"""Which decisions belong to one automatic volume."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from connectomebench.core.files import digest, digest_bytes
-from connectomebench.proofread.decisions import Decision
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.proofread.decisions.votes import Decision
 from connectomebench.volumes.volume import Ids
 
 LEAST_TO_TELL = 10
 """So many pairs do not all touch in another segmentation by chance."""
-
-
-def place_of(recipe: FromVolumes) -> str:
-    """Equal for datasets that read one automatic volume on one grid."""
-    automatic = recipe.layout.automatic
-    return digest(_files_key(recipe), automatic.mip, automatic.dimensions, automatic.block, recipe.layout.voxel_nm)
-
-
-def volume_key(boxes: Sequence[FromVolumes]) -> str:
-    """Two words, and either tells the volume. The first outlasts another box, the second a copy of the files."""
-    tables = (box.survey.table("segments")[["id", "voxels"]][1:] for box in boxes)
-    sizes = pd.concat(tables).groupby("id").sum().reset_index()
-    return f"{_files_key(boxes[0])} {digest_bytes(sizes.to_numpy('<u8').tobytes())}"
 
 
 def is_same(key: str, other_key: str) -> bool:
@@ -58,7 +42,3 @@ class Identity:
         if group[0].volume == self.fingerprint:
             return fitting if 2 * len(fitting) > len(group) else []
         return fitting if len(fitting) == len(group) >= LEAST_TO_TELL else []
-
-
-def _files_key(recipe: FromVolumes) -> str:
-    return digest(recipe.inputs()["automatic"], recipe.references["automatic"].key)

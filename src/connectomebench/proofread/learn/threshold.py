@@ -2,7 +2,8 @@
 
 from scipy.stats import binomtest
 
-from connectomebench.core.proofreading import CONFIDENCE, NEVER, Assessment, Level, ProofreadSpec
+from connectomebench.core.proofreading import ProofreadSpec
+from connectomebench.scoring.proofreading import CONFIDENCE, NEVER, Assessment, Level
 
 
 def earned(held_out: Assessment, wanted: ProofreadSpec) -> float:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from connectomebench.proofread.graph import Whole
-from connectomebench.proofread.identity import place_of
-from connectomebench.proofread.joining import FREE
-from connectomebench.proofread.neurons import Neurons, Traced
-from connectomebench.proofread.tissue import Tissue
-from connectomebench.proofread.truth import KNOWN_SHARE, UNTRACED, Truth
+from connectomebench.proofread.edits.joining import FREE
+from connectomebench.proofread.edits.neurons import Neurons, Traced
+from connectomebench.proofread.edits.truth import KNOWN_SHARE, UNTRACED, Truth
+from connectomebench.proofread.graph.keys import place_of
+from connectomebench.proofread.graph.sums import Whole
+from connectomebench.proofread.graph.tissue import Tissue
 from connectomebench.sources.volumes.recipe import FromVolumes
 
 LEAST_VOXELS = 100

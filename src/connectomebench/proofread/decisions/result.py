@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from connectomebench.core.proofreading import NEVER, Applied, Check, Outcome, Proofreading
-from connectomebench.proofread import check
-from connectomebench.proofread.decisions import Decision, Pair, Verdict, Votes, votes_by_pair
-from connectomebench.proofread.neurons import Neurons
-from connectomebench.proofread.ranked import Ranked
+from connectomebench.proofread.decisions.ranked import Ranked
+from connectomebench.proofread.decisions.votes import Decision, Verdict, Votes, votes_by_pair
+from connectomebench.proofread.edits.neurons import Neurons
+from connectomebench.proofread.edits.pairs import Pair
+from connectomebench.proofread.learn import check
+from connectomebench.scoring.proofreading import NEVER, Applied, Check, Outcome, Proofreading
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from connectomebench.proofread.decisions import Pair
+from connectomebench.proofread.edits.pairs import Pair
 
 
 class Traced(NamedTuple):

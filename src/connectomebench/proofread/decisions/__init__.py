@@ -1,0 +1,1 @@
+"""What reviewers decided, and the result of laying that over a ranking."""

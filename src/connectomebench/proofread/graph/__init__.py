@@ -1,0 +1,1 @@
+"""Pieces, their contacts and the features of those, measured from a volume's chunks."""

@@ -1,0 +1,1 @@
+"""Training the scorer, and how far it may be trusted."""

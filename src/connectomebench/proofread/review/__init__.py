@@ -1,0 +1,1 @@
+"""The queue of joins, and the page that shows it."""
