@@ -40,9 +40,11 @@ def _pairs(folder):
         "the EM constant": test.replace(em=np.full_like(test["em"], 128)),
         "the EM inverted": test.replace(em=255 - test["em"]),
         "the EM shifted by 3 voxels": test.replace(em=np.roll(test["em"], 3, axis=2)),
+        "the EM's last 4 slices shifted": tissues.slipped(test, np.s_[-4:], axis=2),
     }
     for name, target in spoiled.items():
         yield f"gala, {name}", train, target, {"grey": "image"}
+    yield "gala on NeuroProof's segments, with EM", train, tissues.neuroproof("auto"), {"grey": "image"}
     yield "SNEMI3D, only ten cells traced", tissues.sparse(mouse[0], 10), mouse[1], {}
     whole = tissues.snemi3d()
     yield "SNEMI3D, a traced quarter inside the target", whole, whole, {"box": "{ x = [0, 166], y = [0, 166] }"}
@@ -88,7 +90,7 @@ def _table(runs):
             f"VI {run.before.sum():.3f} to {run.after.sum():.3f}, {run.lowered:.1%} lower; merge part {run.merged:+.3f}"
         )
         joins = f"{run.wrong} of {run.judged} joins wrong ({run.wrong_share:.1%}), from {result.threshold:g}"
-        notes = "".join(f"; {text}" for text in (*result.outcome.held, *result.outcome.warnings))
+        notes = "".join(f"; {text}" for text in (result.outcome.held, *result.outcome.warnings) if text)
         yield name, f"{vi}; {joins if run.judged else 'nothing applied'}{notes}"
     wrong, judged = (sum(getattr(run, count) for run, _, _ in runs.values()) for count in ("wrong", "judged"))
     yield "all together", f"{wrong} of {judged} joins wrong ({wrong / judged:.1%})"

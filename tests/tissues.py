@@ -98,6 +98,12 @@ def blackened(tissue):
     return tissue.replace(em=em)
 
 
+def slipped(tissue, part, axis):
+    em = tissue["em"].copy()
+    em[part] = np.roll(em[part], 8, axis)
+    return tissue.replace(em=em)
+
+
 def sparse(tissue, cells):
     """With only its largest cells traced, by merging whole segments."""
     bodies = tissue.bodies.reindex(tissue["auto"].ravel(), fill_value=0)

@@ -103,6 +103,31 @@ def test_em_that_does_not_fit_applies_nothing(lab, train, target, capsys, spoil,
     assert not neurons(lab) and len(handed(lab, "joins")) > 100 and f"its image {cause}" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("part", "axis"), [(np.s_[-4:], 2), (np.s_[..., 165:], 1), (np.s_[20:24], None)])
+def test_no_join_is_judged_where_the_em_has_slipped_or_is_noise(lab, train, target, part, axis):
+    spoiled = tissues.slipped(target, part, axis or 1)
+    if not axis:
+        spoiled["em"][part] = np.random.default_rng(0).integers(0, 6, spoiled["em"][part].shape)
+    proofread(write_lab(lab, train, spoiled, "image"))
+    run = measured(lab, target)
+    assert run.lowered >= 0 and run.wrong_share <= 0.05 and run.merged < 0.15
+
+
+def test_a_misplaced_tracing_is_not_applied(target, tmp_path):
+    entries = target.replace(truth=np.roll(target["truth"], 10, axis=0)).entry(
+        tmp_path, "train", keys="box = { x = [0, 120] }"
+    )
+    proofread(
+        study_of(tmp_path, entries + entries.replace('"train"', '"target"').partition("proofread =")[0], ["target"])
+    )
+    assert not neurons(tmp_path)
+
+
+def test_segments_that_were_agglomerated_already_are_unlike_a_watershed(lab, train, capsys):
+    proofread(write_lab(lab, train, tissues.neuroproof("auto"), "image"))
+    assert not neurons(lab) and "none is applied, since" in capsys.readouterr().out
+
+
 def test_unlike_data_applies_nothing_and_cannot_run_away(lab, train, capsys):
     proofread(write_lab(lab, train, specks := tissues.neuroproof("supervoxels"), "image"))
     assert not neurons(lab) and "none is applied, since" in capsys.readouterr().out

@@ -113,7 +113,7 @@ class Check:
         if not self.precision:
             return f"{self.answered} of the {self.size} joins of its check are judged"
         value, low, high = self.precision
-        which = "the scorer would make" if self.threshold > 1 else "are applied"
+        which = "the scorer would make" if self.threshold > 1 else "the scorer applies"
         figure = (
             f"of the {self.joins:,} joins that {which}, {value:.1%} are right (95% interval {low:.1%} to {high:.1%})"
         )
@@ -132,8 +132,8 @@ class Outcome:
     fingerprint: str
     segments: int
     pairs: int
-    held: tuple[str, ...]
-    """Why the held-out figures do not count here. With any reason, nothing is applied before the check."""
+    held: str
+    """Why the held-out figures do not count here. With a reason, nothing is applied before the check."""
     warnings: tuple[str, ...]
     voxel_nm: tuple[float, float, float]
     dataset: str = ""

@@ -130,6 +130,7 @@ def review(pipeline: Pipeline) -> None:
             viewer.run(handover.write)
         _tell(handover, result := handover.write())
         say(f"  {trust(result.done, result.outcome, result.applied(names[0]), Commands(workspace))}")
+        say(f"  To bring the report up to date: {Commands(workspace).make('proofread')}")
 
 
 def _to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.geometry import Point
+from connectomebench.core.proofreading import Assessment
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph
 from connectomebench.proofread.membranes import Membranes
@@ -16,6 +17,7 @@ from connectomebench.sources.volumes.layout import sized
 OTHER_VOXELS, FOREIGN_VOXELS = 1.1, 2.0
 """By what factor a voxel's side may differ and still be alike, and at all."""
 OTHER_SIZES = 2.5
+MORE_DOUBT, LEAST_DOUBT = 2.5, 0.02
 MOST_BLIND = 0.5
 MOST_TOLD_APART = {"shapes": 0.75, "images": 0.97}
 """How well a classifier may tell the two sets of contacts apart, as the area under its ROC curve."""
@@ -41,6 +43,17 @@ def misfits(graph: Graph, own: Mapping[str, Membranes], trained: Mapping[str, Po
     for role, depths in trained.items():
         if misfit := own[role].misfit(depths):
             yield f"its {role} {misfit}"
+
+
+def more_doubt(levels: Sequence[float], held_out: Assessment) -> Iterator[str]:
+    """`levels` are those at which its joins were made. A scorer that hesitates more than usual is also wrong more."""
+    if not len(levels):
+        return
+    trained = [level for level in held_out.levels if min(levels) <= level.threshold < 1]
+    counts, doubts = np.diff([0, *(level.joins for level in trained)]), [1 - level.threshold for level in trained]
+    usual, own = counts @ doubts / max(1, counts.sum()), 1 - np.mean(levels)
+    if own > max(MORE_DOUBT * usual, LEAST_DOUBT):
+        yield f"the scorer doubts its joins more here than on the training box ({own:.1%} against {usual:.1%})"
 
 
 def differences(graph: Graph, trained: Sequence[Graph], seed: int) -> Iterator[str]:

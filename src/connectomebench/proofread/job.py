@@ -13,7 +13,7 @@ from connectomebench.proofread.decisions import Decisions
 from connectomebench.sources.volumes.recipe import FromVolumes
 from connectomebench.sources.volumes.spec import VolumesSpec
 
-RULES = 2
+RULES = 3
 """Raise this when the same inputs would give another scorer or ranking."""
 
 

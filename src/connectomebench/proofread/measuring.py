@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from connectomebench.core.geometry import Point
 from connectomebench.proofread.graph import Floats, Sums, Whole, summed, turned
 from connectomebench.proofread.greys import SHARP, Grey
-from connectomebench.proofread.membranes import profile_sums
+from connectomebench.proofread.membranes import membrane_sums
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.shapes import FIRST, SECOND, length
 from connectomebench.proofread.surroundings import surroundings
@@ -22,7 +22,7 @@ from connectomebench.sources.volumes.volume import Numbers
 
 GREY_EDGES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)
 """In standard deviations from the volume's mean."""
-PIECE, CONTACT, MEMBRANES = "piece ", "contact ", "membranes "
+PIECE, CONTACT, PROFILES, SLABS = "piece ", "contact ", "profiles ", "slabs "
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def measure(subject: Subject, chunk: Chunk) -> Arrays:
     labels, ids = subject.automatic.numbered(chunk.read(subject.automatic, region))
     window = chunk.window(region)
     grid = [np.arange(window.low[0], window.high[0]), np.arange(window.low[1], window.high[1]), np.array(chunk.slices)]
-    grid_nm = [(along - low + 0.5) * nm for along, low, nm in zip(grid, subject.origin, subject.voxel_nm, strict=True)]
+    from_origin = [along - low for along, low in zip(grid, subject.origin, strict=True)]
+    grid_nm = [(along + 0.5) * nm for along, nm in zip(from_origin, subject.voxel_nm, strict=True)]
     core_nm = [along[span] for along, span in zip(grid_nm, inner[::-1], strict=True)]
     pieces = _pieces(subject, labels[inner], len(ids), core_nm)
 
@@ -68,18 +69,15 @@ def measure(subject: Subject, chunk: Chunk) -> Arrays:
             contacts[name] = _grey_sums(rows, len(pairs), at_faces)
             if name.endswith(SHARP):
                 pieces[name] = _grey_sums(labels[inner].ravel(), len(ids), values[inner].ravel())
-                membranes[MEMBRANES + grey.role] = profile_sums(values, faces.places, subject.voxel_nm, subject.unit_nm)
+                sums = membrane_sums(values, faces.places, from_origin, subject.voxel_nm, subject.unit_nm)
+                membranes[PROFILES + grey.role], membranes[SLABS + grey.role] = sums
                 is_blind |= np.isnan(at_faces)
     contacts["blank"] = np.bincount(rows, faces.areas_nm2 * is_blind).astype(float)
 
     inside = np.unravel_index(origins.take(middle.places), labels.shape)[::-1]
     sites = np.stack([middle.ends, *(along[index] for along, index in zip(grid, inside, strict=True))], axis=-1)
     named = {PIECE + name: sums for name, sums in pieces.items()} | {CONTACT + n: s for n, s in contacts.items()}
-    return (
-        named
-        | membranes
-        | {"ids": ids, "sites": sites, "slices": np.array(chunk.slices), "corner": np.array(chunk.core.low)}
-    )
+    return named | membranes | {"ids": ids, "sites": sites, "corner": np.array(chunk.core.low)}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread import check
 from connectomebench.proofread.decisions import Decisions, Pair, Verdict, pair_of, votes_by_pair
-from connectomebench.proofread.domain_shift import differences, misfits, voxel_differences
+from connectomebench.proofread.domain_shift import differences, misfits, more_doubt, voxel_differences
 from connectomebench.proofread.handover import handovers
 from connectomebench.proofread.identity import Identity, place_of, volume_key
 from connectomebench.proofread.job import Job
@@ -33,7 +33,7 @@ from connectomebench.proofread.truth import Truth, assess
 from connectomebench.sources.volumes.addresses import viewer_sources
 from connectomebench.sources.volumes.recipe import FromVolumes
 
-LEAST_JUDGED = 0.5
+LEAST_JUDGED = 0.8
 """Of the held-out joins. A sparse tracing that judges fewer says little of the small cells that it leaves out."""
 
 
@@ -149,7 +149,7 @@ class Ranking:
             fingerprint=identity.fingerprint,
             segments=graph.size - 1,
             pairs=len(graph.ends),
-            held=tuple(self._reasons_to_hold(tissue, model, threshold)),
+            held=next(self._reasons_to_hold(tissue, joining, model, threshold), ""),
             warnings=tuple(_warnings(tissue, joining)),
             voxel_nm=boxes[0].layout.voxel_nm,
         )
@@ -174,20 +174,22 @@ class Ranking:
         joins = check.drawn(joins, (joins.level > 0) & ~is_taught)
         return joins[~pairs.map(traced_neurons.are_apart).astype(bool)]
 
-    def _reasons_to_hold(self, tissue: Tissue, model: Model, threshold: float) -> Iterator[str]:
-        yield from (found := list(misfits(tissue.graph, tissue.membranes, model.membranes)))
+    def _reasons_to_hold(self, tissue: Tissue, joining: Joining, model: Model, threshold: float) -> Iterator[str]:
+        """The likeliest cause comes first."""
+        yield from misfits(tissue.graph, tissue.membranes, model.membranes)
         yield from self._other_voxels(tissue.boxes[0])
-        level = model.held_out.at(threshold)
         if self._saved:
             yield "the scorer is a saved model, which has not been tried on it"
-        elif threshold == NEVER:
+        if misplaced := [recipe for recipe in self.job.training_sets if any(recipe.warnings())]:
+            yield f"the two volumes of {names(misplaced)} hardly agree"
+        if threshold == NEVER:
             yield "no threshold gave what was asked on the training box"
-        elif level.judged < LEAST_JUDGED * level.joins:
+        level = model.held_out.at(threshold)
+        if level.judged < LEAST_JUDGED * level.joins:
             yield f"the tracing judges only {level.judged:,} of the {level.joins:,} joins in its own box"
-        elif not found:
-            yield from differences(
-                tissue.graph, [t.graph for t in self._training_tissues], self.job.workspace.study.seed
-            )
+        trained = [one.graph for one in self._training_tissues]
+        yield from differences(tissue.graph, trained, self.job.workspace.study.seed)
+        yield from more_doubt(joining.made().level, model.held_out)
 
 
 def _identity(tissue: Tissue) -> Identity:
@@ -195,7 +197,8 @@ def _identity(tissue: Tissue) -> Identity:
 
 
 def _warnings(tissue: Tissue, joining: Joining) -> Iterator[str]:
+    greys = " or ".join(tissue.membranes)
     if count := tissue.graph.is_blind.sum():
-        yield f"{count:,} contacts lie where the {' or '.join(tissue.membranes)} is blank. Only a reviewer joins those."
+        yield f"Only a reviewer joins {count:,} contacts, where the {greys} is blank or does not fit the labels."
     if count := len(np.unique(joining.groups[list(joining.stopped)])):
         yield f"A runaway was stopped: {count} pieces would have outgrown what training saw. Review their joins."

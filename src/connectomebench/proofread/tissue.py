@@ -19,7 +19,7 @@ from connectomebench.core.terminal import Tally
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph, Sums, stacked, summed
 from connectomebench.proofread.greys import Grey
-from connectomebench.proofread.measuring import CONTACT, MEMBRANES, PIECE, Subject, measure
+from connectomebench.proofread.measuring import CONTACT, PIECE, PROFILES, SLABS, Subject, measure
 from connectomebench.proofread.membranes import Membranes
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.surroundings import RADII
@@ -32,7 +32,7 @@ from connectomebench.sources.volumes.volume import Ids
 SIDE = 160
 """Of a chunk. It is fixed, since a contact is looked at once in each chunk that it crosses."""
 BYTES_PER_PAIR = 10_000
-SUMS = 3
+SUMS = 4
 """Raise this when a chunk's sums change."""
 
 
@@ -52,32 +52,15 @@ class Tissue:
     def measured(
         cls, boxes: Sequence[FromVolumes], roles: Sequence[str], unit_nm: float, workers: Workers, tally: Tally
     ) -> "Tissue":
+        """Where an image turns out not to fit the labels, it is measured again with that part blank."""
         _require_memory(boxes)
-        first, layouts = boxes[0], [box.survey.layout for box in boxes]
-        blocks = list(map(_labelled, boxes))
-        clusters = list(_clusters(blocks))
-        region, voxel_nm, grow_voxels = reduce(or_, blocks), first.layout.voxel_nm, first.spec.grow_voxels
-
-        def patchwork(role: str) -> Patchwork:
-            return Patchwork(tuple((one.volumes[role], block) for one, block in zip(layouts, blocks, strict=True)))
-
-        greys = tuple(Grey.sampled(role, patchwork(role), clusters) for role in roles)
-        halo = math.ceil(RADII[-1] * unit_nm / min(voxel_nm)) + grow_voxels
-        blank = blank_slices(sorted({z for box in boxes for z in box.survey.table("filled").z}), first.layout)
-        folder = first.survey.folder / f"graph-{digest(SCORING, SUMS, [box.content for box in boxes], roles, unit_nm)}"
-        scanner, parts = Scanner(folder, workers, tally, f"{names(boxes)}, contacts"), list[Arrays]()
-        for cluster in clusters:
-            subject = Subject(patchwork("automatic"), greys, cluster, region.low, voxel_nm, unit_nm, grow_voxels)
-            todo = [
-                chunk for chunk in chunks(cluster, SIDE, halo, blank) if any((chunk.core & b).voxels for b in blocks)
-            ]
-            parts += scanner.each(partial(measure, subject), todo)
-        # In a fixed order, or the last bits of the sums would depend on which worker finished first.
-        parts.sort(key=lambda part: part["corner"].tolist())
-        slices = [part["slices"] for part in parts]
-        membranes = {role: Membranes.of(slices, [part[MEMBRANES + role] for part in parts]) for role in roles}
         ids = np.unique(np.concatenate([box.survey.table("segments").id for box in boxes]))
-        return cls(boxes, ids, region, _added(parts, ids), membranes)
+        region, holes = reduce(or_, map(_labelled, boxes)), dict.fromkeys(roles, tuple[Block, ...]())
+        parts = _parts(boxes, region, holes, unit_nm, workers, tally)
+        holes = {role: tuple(_membranes(parts, role).faint_slabs(region)) for role in roles}
+        if any(holes.values()):
+            parts = _parts(boxes, region, holes, unit_nm, workers, tally)
+        return cls(boxes, ids, region, _added(parts, ids), {role: _membranes(parts, role) for role in roles})
 
     def features_of(self, pairs: Sequence[tuple[str, ...]]) -> pd.DataFrame:
         """A row for each two segments, by their ids. It is empty where they do not touch."""
@@ -91,6 +74,41 @@ def names(recipes: Sequence[FromVolumes]) -> str:
 
 def mean_side_nm(recipes: Sequence[FromVolumes]) -> float:
     return round(float(np.exp(np.log([recipe.layout.voxel_nm for recipe in recipes]).mean())), 3)
+
+
+def _parts(
+    boxes: Sequence[FromVolumes],
+    region: Block,
+    holes: dict[str, tuple[Block, ...]],
+    unit_nm: float,
+    workers: Workers,
+    tally: Tally,
+) -> list[Arrays]:
+    """What each chunk adds. `holes` has a key for each grey volume that is read."""
+    first, blocks = boxes[0], list(map(_labelled, boxes))
+    voxel_nm, grow_voxels = first.layout.voxel_nm, first.spec.grow_voxels
+    clusters = list(_clusters(blocks))
+
+    def patchwork(role: str) -> Patchwork:
+        volumes = (box.survey.layout.volumes[role] for box in boxes)
+        return Patchwork(tuple(zip(volumes, blocks, strict=True)), holes.get(role, ()))
+
+    greys = tuple(Grey.sampled(role, patchwork(role), clusters) for role in holes)
+    halo = math.ceil(RADII[-1] * unit_nm / min(voxel_nm)) + grow_voxels
+    blank = blank_slices(sorted({z for box in boxes for z in box.survey.table("filled").z}), first.layout)
+    folder = first.survey.folder / f"graph-{digest(SCORING, SUMS, [box.content for box in boxes], holes, unit_nm)}"
+    scanner, parts = Scanner(folder, workers, tally, f"{names(boxes)}, contacts"), list[Arrays]()
+    for cluster in clusters:
+        subject = Subject(patchwork("automatic"), greys, cluster, region.low, voxel_nm, unit_nm, grow_voxels)
+        todo = [chunk for chunk in chunks(cluster, SIDE, halo, blank) if any((chunk.core & b).voxels for b in blocks)]
+        parts += scanner.each(partial(measure, subject), todo)
+    # In a fixed order, or the last bits of the sums would depend on which worker finished first.
+    return sorted(parts, key=lambda part: part["corner"].tolist())
+
+
+def _membranes(parts: Sequence[Arrays], role: str) -> Membranes:
+    profiles = np.sum([part[PROFILES + role] for part in parts], axis=0)
+    return Membranes(profiles, np.concatenate([part[SLABS + role] for part in parts]))
 
 
 def _require_memory(boxes: Sequence[FromVolumes]) -> None:

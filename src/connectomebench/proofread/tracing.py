@@ -18,8 +18,11 @@ LEAST_VOXELS = 100
 
 
 def traced(tissue: Tissue, training_sets: Sequence[FromVolumes]) -> list[Traced]:
-    """A box that lies beside the target only keeps its cells apart there. One that overlaps it also joins them."""
-    own = [recipe for recipe in training_sets if place_of(recipe) == place_of(tissue.boxes[0])]
+    """A box that lies beside the target only keeps its cells apart there. One that overlaps it also joins them.
+
+    A tracing that hardly agrees with the segments is likely misplaced, and counts for nothing.
+    """
+    own = [one for one in training_sets if place_of(one) == place_of(tissue.boxes[0]) and not any(one.warnings())]
     tracings = [(recipe.inputs()["proofread"], recipe.references["proofread"].key) for recipe in own]
     return [
         row for recipe, key in zip(own, tracings, strict=True) for row in _rows(tissue, recipe, tracings.index(key))

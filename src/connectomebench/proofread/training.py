@@ -119,6 +119,8 @@ def _examples(graph: Graph, labeller: "_Labeller", recipes: Sequence[FromVolumes
     first = labeller.examples(graph, np.arange(graph.size))
     _require_enough(first, graph, f"{recipes[0].workspace.study.path}: proofread.train_on ({names(recipes)})")
     say(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
+    if blind := graph.is_blind.sum():
+        say(f"  {blind:,} more are left out, since their images are blank or do not fit the labels")
     first_model, parts = _sampled(first, seed).fit(seed), [first]
     joining = Joining(graph, lambda state: expit(log_odds(first_model, features(state).to_numpy())))
     for threshold in PRACTICE:

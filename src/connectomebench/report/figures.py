@@ -64,7 +64,11 @@ def proofreading_plots(parts: Sequence[Part]) -> Iterator[Plot]:
         figure, (left, right) = _panels([f"Precision\n{part.title}", f"Variation of information\n{part.title}"], 3)
         assessment = part.assessment
         left.plot(*np.reshape(assessment.precisions, (-1, 2)).T, color=BLUE)
-        left.set(xlabel="joins made that can be judged", ylabel="share that is right")
+        left.set(
+            xlabel="joins made that can be judged",
+            ylabel="share that is right",
+            ylim=(min(0.8, left.get_ylim()[0]), 1.005),
+        )
         left.axvline(part.after.judged, color=GREY, linestyle=":")
         joins = [0, *(level.joins for level in assessment.levels)]
         states = [assessment.before, *(level.variation for level in assessment.levels)]

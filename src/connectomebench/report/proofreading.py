@@ -88,15 +88,18 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
 def trust(done: Proofreading, outcome: Outcome, applied: Applied, commands: Commands) -> str:
     """One line on how far to trust a volume's mapping, and what to do next."""
     name, check, wanted = ", ".join(outcome.boxes), applied.check, done.wanted
-    causes, command = "; ".join(outcome.held), _review(done, outcome, commands)
+    command = _review(done, outcome, commands)
+    if not outcome.pairs:
+        return f"{name}: no two segments touch, so there is nothing to join."
     if not check.size:
-        return f"{name}: no join is applied, since {causes or 'the scorer is sure of none'}. To review them: {command}"
+        cause = outcome.held or "the scorer is sure of none"
+        return f"{name}: no join is applied, since {cause}. To review them: {command}"
     if check.precision:
         return f"{name}: {check}{f', from a threshold of {check.threshold:g}' if check.threshold <= 1 else ''}."
     left = f"{check.size - check.answered} {'more ' if check.answered else ''}joins: {command}"
     if outcome.held:
-        return f"{name}: the joins are ranked, and none is applied, since {causes}. First check {left}"
-    aim = "the lowest VI" if wanted.threshold == "lowest-vi" else f"a precision of {100 * wanted.precision:g}%"
+        return f"{name}: the joins are ranked, and none is applied, since {outcome.held}. First check {left}"
+    aim = "the lowest VI" if wanted.threshold == "lowest-vi" else f"a precision of at least {100 * wanted.precision:g}%"
     return (
         f"{name}: joins are applied from a threshold of {applied.threshold:g}, which gave {aim} held out on the "
         f"training box. To learn the precision on this volume, check {left}"
