@@ -151,6 +151,10 @@ class Study(Settings):
     def folder(self) -> Path:
         return self.path.parent
 
+    def resolve(self, path: str) -> Path:
+        """A path that the study names, which starts at its folder."""
+        return self.folder / Path(path).expanduser()
+
     def dataset(self, name: str) -> DatasetSpec:
         specs = {spec.name: spec for spec in self.datasets}
         if unknown := first_unknown([name], specs):

@@ -30,11 +30,16 @@ class Workspace:
         self.telemetry = out / "telemetry" / study.name
         self.export = self.results / f"replies{EXPORT_SUFFIX}"
         self.findings = self.results / "findings.json"
+        self.report_page = self.results / "report.html"
+        self.manifest = self.results / "manifest.json"
+        self.scores = self.results / "scores.csv"
+        self.figures = self.results / "figures"
+        self.exported_dataset = self.results / "dataset"
         self.front_page = out / "results" / "index.html"
-        self.neurd = self.work / "neurd"
-        self.detections = self.neurd / "detections.json"
+        self.neurd_inputs = self.work / "neurd" / "inputs.json"
+        self.neurd_control = self.work / "neurd" / "control"
+        self.detections = self.work / "neurd" / "detections.json"
         self.ledger = self.work / "budget.json"
-        self.stage_notes = self.work / "stages"
         self.edition = self.work / "edition.json"
         self.decisions = self.work / "decisions.sqlite"
         self.proofreading = self.work / "proofread" / "outcome.json"
@@ -56,6 +61,30 @@ class Workspace:
     def earlier(self, edition: str) -> Path:
         return self.work / "earlier" / f"{edition}.json"
 
+    def earlier_export(self, edition: str) -> Path:
+        return self.results / f"replies-of-edition-{edition}{EXPORT_SUFFIX}"
+
+    def findings_of_all_studies(self) -> list[Path]:
+        return sorted(self.results.parent.glob(f"*/{self.findings.name}"))
+
+    def figure(self, name: str) -> Path:
+        return self.figures / f"{name}.png"
+
+    def heuristics(self, solver: str) -> Path:
+        return self.results / "heuristics" / solver
+
+    def stage_note(self, stage: str) -> Path:
+        return self.work / "stages" / f"{stage}.json"
+
+    def stage_notes(self) -> list[Path]:
+        return sorted(self.work.glob("stages/[!.]*.json"))
+
+    def neurd_segment(self, key: str) -> Path:
+        return self.work / "neurd" / "inputs" / key
+
+    def neurd_run(self, name: str) -> Path:
+        return self.work / "neurd" / "runs" / name
+
     def items(self, dataset: str) -> Path:
         return self.work / "items" / f"{dataset}.json"
 
@@ -76,6 +105,12 @@ class Workspace:
 
     def handed_over(self, dataset: str) -> Path:
         return self.results / "proofread" / dataset
+
+    def neuron_volume(self, dataset: str) -> Path:
+        return self.handed_over(dataset) / "neurons.zarr"
+
+    def viewer_state(self, dataset: str) -> Path:
+        return self.handed_over(dataset) / "neuroglancer.json"
 
     def solver_folder(self, name: str) -> Path:
         return self.work / "solvers" / name

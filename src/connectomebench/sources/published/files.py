@@ -56,7 +56,7 @@ class Files:
     def known(cls, place: Publication, workspace: Workspace) -> "Files":
         """Asks nobody. The revision is the one that an earlier run settled on, if any has."""
         if place.folder:
-            return cls(workspace.study.folder / Path(place.folder).expanduser())
+            return cls(workspace.study.resolve(place.folder))
         downloads = workspace.scratch("published", digest(endpoint(), place.repository, place.revision))
         note = downloads / "revision"
         return cls(downloads, place.repository, note.read_text() if note.exists() else "")
