@@ -34,7 +34,7 @@ class AnswerFiles:
         return {entry.id: entry for entry in entries(list(self.datasets.values()), self.study.seed)}
 
     def of(self, solver: Answers) -> dict[str, Given]:
-        path = self.study.folder / Path(solver.file).expanduser()
+        path = self.study.resolve(solver.file)
         if path not in self._read:
             self._read[path] = read_answers(path)
         return self._read[path]

@@ -51,7 +51,7 @@ class Inputs:
 
 
 def folder_of(workspace: Workspace, key: str) -> Path:
-    return workspace.neurd / "inputs" / key
+    return workspace.neurd_segment(key)
 
 
 def prepare_inputs(workspace: Workspace, settings: Neurd, tally: Tally) -> None:
@@ -76,7 +76,7 @@ def prepare_inputs(workspace: Workspace, settings: Neurd, tally: Tally) -> None:
                     tally.failed += 1
             segments.append(segment)
             advance(1)
-    write_json(workspace.neurd / "inputs.json", Inputs(cohort.description, cohort.release, cohort.stand_in, segments))
+    write_json(workspace.neurd_inputs, Inputs(cohort.description, cohort.release, cohort.stand_in, segments))
 
 
 def decimated(mesh: Mesh, faces: int) -> Mesh:

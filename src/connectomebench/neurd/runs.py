@@ -22,7 +22,7 @@ TUTORIAL = f"/NEURD/Applications/Tutorials/Auto_Proof_Pipeline/Double_Soma/{TUTO
 
 
 def run_cohort(workspace: Workspace, settings: Neurd) -> None:
-    if not (inputs := read_record(workspace.neurd / "inputs.json", Inputs)):
+    if not (inputs := read_record(workspace.neurd_inputs, Inputs)):
         raise BenchError("NEURD's inputs have not been prepared; run make baseline-neurd")
     engine = DockerEngine(workspace, settings)
     stand_in = clauses(engine.check(), inputs.stand_in)
@@ -32,7 +32,7 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
         if segment.problem:
             return ContainerRun("no input", segment.problem)
         key = digest(segment.key, engine.layers, *sorted(settings.soma.items()))
-        folder = workspace.neurd / "runs" / f"{segment.id}-{key[:8]}"
+        folder = workspace.neurd_run(f"{segment.id}-{key[:8]}")
         kept = folder / ("outcome-with-statistics.json" if settings.after_statistics else "outcome.json")
         if not (outcome := read_record(kept, ContainerRun)):
             job = {"segment": segment.id, "mesh": f"/inputs/{MESH}", "synapses": f"/inputs/{SYNAPSES}"}
@@ -59,7 +59,7 @@ def run_cohort(workspace: Workspace, settings: Neurd) -> None:
 
 def run_control(workspace: Workspace, settings: Neurd) -> None:
     """NEURD's own tutorial neuron, which is known to have merge errors. It is never taken from a cache."""
-    engine, folder = DockerEngine(workspace, settings), workspace.neurd / "control"
+    engine, folder = DockerEngine(workspace, settings), workspace.neurd_control
     stand_in = engine.check()
     engine.make_room(1)
     shutil.rmtree(folder, ignore_errors=True)

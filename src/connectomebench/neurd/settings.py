@@ -59,4 +59,4 @@ class Neurd(Settings):
         return settings
 
     def table(self, study: Study) -> Path | None:
-        return study.folder / Path(self.events).expanduser() if self.events else None
+        return study.resolve(self.events) if self.events else None

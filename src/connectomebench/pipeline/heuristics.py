@@ -54,7 +54,7 @@ def is_for_development(seed: int, neuron: str) -> bool:
 def learn_heuristics(pipeline: Pipeline) -> None:
     cells = heuristics_cells(pipeline)
     name = re.sub(r"[^\w.+-]", "-", cells[0].spec.label)
-    folder = pipeline.workspace.results / "heuristics" / name
+    folder = pipeline.workspace.heuristics(name)
     rules, noted = folder / f"split.{LEARNED}.txt", folder / "origin.json"
     with pipeline.stage("heuristics") as tally, pipeline.budget() as budget:
         origin = (read_record(noted, RuleSource) if rules.exists() else None) or RuleSource(pipeline.study.seed)

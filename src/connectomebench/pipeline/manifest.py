@@ -42,11 +42,11 @@ def note_stage(workspace: Workspace, stage: str) -> None:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     note = {"commit": commit(), "hardware": machine.describe(), "versions": versions}
-    write_json(workspace.stage_notes / f"{stage}.json", note)
+    write_json(workspace.stage_note(stage), note)
 
 
 def write_manifest(workspace: Workspace, datasets: Sequence[Dataset]) -> dict[str, Any]:
-    notes = sorted(path for path in workspace.stage_notes.glob("[!.]*.json") if path.stem != "report")
+    notes = [path for path in workspace.stage_notes() if path.stem != "report"]
     manifest = {
         "format": FORMAT,
         "version": version("connectomebench"),
@@ -56,5 +56,5 @@ def write_manifest(workspace: Workspace, datasets: Sequence[Dataset]) -> dict[st
         "inputs": {dataset.name: dataset.inputs for dataset in datasets},
         "stages": {path.stem: read_record(path, dict[str, Any]) for path in notes},
     }
-    write_json(workspace.results / "manifest.json", manifest, indent=2)
+    write_json(workspace.manifest, manifest, indent=2)
     return manifest

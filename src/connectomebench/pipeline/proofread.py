@@ -102,7 +102,7 @@ def relabel_volumes(pipeline: Pipeline) -> None:
         for handover in _handovers(pipeline):
             mapping = handover.result().neurons.mapping()
             for name in handover.outcome.boxes:
-                path = workspace.handed_over(name) / "neurons.zarr"
+                path = workspace.neuron_volume(name)
                 relabel(volumes_of(workspace, name).survey.layout, mapping, path, pipeline.workers, tally)
                 say(f"  {path}")
 

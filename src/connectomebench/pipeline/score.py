@@ -57,7 +57,7 @@ def scorecard(pipeline: Pipeline) -> None:
     show_standing(report.scored, spec.label)
     if spec.max_edits:
         say(f"It was asked about up to {spec.max_edits} edits of each kind. For more: --set max_edits=100")
-    say(f"Report: {pipeline.workspace.results / 'report.html'}", "bold")
+    say(f"Report: {pipeline.workspace.report_page}", "bold")
     if causes and not isinstance(solver, Answers):
         raise BenchError(f"{spec.label} has not finished: {next(iter(causes))}")
 

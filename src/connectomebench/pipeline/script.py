@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
@@ -47,7 +46,7 @@ def mounts(workspace: Workspace, goal: str) -> list[str]:
         study.proofread and study.proofread.model,
         *(name for spec in study.solvers for name in make_solver(study, spec).paths()),
     ]
-    paths = [study.folder / Path(name).expanduser() for name in names if name]
+    paths = [study.resolve(name) for name in names if name]
     if goal == "baseline-neurd" and (table := Neurd.of(study).table(study)):
         paths += local_paths(table)
     for spec in study.datasets:

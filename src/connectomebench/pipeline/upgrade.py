@@ -9,7 +9,7 @@ from connectomebench.core.files import write_json
 from connectomebench.core.records import DRAWING, FORMAT, Dataset, Detections
 from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import say
-from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
+from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.exam import Exam
@@ -145,7 +145,7 @@ class Upgrade:
         return path
 
     def _path(self, name: str) -> Path:
-        return self.workspace.results / f"replies-of-edition-{name}{EXPORT_SUFFIX}"
+        return self.workspace.earlier_export(name)
 
 
 def _has_work(job: Job) -> bool:

@@ -120,7 +120,7 @@ def _pictures_match(found: str, expected: str) -> bool:
 
 
 def _scores(workspace: Workspace) -> Entries:
-    path, added = workspace.results / "scores.csv", {spec.label for spec in workspace.added.all()}
+    path, added = workspace.scores, {spec.label for spec in workspace.added.all()}
     cell = ("dataset", "task", "solver", "prompt", "metric")
     rows = [row.cells for row in read_table(path, (*cell, "value", "n"))] if path.exists() else []
     return {

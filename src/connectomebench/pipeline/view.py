@@ -43,6 +43,6 @@ def _show(workspace: Workspace, name: str) -> None:
 
 def _result(workspace: Workspace, name: str) -> Json | None:
     """Its neuroglancer.json, unless that was made from other files, whose ids may mean other segments."""
-    wanted, path = workspace.study.proofread, workspace.handed_over(name) / "neuroglancer.json"
+    wanted, path = workspace.study.proofread, workspace.viewer_state(name)
     is_current = wanted and name in wanted.datasets and path.exists() and Job(workspace).finished()
     return json.loads(path.read_bytes()) if is_current else None

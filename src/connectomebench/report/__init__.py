@@ -62,7 +62,7 @@ def show_report(workspace: Workspace, report: Report) -> None:
     show_scores(report)
     if report.proofreading:
         show_proofreading(report.scored.study, report.proofreading, Commands(workspace))
-    conclude([report.findings], workspace.results / "report.html")
+    conclude([report.findings], workspace.report_page)
 
 
 def report_export(path: Path, out: Path) -> None:
@@ -72,7 +72,7 @@ def report_export(path: Path, out: Path) -> None:
     workspace = Workspace(study, out)
     manifest = {"export": path.name, "study": json.loads(results.study.model_dump_json())}
     with workspace.locked():
-        write_json(workspace.results / "manifest.json", manifest, indent=2)
+        write_json(workspace.manifest, manifest, indent=2)
         show_report(workspace, write_report(workspace, replace(results, study=study), manifest, Tally()))
 
 

@@ -43,7 +43,7 @@ COLUMNS = {
 
 
 def write_dataset(workspace: Workspace, scored: Scored, tally: Tally) -> None:
-    study, folder = scored.study, workspace.results / "dataset"
+    study, folder = scored.study, workspace.exported_dataset
     every = entries(scored.results.datasets, study.seed)
     if not every:
         causes = (dataset.unavailable for dataset in scored.datasets.values() if dataset.unavailable)

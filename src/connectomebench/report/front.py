@@ -15,7 +15,7 @@ OWN_MODEL = "Next, score a model of your own: make score MODEL=name"
 
 def every_study(workspace: Workspace) -> list[Findings]:
     """The paper's first, and the demo last."""
-    paths = sorted(workspace.results.parent.glob(f"*/{workspace.findings.name}"))
+    paths = workspace.findings_of_all_studies()
     found = filter(None, (read_record(path, Findings) for path in paths))
     return sorted(found, key=lambda findings: (not findings.paper, findings.study == "demo"))
 

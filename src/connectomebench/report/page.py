@@ -46,7 +46,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
     stages, samples = main_runs(workspace.telemetry)
     detections = scored.results.detections
     assessed = parts(scored.study, proofreading) if proofreading else []
-    for stale in (workspace.results / "figures").glob("*.png"):
+    for stale in workspace.figures.glob("*.png"):
         stale.unlink()
     with matplotlib.rc_context(figures.STYLE):
         plots = _saved(workspace, figures.score_plots(scored))
@@ -83,7 +83,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             usage_plots=usage_plots,
         )
     )
-    write(workspace.results / "report.html", page)
+    write(workspace.report_page, page)
 
 
 def _overviews(workspace: Workspace, scored: Scored) -> dict[str, str]:
@@ -96,7 +96,7 @@ def _saved(workspace: Workspace, plots: Iterable[figures.Plot]) -> list[dict[str
     for plot in plots:
         png = io.BytesIO()
         plot.figure.savefig(png, format="png", dpi=DPI)
-        write(workspace.results / "figures" / f"{plot.name}.png", png.getvalue())
+        write(workspace.figure(plot.name), png.getvalue())
         data = base64.b64encode(png.getvalue()).decode()
         shown.append({"name": plot.name, "caption": plot.caption, "in_paper": plot.in_paper, "data": data})
     return shown

@@ -36,7 +36,7 @@ class Templates:
         self._paths = {path.stem: path for path in SHIPPED.glob("*.txt")}
         if study.templates is None:
             return
-        folder = study.folder / Path(study.templates).expanduser()
+        folder = study.resolve(study.templates)
         if not folder.is_dir():
             raise BadInputError(f"{study.path}: templates names {folder}, which is no folder")
         for path in folder.glob("[!.]*.[tT][xX][tT]"):
