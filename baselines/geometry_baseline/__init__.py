@@ -28,6 +28,7 @@ LEAST_TO_CALIBRATE = 50
 class Geometry(Learner):
     """A choice is made by scoring each option alone, so the order of the options cannot matter."""
 
+    described_as: ClassVar[str] = "a classifier on measurements of the 3-D shapes, which sees no pictures"
     version: ClassVar[int] = 2
 
     def estimate(self, workload: Workload) -> Estimate:

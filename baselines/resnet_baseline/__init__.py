@@ -34,7 +34,9 @@ CORES_PER_GPU = 400
 
 
 class ResNet(Learner):
+    described_as: ClassVar[str] = "an image classifier, trained on the pictures of other neurons"
     service: ClassVar[str] = "resnet"
+    locks: ClassVar[tuple[str, ...]] = ("torch",)
 
     weights: str = appendix_g.WEIGHTS
     """A Hugging Face repository, or a .safetensors file."""

@@ -180,6 +180,15 @@ class Vote:
     reply: Reply
 
 
+class Category(StrEnum):
+    """What gives a solver's answers."""
+
+    LANGUAGE_MODEL = "language model"
+    PERSON = "person"
+    FILE = "file"
+    OTHER = "other"
+
+
 @dataclass(frozen=True)
 class Sheet:
     """One solver's votes on one task of one dataset, with one prompt: a cell of a table."""
@@ -210,6 +219,8 @@ class Sheet:
     """How its folds or what it sees depart from the protocol, if they do."""
     causes: tuple[str, str] | None = None
     """The two parts of `obstacle`: what its questions lack, and what the solver lacks."""
+    category: Category = Category.OTHER
+    described_as: str = ""
 
 
 @dataclass(frozen=True)

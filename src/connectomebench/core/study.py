@@ -139,7 +139,7 @@ class Study(Settings):
                 raise ValueError(f"proofread needs label volumes, and '{name}' is from {specs[name].source}")
             if name in wanted.train_on and "proofread" not in specs[name].volumes:
                 raise ValueError(f"proofread.train_on has '{name}', which has no proofread volume to learn from")
-        if unknown := first_unknown(wanted.second_opinion, [s.label for s in self.solvers if s.kind != "human"]):
+        if unknown := first_unknown(wanted.second_opinion, [s.label for s in self.solvers]):
             raise ValueError(f"proofread.second_opinion has the solver {unknown}")
         return self
 

@@ -8,8 +8,8 @@ from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import NO_PROMPT, Subject, Task
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.solvers.base import Learner, Solver
-from connectomebench.solvers.human import ITEMS_PER_CONDITION
-from connectomebench.solvers.registry import PROBES, make_solver
+from connectomebench.solvers.human import DEFAULT_ENTRY
+from connectomebench.solvers.registry import PROBES, is_person, make_solver
 from connectomebench.tasks.prompts import NULL, Prompt, Templates
 
 
@@ -43,9 +43,14 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
     """Every cell. Making them checks all that a study says about solvers and prompts."""
     templates = Templates(study)
     cells: dict[str, Cell] = {}
+    second_opinions = study.proofread.second_opinion if study.proofread else ()
+    if people := [spec.label for spec in study.solvers if spec.label in second_opinions and is_person(spec)]:
+        raise BadInputError(
+            f"{study.path}: proofread.second_opinion has the solver '{people[0]}', a person; name a model"
+        )
     for spec in _with_raters(study.solvers, raters):
         found = list(_solver_cells(study, spec, templates))
-        if not found and spec.label not in (study.proofread.second_opinion if study.proofread else ()):
+        if not found and spec.label not in second_opinions:
             raise BadInputError(
                 f"{study.path}: solver '{spec.label}' has nothing to answer; check its tasks, datasets and prompts"
             )
@@ -67,9 +72,9 @@ def opinion_cells(study: Study) -> list[Cell]:
     for spec in (spec for spec in study.solvers if spec.label in wanted.second_opinion):
         solver = make_solver(study, spec)
         if isinstance(solver, Learner) and solver.train_on in (None, *wanted.datasets):
-            if not (teachers := [name for name in wanted.train_on if study.dataset(name).gives_items]):
+            if not (training_sets := [name for name in wanted.train_on if study.dataset(name).gives_items]):
                 raise BadInputError(f"{study.path}: solver '{spec.label}' needs a train_on to give a second opinion")
-            solver = solver.model_copy(update={"train_on": teachers[0]})
+            solver = solver.model_copy(update={"train_on": training_sets[0]})
         unlimited = spec.model_copy(update={"max_items": None, "max_edits": None})
         for name in wanted.datasets:
             for cell in _prompted(study.dataset(name), Task.SPLIT_BINARY, unlimited, solver, templates):
@@ -81,11 +86,9 @@ def _with_raters(specs: Sequence[SolverSpec], raters: Sequence[str]) -> list[Sol
     """Each person who has rated is a solver, whether or not the study has a `human` entry."""
     if not raters:
         return list(specs)
-    people = [spec for spec in specs if spec.kind == "human"] or [
-        SolverSpec(kind="human", max_items=ITEMS_PER_CONDITION)
-    ]
+    people = list(filter(is_person, specs)) or [DEFAULT_ENTRY]
     named = [spec.model_copy(update={"name": f"{spec.label} {r}", "rater": r}) for spec in people for r in raters]
-    return [*(spec for spec in specs if spec.kind != "human"), *named]
+    return [*(spec for spec in specs if not is_person(spec)), *named]
 
 
 def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Iterator[Cell]:

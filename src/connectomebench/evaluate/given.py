@@ -9,7 +9,8 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Dataset, Item, Reply, Status
 from connectomebench.core.study import Study
 from connectomebench.evaluate.exam import Exam, Round
-from connectomebench.solvers.answers import Answers, Given, read_answers, some_of
+from connectomebench.solvers.answers import Given, read_answers, some_of
+from connectomebench.solvers.base import Solver
 from connectomebench.tasks.splits import TEST, Entry, entries
 
 
@@ -33,26 +34,26 @@ class AnswerFiles:
     def entries(self) -> dict[str, Entry]:
         return {entry.id: entry for entry in entries(list(self.datasets.values()), self.study.seed)}
 
-    def of(self, solver: Answers) -> dict[str, Given]:
-        path = self.study.folder / Path(solver.file).expanduser()
+    def of(self, solver: Solver) -> dict[str, Given]:
+        path = self.study.folder / Path(solver.answers_file).expanduser()
         if path not in self._read:
             self._read[path] = read_answers(path)
         return self._read[path]
 
-    def unknown(self, solver: Answers) -> list[str]:
+    def unknown(self, solver: Solver) -> list[str]:
         return [name for name in self.of(solver) if name not in self.entries]
 
-    def check(self, solver: Answers) -> None:
+    def check(self, solver: Solver) -> None:
         if self.of(solver) and self.is_prepared and (unknown := self.unknown(solver)):
             raise BadInputError(
-                f"{solver.file}: the study {self.study.name} has no item {some_of(unknown)}; "
+                f"{solver.answers_file}: the study {self.study.name} has no item {some_of(unknown)}; "
                 "use the ids of its exported dataset, and name the study that it came from"
             )
 
 
 @dataclass(eq=False, kw_only=True)
 class GivenExam(Exam):
-    solver: Answers
+    solver: Solver
     files: AnswerFiles
 
     @cached_property
@@ -68,7 +69,7 @@ class GivenExam(Exam):
 
     @cached_property
     def missing_input(self) -> str:
-        name = Path(self.solver.file).name
+        name = Path(self.solver.answers_file).name
         if not self.files.is_prepared:
             return "the whole study must be prepared first"
         if self.files.unknown(self.solver):

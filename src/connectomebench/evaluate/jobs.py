@@ -1,18 +1,25 @@
 """A cell's exam, with the replies that it has so far and what the rest would take."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic_core import to_json
 
 from connectomebench.core.errors import Cause
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box
-from connectomebench.core.records import Scene
+from connectomebench.core.records import Category, Dataset, Scene
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import parse_record
+from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.given import AnswerFiles, GivenExam
+from connectomebench.evaluate.identity import identity_of
+from connectomebench.evaluate.ratings import RatingExam
 from connectomebench.evaluate.replies import Replies
 from connectomebench.solvers.base import FOLDS, Estimate, Request, Workload
+from connectomebench.tasks.questions import Questions
 
 TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048))
 
@@ -47,6 +54,22 @@ class Job:
 
     def note_stop(self, stop: Stop) -> None:
         self.workspace.cache.put([(self._stop_key, to_json(stop).decode())])
+
+
+def make_jobs(workspace: Workspace, datasets: Mapping[str, Dataset], cells: Iterable[Cell]) -> list[Job]:
+    questions, files = Questions(workspace), AnswerFiles(workspace.study, datasets)
+
+    def exam(cell: Cell) -> Exam:
+        common = (cell, workspace.study, datasets, questions, identity_of(cell, workspace))
+        if cell.solver.category is Category.PERSON:
+            return RatingExam(*common, store=workspace.replies)
+        if cell.solver.category is not Category.FILE:
+            return Exam(*common)
+        if not Path(cell.solver.answers_file).is_relative_to(workspace.added.folder):  # Those were checked when added.
+            files.check(cell.solver)
+        return GivenExam(*common, solver=cell.solver, files=files)
+
+    return [Job(exam(cell), workspace) for cell in cells]
 
 
 def _workload(exam: Exam, replies: Replies) -> Workload:

@@ -9,6 +9,7 @@ from connectomebench.core.files import seeded
 from connectomebench.core.records import Item, Task
 from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.evaluate.exam import Exam, request_key
+from connectomebench.solvers.registry import is_person
 from connectomebench.tasks.prompts import Templates
 from connectomebench.tasks.subsets import subset
 
@@ -58,7 +59,7 @@ class RatingExam(Exam):
 
     def _share(self) -> list[Item]:
         """Edits go to the tasks in turn, and within a task to the answer that has had fewer."""
-        entries = [spec.tasks or Task for spec in self.study.solvers if spec.kind == "human"] or [Task]
+        entries = [spec.tasks or Task for spec in self.study.solvers if is_person(spec)] or [Task]
         tasks = [task for task in self._kin if any(task in entry for entry in entries)]
         asked = sorted(self._edits.keys() - self._practice_edits, key=lambda edit: seeded(self.study.seed, edit))
         chosen, counts = [], Counter[str]()

@@ -13,7 +13,6 @@ from connectomebench.evaluate.jobs import Job, Stop
 from connectomebench.evaluate.schedule import Permission, obstacles, skipped
 from connectomebench.solvers.base import Answerer, Context, Learner
 from connectomebench.solvers.hosted.budget import Budget
-from connectomebench.solvers.hosted.solvers import OpenAI
 
 CHEAP_BATCH = 1000
 """A shortcut's replies cost less than committing each one would."""
@@ -44,7 +43,7 @@ def context_of(job: Job, budget: Budget) -> Context:
 def collect_batches(job: Job, budget: Budget) -> bool:
     """Stores what has been submitted, and so paid for, and asks nothing more. Returns whether there was any."""
     solver, context = job.cell.solver, context_of(job, budget)
-    if not isinstance(solver, OpenAI) or not solver.is_under_way(job.todo, context):
+    if not solver.is_under_way(job.todo, context):
         return False
     for reply in solver.collect(job.todo, context):
         job.workspace.replies.put([reply])
@@ -70,7 +69,7 @@ class _Run:
                 job.note_stop(self._stops.get(job.cell.spec.label) or self._shortfall(job))
                 if not job.stop.text:
                     self._ask(job)
-            if isinstance(solver, Answerer) and all(j.cell.solver is not solver for j in self.queue[position:]):
+            if all(j.cell.solver is not solver for j in self.queue[position:]):
                 solver.close()
         if short := [job for job in self.queue if job.stop.kind is Cause.BUDGET]:
             needed = sum(job.estimate.dollars for job in short) + max(job.estimate.headroom for job in short)
@@ -85,7 +84,7 @@ class _Run:
             planned += job.estimate.dollars
             solver = job.cell.solver
             affordable = not job.estimate.dollars or planned <= self.budget.cap
-            if affordable and isinstance(solver, Answerer) and job.cell.spec.label not in self._stops:
+            if affordable and job.cell.spec.label not in self._stops:
                 with self._noting_stops(job):
                     solver.submit(job.todo, context_of(job, self.budget))
 
@@ -95,7 +94,7 @@ class _Run:
         needed = job.estimate.dollars * self._dearer.get(job.cell.spec.label, 1) + job.estimate.headroom
         if not job.estimate.dollars or needed <= left:
             return Stop()
-        if isinstance(solver, Answerer) and solver.is_under_way(job.todo, context_of(job, self.budget)):
+        if solver.is_under_way(job.todo, context_of(job, self.budget)):
             return Stop()
         return Stop(
             f"the budget had ${left:.2f} left, and it needs about ${needed:.2f}: raise BUDGET_USD", Cause.BUDGET

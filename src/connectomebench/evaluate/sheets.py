@@ -40,5 +40,7 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),
         dollars=job.estimate.dollars + job.estimate.headroom,
         note=clauses(SEES_MORE if solver.reads_features else "", exam.note),
+        category=solver.category,
+        described_as=solver.described_as,
         is_retired=bool(why) and (solver.has_ended() or stop.kind is Cause.RETIRED),
     )

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from connectomebench.core.files import digest, digest_bytes, remove_abandoned_drafts, write_json
 from connectomebench.core.proofreading import Proofreading
+from connectomebench.core.records import Sheet
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.contents import Report
@@ -21,6 +22,7 @@ from connectomebench.report.score_tables import write_predictions, write_scores
 from connectomebench.report.terminal import show_scores
 from connectomebench.report.waiting import Commands
 from connectomebench.scoring.results import Results
+from connectomebench.solvers.registry import solver_class
 from connectomebench.tasks.parser import PARSING
 
 
@@ -71,9 +73,18 @@ def report_export(path: Path, out: Path) -> None:
     study = results.study.model_copy(update={"name": f"{results.study.name}-export", "path": Path(results.study.name)})
     workspace = Workspace(study, out)
     manifest = {"export": path.name, "study": json.loads(results.study.model_dump_json())}
+    results = replace(results, study=study, sheets=tuple(map(_described, results.sheets)))
     with workspace.locked():
         write_json(workspace.results / "manifest.json", manifest, indent=2)
-        show_report(workspace, write_report(workspace, replace(results, study=study), manifest, Tally()))
+        show_report(workspace, write_report(workspace, results, manifest, Tally()))
+
+
+def _described(sheet: Sheet) -> Sheet:
+    """Earlier exports hold only the solver's kind."""
+    if sheet.described_as:
+        return sheet
+    solver = solver_class(sheet.settings["kind"])
+    return replace(sheet, category=solver.category, described_as=solver.described_as)
 
 
 def _sizes(folder: Path) -> dict[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from connectomebench.core.proofreading import Proofreading
-from connectomebench.core.records import FORMAT
+from connectomebench.core.records import FORMAT, Category
 from connectomebench.core.terminal import with_note
 from connectomebench.report.paper.comparison import Agreement, Compared
 from connectomebench.report.proofreading import parts
@@ -16,20 +16,6 @@ from connectomebench.scoring.scores import Score, headline
 from connectomebench.tasks.wording import WORDING
 
 MOST_NAMED = 5
-_MODEL = "a vision-language model, given the pictures and a prompt"
-KINDS = {
-    "geometry": "a classifier on measurements of the 3-D shapes, which sees no pictures",
-    "proofreader": "a classifier that reads the voxels and neighbours at the contact in place of pictures",
-    "resnet": "an image classifier, trained on the pictures of other neurons",
-    "human": "a person, given the pictures",
-    "answers": "answers that were made elsewhere",
-    **dict.fromkeys(("openai", "anthropic", "transformers", "vllm"), _MODEL),
-    "constant": "always gives the first answer",
-    "size-only": "knows only how many pixels have each colour",
-    "staging-only": "knows only how the scene was centred, framed and coloured",
-    "position-only": "knows only where the scene lies, and when it is asked",
-    "text-only": "knows only the question's text",
-}
 
 
 @dataclass(frozen=True)
@@ -116,7 +102,7 @@ def _best(scored: Scored) -> str:
     own = [leader for leader in every if marked_name(leader.score.sheet) == name]
     top = max(own, key=lambda leader: (not leader.doubt, leader.figure.value - max(leader.chance, leader.probe or 0)))
     sheet, value = top.score.sheet, top.figure.value
-    kind = f", {KINDS[sheet.settings['kind']]}," if sheet.settings["kind"] in KINDS else ""
+    kind = f", {sheet.described_as}," if sheet.described_as else ""
     taken = sum(any(marked_name(score.sheet) == name for score in group) for group in scored.answered.values())
     probe = "" if top.probe is None else f" and the best probe {top.probe:.0%}"
     unclear = sum(bool(leader.doubt) for leader in every)
@@ -132,7 +118,7 @@ def _best(scored: Scored) -> str:
 
 def _people(scored: Scored) -> Iterator[str]:
     credits: dict[str, list[float]] = defaultdict(list)
-    for score in (score for score in scored.scores if score.n and score.sheet.settings["kind"] == "human"):
+    for score in (score for score in scored.scores if score.n and score.sheet.category is Category.PERSON):
         credits[score.sheet.solver] += [verdict.credit for verdict in score.verdicts.values()]
     if tallies := [f"{name} got {sum(own):g} of {len(own)} right" for name, own in credits.items()]:
         yield f"Among people, {_listed(tallies)}."
@@ -140,7 +126,7 @@ def _people(scored: Scored) -> Iterator[str]:
 
 def _models(scored: Scored) -> Iterator[str]:
     """The paper asks about these, so they get a sentence even if none leads."""
-    scores = [score for score in scored.scores if score.n and KINDS.get(score.sheet.settings["kind"]) == _MODEL]
+    scores = [score for score in scored.scores if score.n and score.sheet.category is Category.LANGUAGE_MODEL]
     judged = [score for score in scores if score.n >= FEW_ITEMS]
     names = _listed([score.sheet.solver for score in scores])
     if judged:

@@ -12,7 +12,7 @@ from connectomebench.core.terminal import duration
 from connectomebench.core.workspace import Workspace
 from connectomebench.report import figures
 from connectomebench.report.contents import Report
-from connectomebench.report.findings import KINDS, leaders
+from connectomebench.report.findings import leaders
 from connectomebench.report.gallery import gallery_of
 from connectomebench.report.html import templates
 from connectomebench.report.neurd import summary
@@ -66,7 +66,6 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             findings=report.findings,
             leaders=leaders(scored),
             waiting=report.waiting,
-            kinds=KINDS,
             wording=WORDING,
             questions={task: wording.question for task, wording in WORDING.items()},
             answered=scored.answered,

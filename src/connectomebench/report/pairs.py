@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from connectomebench.core.records import Task
+from connectomebench.core.records import Category, Task
 from connectomebench.core.tables import write_table
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.intervals import Interval
@@ -49,7 +49,7 @@ def pair(scored: Scored, one: Score, other: Score) -> Pair | None:
         len(shared),
         difference(mine, theirs, scored.study.seed),
         *agreement(mine, theirs),
-        of_people=one.sheet.settings["kind"] == other.sheet.settings["kind"] == "human",
+        of_people=one.sheet.category == other.sheet.category == Category.PERSON,
     )
 
 

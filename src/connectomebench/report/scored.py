@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Dataset, Sheet, Status, Task
+from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Category, Dataset, Sheet, Status, Task
 from connectomebench.core.study import Study
 from connectomebench.core.terminal import marked, with_note
 from connectomebench.scoring.intervals import FEW_NEURONS
@@ -115,7 +115,7 @@ def unparsed_warning(score: Score) -> str:
 
 
 def row_name(sheet: Sheet) -> str:
-    is_plain = sheet.prompt == NO_PROMPT or (sheet.settings["kind"], sheet.prompt) == ("human", DESCRIPTION)
+    is_plain = sheet.prompt == NO_PROMPT or (sheet.category is Category.PERSON and sheet.prompt == DESCRIPTION)
     return sheet.solver if is_plain else f"{sheet.solver} + {sheet.prompt}"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from connectomebench.core.records import NO_PROMPT, Sheet
+from connectomebench.core.records import NO_PROMPT, Category, Sheet
 from connectomebench.core.study import SHIPPED
 from connectomebench.core.terminal import with_note
 from connectomebench.core.workspace import Workspace
@@ -55,7 +55,7 @@ class Commands:
 
     def for_cell(self, sheet: Sheet) -> str:
         cell = {"TASKS": sheet.task, "DATASETS": sheet.dataset}
-        if sheet.settings["kind"] == "human":
+        if sheet.category is Category.PERSON:
             return self.make("rate", **cell)
         prompts = "" if sheet.prompt == NO_PROMPT else sheet.prompt
         return self.make("reproduce", SOLVERS=sheet.solver, **cell, PROMPTS=prompts, BUDGET_USD=_budget(sheet.dollars))
@@ -73,11 +73,10 @@ class SharedCommands(Commands):
 
 
 def waits_of(sheet: Sheet) -> tuple[Wait, ...]:
-    kind = sheet.settings["kind"]
-    if kind == "answers":  # No command adds to that file, and it need not answer every task.
+    if sheet.category is Category.FILE:  # No command adds to that file, and it need not answer every task.
         return (Wait(sheet.obstacle, "", sheet.solver),) if sheet.obstacle and sheet.wanted else ()
     of_questions, of_solver = sheet.causes or ("", sheet.obstacle)
-    target = "" if sheet.is_retired else "rate" if kind == "human" else "reproduce"
+    target = "" if sheet.is_retired else "rate" if sheet.category is Category.PERSON else "reproduce"
     own = Wait(of_solver, target, sheet.solver, sheet.dollars)
     return tuple(wait for wait in (Wait(of_questions), own) if wait.cause)
 

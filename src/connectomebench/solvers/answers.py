@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import read_text, require_file
-from connectomebench.core.records import NO, YES, Reply, Task
+from connectomebench.core.records import NO, YES, Category, Reply, Task
 from connectomebench.core.tables import MAX_TABLE_BYTES, Row, column_name, read_table
 from connectomebench.solvers.base import Answerer
 from connectomebench.tasks.parser import parse_answer
@@ -30,11 +30,17 @@ BLANK = re.compile(rf"\s*({FENCE}\s*)?")
 
 
 class Answers(Answerer):
+    described_as: ClassVar[str] = "answers that were made elsewhere"
+    category: ClassVar[Category] = Category.FILE
     service: ClassVar[str] = "elsewhere"
     reads_prompts: ClassVar[bool] = False
     sees_both_orders: ClassVar[bool] = False
 
     file: str
+
+    @property
+    def answers_file(self) -> str:
+        return self.file
 
     def paths(self) -> list[str]:
         return [self.file]

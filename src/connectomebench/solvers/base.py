@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from connectomebench.core.files import digest
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import Item, Reply, Task
+from connectomebench.core.records import Category, Item, Reply, Task
 from connectomebench.core.settings import Settings
 from connectomebench.core.workspace.stores import Cache
 from connectomebench.solvers.hosted.budget import Budget
@@ -97,8 +97,13 @@ class Training:
 class Solver(Settings, ABC):
     """Its fields are the keys of its [[solvers]] entry. Those that cannot change a reply are marked `exclude`."""
 
+    described_as: ClassVar[str] = ""
+    """One line for the report."""
+    category: ClassVar[Category] = Category.OTHER
     service: ClassVar[str] = "core"
     """The container that it runs in."""
+    locks: ClassVar[tuple[str, ...]] = ()
+    """The lock files that .venv needs for it, beyond the core's."""
     version: ClassVar[int] = 1
     """Raise this when stored replies should no longer count."""
     reads_prompts: ClassVar[bool] = False
@@ -113,6 +118,30 @@ class Solver(Settings, ABC):
     def identity(self) -> str:
         return self.identity_at(self.version)
 
+    @property
+    def key_name(self) -> str:
+        """The environment variable that holds its key."""
+        return ""
+
+    @property
+    def is_on_loopback(self) -> bool:
+        """Whether it calls a server on this machine."""
+        return False
+
+    @property
+    def training_dataset(self) -> str | None:
+        """The dataset that the study tells it to train on."""
+        return None
+
+    @property
+    def answers_file(self) -> str:
+        """The file that its answers are read from."""
+        return ""
+
+    def server_to_start(self) -> tuple[str, ...]:
+        """The image of a server that must be started for it, then the server's arguments."""
+        return ()
+
     def identity_at(self, version: int) -> str:
         # Defaults are left out, so that a new option does not orphan stored replies.
         return digest(type(self).__qualname__, version, self.model_dump(exclude_defaults=True))
@@ -124,6 +153,17 @@ class Solver(Settings, ABC):
     def obstacle(self) -> str:
         """The one thing that keeps it from running here, and how to get it. Must be quick."""
         return ""
+
+    def refusal(self) -> str:
+        """The server's words and near names, if it does not know the model. Finding out costs nothing."""
+        return ""
+
+    def spelling_hint(self, name: str) -> str:
+        """The known models near `name`, if its own is not among the known."""
+        return ""
+
+    def download(self) -> None:
+        """Fetches its weights ahead of the long work, so that a wrong name is found early."""
 
     def has_ended(self) -> bool:
         """Whether its obstacle is for good."""
@@ -151,6 +191,20 @@ class Solver(Settings, ABC):
     def estimate(self, workload: Workload) -> Estimate:
         return Estimate()
 
+    def submit(self, requests: Sequence[Request], context: Context) -> None:
+        """May hand requests to a slow service, ahead of `answer_all`."""
+
+    def is_under_way(self, requests: Sequence[Request], context: Context) -> bool:
+        """Whether any of these were submitted, and wait to be collected."""
+        return False
+
+    def collect(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
+        """The usable replies to what was submitted."""
+        return iter(())
+
+    def close(self) -> None:
+        """Frees what it holds, once it has had its last question."""
+
 
 class Answerer(Solver):
     """Answers each question by itself."""
@@ -165,15 +219,12 @@ class Answerer(Solver):
         for request in requests:
             yield request.key, self.answer(request.question)
 
-    def submit(self, requests: Sequence[Request], context: Context) -> None:
-        """May hand requests to a slow service, ahead of `answer_all`."""
 
-    def is_under_way(self, requests: Sequence[Request], context: Context) -> bool:
-        """Whether any of these were submitted, and wait to be collected."""
-        return False
+class LanguageModel(Answerer):
+    described_as: ClassVar[str] = "a vision-language model, given the pictures and a prompt"
+    category: ClassVar[Category] = Category.LANGUAGE_MODEL
 
-    def close(self) -> None:
-        """Frees what it holds, once it has had its last question."""
+    model: str
 
 
 class Learner(Solver):
@@ -181,6 +232,10 @@ class Learner(Solver):
 
     train_on: str | None = None
     """Another dataset of the study to train on, instead of folds of the one being scored."""
+
+    @property
+    def training_dataset(self) -> str | None:
+        return self.train_on
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
         """Under `strict`, whatever shares a neuron, segment or edit with a test item is then taken out of training."""

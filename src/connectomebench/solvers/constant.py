@@ -10,6 +10,7 @@ from connectomebench.tasks.questions import Question
 class Constant(Answerer):
     """Always gives the first allowed answer: yes, option 1, or a single soma."""
 
+    described_as: ClassVar[str] = "always gives the first answer"
     reads_prompts: ClassVar[bool] = False
     is_shortcut: ClassVar[bool] = True
 

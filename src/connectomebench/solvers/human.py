@@ -2,12 +2,17 @@
 
 from typing import ClassVar
 
+from connectomebench.core.records import Category
+from connectomebench.core.study import SolverSpec
 from connectomebench.solvers.base import Answerer
 
-ITEMS_PER_CONDITION = 50
+DEFAULT_ENTRY = SolverSpec(kind="human", max_items=50)
+"""For the raters of a study that has no entry for people."""
 
 
 class Human(Answerer):
+    described_as: ClassVar[str] = "a person, given the pictures"
+    category: ClassVar[Category] = Category.PERSON
     service: ClassVar[str] = "rate"
     sees_both_orders: ClassVar[bool] = False
 

@@ -52,6 +52,8 @@ class Probe(Learner):
 class SizeOnly(Probe):
     """Logistic regression on the log counts of blue and of orange pixels in each view."""
 
+    described_as: ClassVar[str] = "knows only how many pixels have each colour"
+
     def classifier(self, seed: int) -> Any:
         return _line()
 
@@ -66,6 +68,8 @@ class SizeOnly(Probe):
 
 class StagingOnly(Probe):
     """Where the centre and the frame lie on what is drawn, and which piece got which colour."""
+
+    described_as: ClassVar[str] = "knows only how the scene was centred, framed and coloured"
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
         options = {_key(option): option for question in questions for option in question.options}
@@ -83,6 +87,8 @@ class StagingOnly(Probe):
 class PositionOnly(Probe):
     """Where in the volume each option lies, and when the question comes."""
 
+    described_as: ClassVar[str] = "knows only where the scene lies, and when it is asked"
+
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
         places = np.zeros((len(questions), 2, 3))
         for row, question in zip(places, questions, strict=True):
@@ -94,6 +100,8 @@ class PositionOnly(Probe):
 
 class TextOnly(Probe):
     """All of a question but its pictures: how many there are, and the length and numbers of its text."""
+
+    described_as: ClassVar[str] = "knows only the question's text"
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
         features = np.zeros((len(questions), 2 + NUMBERS_READ))

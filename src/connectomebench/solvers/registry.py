@@ -4,9 +4,10 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from connectomebench.core.errors import BadInputError, suggest
+from connectomebench.core.records import Category
 from connectomebench.core.settings import validated
 from connectomebench.core.study import SolverSpec, Study
-from connectomebench.solvers.base import Learner, Solver
+from connectomebench.solvers.base import Solver
 
 GROUP = "connectomebench.solvers"
 BUILT_IN = {
@@ -32,12 +33,24 @@ def _kinds() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=GROUP)} | built_in
 
 
+def solver_class(kind: str) -> type[Solver]:
+    """For a kind that is not installed, the base class, whose attributes are the defaults."""
+    found: type[Solver] = _kinds()[kind].load() if kind in _kinds() else Solver
+    return found
+
+
+def is_person(spec: SolverSpec) -> bool:
+    return solver_class(spec.kind).category is Category.PERSON
+
+
 def make_solver(study: Study, spec: SolverSpec) -> Solver:
     where = f"{study.path}: solver '{spec.label}'"
     if spec.kind not in _kinds():
         raise BadInputError(f"{where}: the kind '{spec.kind}' is unknown; {suggest(spec.kind, sorted(_kinds()))}")
-    solver: Solver = validated(_kinds()[spec.kind].load(), spec.options, where, SolverSpec.model_fields)
+    solver = validated(solver_class(spec.kind), spec.options, where, SolverSpec.model_fields)
     names = [dataset.name for dataset in study.datasets]
-    if isinstance(solver, Learner) and solver.train_on and solver.train_on not in names:
-        raise BadInputError(f"{where}: train_on is '{solver.train_on}'; {suggest(solver.train_on, names)}")
+    if solver.training_dataset and solver.training_dataset not in names:
+        raise BadInputError(
+            f"{where}: train_on is '{solver.training_dataset}'; {suggest(solver.training_dataset, names)}"
+        )
     return solver

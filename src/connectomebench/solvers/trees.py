@@ -65,6 +65,9 @@ def log_odds(trees: Any, features: ArrayLike) -> NDArray[np.float64]:
 class Proofreader(Learner):
     """A choice is made by scoring each option alone."""
 
+    described_as: ClassVar[str] = (
+        "a classifier that reads the voxels and neighbours at the contact in place of pictures"
+    )
     version: ClassVar[int] = SCORING + 1
     reads_features: ClassVar[bool] = True
 

@@ -139,7 +139,8 @@ class _Comparison:
                 return replace(blank, status=Agreement.RETIRED, reason=sheet.obstacle)
             return replace(blank, reason=sheet.obstacle, command=self.commands.for_cell(sheet))
         ours, spread = score.metrics[headline(sheet.task)], math.nan
-        if sheet.settings["kind"] == "resnet" and "single_vote_mean" in score.metrics:
+        # Asked once, yet with several votes: each comes from the model of one fold.
+        if sheet.settings.get("votes") == 1 and "single_vote_mean" in score.metrics:
             ours, spread = score.metrics["single_vote_mean"], score.metrics["single_vote_spread"].value
         cell = replace(blank, ours=ours, spread=spread, n=score.n)
         unfinished = f"{score.n} of {sheet.wanted} items are done: {sheet.obstacle}" if sheet.obstacle else ""
@@ -149,7 +150,7 @@ class _Comparison:
             return replace(cell, status=Agreement.PARTIAL, reason=unfinished, command=self.commands.for_cell(sheet))
         if not paper:
             return replace(cell, status=Agreement.ADDED, reason="the paper has no such row")
-        if score.n < figures.FEWEST_ITEMS.get(sheet.settings["kind"], figures.FEWEST_MODEL_ITEMS):
+        if score.n < figures.FEWEST_ITEMS.get(paper.row.partition("+")[0], figures.FEWEST_MODEL_ITEMS):
             return replace(
                 cell, status=Agreement.PARTIAL, reason=f"{score.n} items are done, far fewer than the paper's"
             )

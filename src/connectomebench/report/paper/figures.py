@@ -6,6 +6,7 @@ from typing import Any
 
 from connectomebench.core.records import Task
 from connectomebench.scoring.intervals import Interval
+from connectomebench.solvers.registry import solver_class
 
 TITLES = {
     "1": "Segments of each type",
@@ -19,7 +20,7 @@ TITLES = {
 }
 TASKS = dict(zip("24567", Task, strict=True))
 SEGMENT_VOTES, OTHER_VOTES = 5, 10
-FEWEST_ITEMS = {"human": 45, "resnet": 20}
+FEWEST_ITEMS = {"Human": 45, "ResNet-50": 20}
 FEWEST_MODEL_ITEMS = 95
 """A run on fewer items than about the paper's is partial: its wide interval would agree with anything."""
 
@@ -57,6 +58,6 @@ def printed() -> list[Printed]:
 
 def recipe(solver: str, task: Task) -> dict[str, Any]:
     """A sheet's settings when it was run as the paper ran that solver."""
-    is_sampled = RECIPES[solver]["kind"] in ("openai", "anthropic")
+    is_sampled = solver_class(RECIPES[solver]["kind"]).is_random
     votes = SEGMENT_VOTES if task is Task.SEGMENT_TYPE else OTHER_VOTES
     return RECIPES[solver] | {"votes": votes if is_sampled else 1}

@@ -13,11 +13,11 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator
 
 from connectomebench.core import machine
-from connectomebench.core.errors import UnavailableError
+from connectomebench.core.errors import UnavailableError, near_names
 from connectomebench.core.records import Reply, Status
 from connectomebench.core.settings import Count, Length
 from connectomebench.core.terminal import clauses
-from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
+from connectomebench.solvers.base import Context, Estimate, LanguageModel, Request, Workload
 from connectomebench.solvers.hosted.batches import Batches, has_open_batches
 from connectomebench.solvers.hosted.direct import Dispatcher
 from connectomebench.solvers.hosted.meter import BATCH_SHARE, Meter
@@ -34,13 +34,13 @@ LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 VLLM_IMAGE, VLLM_CUDA = "vllm/vllm-openai:v0.35.0", 13
 
 
-class Served(Answerer):
+class Served(LanguageModel):
     """A model that answers over HTTP."""
 
     service: ClassVar[str] = "api"
+    locks: ClassVar[tuple[str, ...]] = ("api",)
     sdk: ClassVar[str] = "openai"
 
-    model: str
     max_tokens: Count | None = None
     background: Literal["as-is", "white", "black"] = "as-is"
     """What shows through transparent pictures. The paper left that to the provider."""
@@ -179,10 +179,12 @@ class OpenAI(Served):
         return bool(self.api_key_env or not self.base_url) and not machine.is_set(self.key_name)
 
     def refusal(self) -> str:
-        """The server's words and near names, if it does not know the model. Finding out costs nothing."""
         if self._lacks_key or self.has_ended() or self._redirection or super().obstacle():
             return ""
         return self.wire.unknown_model(may_ask=self.tariff == FREE)
+
+    def spelling_hint(self, name: str) -> str:
+        return "" if self.base_url or self.model in catalogue() else near_names(name, catalogue())
 
     @property
     def _redirection(self) -> str:
@@ -203,7 +205,6 @@ class OpenAI(Served):
         return has_open_batches(context.folder) and self._batches(context).holds_any(requests)
 
     def collect(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
-        """The usable replies of the batches that hold any of these."""
         collected = self._batches(context).collect(requests)
         return ((key, reply) for key, reply in collected if reply.status is not Status.FAILED)
 
@@ -287,6 +288,9 @@ class Vllm(Served, Sized):
             timeout_s=self.timeout_s,
             limit_field="max_completion_tokens",
         )
+
+    def server_to_start(self) -> tuple[str, ...]:
+        return (self.image, *self.server_arguments())
 
     def server_arguments(self) -> list[str]:
         arguments = [

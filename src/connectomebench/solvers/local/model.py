@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from pydantic import Field
 
 from connectomebench.core import machine
-from connectomebench.core.errors import UnavailableError
+from connectomebench.core.errors import BadInputError, UnavailableError, near_names
+from connectomebench.core.hub import model_folder, models_beside
 from connectomebench.core.records import Reply
 from connectomebench.core.settings import Count
 from connectomebench.solvers.base import Context, Estimate, Request, Workload
@@ -26,6 +27,7 @@ TYPICAL_TILES, TYPICAL_TOKENS = 10, 300
 
 class OpenModel(Sized):
     service: ClassVar[str] = "open"
+    locks: ClassVar[tuple[str, ...]] = ("torch",)
 
     revision: str | None = None
     mode: Literal["generate", "likelihood"] = "generate"
@@ -57,6 +59,12 @@ class OpenModel(Sized):
     def model_paths(self) -> list[str]:
         return [self.model] if self.model.startswith("/") else []
 
+    def download(self) -> None:
+        try:
+            model_folder(self.model, self.revision, self.trust_remote_code)
+        except UnavailableError as error:
+            raise BadInputError(f"{error}{near_names(self.model, models_beside(self.model))}") from None
+
     def estimate(self, workload: Workload) -> Estimate:
         tiles = workload.pictures * (TYPICAL_TILES if self.tiling else 1)
         tokens = TYPICAL_TOKENS if self.mode == "generate" else 0
@@ -74,8 +82,6 @@ class OpenModel(Sized):
 
     @cached_property
     def _engine(self) -> "Engine":
-        from connectomebench.core.hub import model_folder
-
         if (self.size_billions or 0) > MAX_CPU_BILLIONS:
             import torch
 

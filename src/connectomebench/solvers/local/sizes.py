@@ -14,7 +14,7 @@ from pydantic import Field
 from connectomebench.core import machine
 from connectomebench.core.hub import PATIENCE_S, repository_revision
 from connectomebench.core.settings import Length
-from connectomebench.solvers.base import Answerer
+from connectomebench.solvers.base import LanguageModel
 
 BYTES_PER_WEIGHT = 2
 WORKING_MEMORY_SHARE = 1.2
@@ -22,10 +22,9 @@ MAX_CPU_BILLIONS = 4
 MAX_HEADER_BYTES = 10**8
 
 
-class Sized(Answerer):
+class Sized(LanguageModel):
     """A model whose weights come to this machine."""
 
-    model: str
     billions: Length | None = Field(default=None, exclude=True)
     """How many weights it has, for the plan. Read from a folder's files, or from the model's name if that tells."""
 
