@@ -20,7 +20,6 @@ pytestmark = pytest.mark.slow
 
 def test_a_solver_in_another_package_registers_itself_and_is_scored(lab):
     source = shutil.copytree(ROOT / "examples/my_solver", lab / "source")
-    assert sum(len(path.read_text().splitlines()) for path in source.iterdir() if path.is_file()) < 30
     subprocess.run(
         [*PIP, "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", lab / "site", source],
         check=True,

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from support import cli, rows, scores, solver, start, tiny
 
 from connectomebench.cli.common import Common
+from connectomebench.cli.dispatch import pipeline_of
 
 
 @contextmanager
@@ -148,7 +149,7 @@ def test_everyones_labels_are_kept_and_unsure_ones_can_be_revisited(browser, lab
 
 
 def test_each_edit_is_shown_once_and_never_after_its_practice(lab):
-    pipeline = Common(str(tiny(lab, solver("human"))), lab).pipeline()
+    pipeline = pipeline_of(Common(str(tiny(lab, solver("human"))), lab))
     exams = [job.exam for job in pipeline.jobs(pipeline.datasets())]
     asked = [(item.task.subject, item.edit) for exam in exams for item in exam.items]
     practice = {(item.task.subject, item.edit) for exam in exams for item in exam.practice}

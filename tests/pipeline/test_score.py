@@ -9,9 +9,10 @@ from standins.models import Models
 from standins.published import write_copy
 from support import api_study, cli, rows, scores, solver, tiny
 
-from connectomebench.cli.scoring import Scoring
+from connectomebench.cli.common import ScoreTarget
+from connectomebench.cli.dispatch import target_of
 from connectomebench.core.errors import BadInputError, BenchError
-from connectomebench.pipeline.order import tour
+from connectomebench.pipeline.steps import default_studies
 from connectomebench.solvers.local import sizes
 
 TASK = ("--tasks", "split-binary")
@@ -77,16 +78,16 @@ def test_what_cannot_be_scored_is_refused_before_any_work(lab, flags, message):
     ],
 )
 def test_the_name_picks_the_solver(tmp_path, model, url, kind):
-    assert Scoring("demo", tmp_path, model=model, base_url=url).entrant.kind == kind
+    assert target_of(ScoreTarget("demo", tmp_path, model=model, base_url=url)).kind == kind
 
 
 @pytest.mark.parametrize("name", ["1.2.3", "7", "true", "it's '''so'''", "a\\b"])
 def test_a_name_stays_text(tmp_path, name):
-    assert Scoring("demo", tmp_path, model="gpt-6-luna", settings=[f"name={name}"]).entrant.label == name
+    assert target_of(ScoreTarget("demo", tmp_path, model="gpt-6-luna", settings=[f"name={name}"])).label == name
 
 
 def is_taken_for_small(out, model):
-    options = Scoring("demo", out, model=str(model)).entrant.options
+    options = target_of(ScoreTarget("demo", out, model=str(model))).options
     return (options.get("mode"), options.get("tiling")) == ("likelihood", False)
 
 
@@ -124,8 +125,8 @@ def test_a_line_break_in_a_name_makes_no_step(lab, capsys):
 
 @pytest.mark.parametrize(("lacking", "chosen"), [((), "paper"), (("paper",), "fib25"), (("paper", "fib25"), "demo")])
 def test_with_no_study_it_takes_the_best_data_that_can_be_had(lacking, chosen):
-    legs = tour("score", False, lambda study: "no route" if study in lacking else "")
-    assert [study for study, goal in legs if goal == "score"] == [chosen]
+    visits = default_studies("score", False, lambda study: "no route" if study in lacking else "")
+    assert [study for study, goal in visits if goal == "score"] == [chosen]
 
 
 def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, capsys):
@@ -154,8 +155,8 @@ def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, caps
     ("lacking", "run"), [((), "demo paper"), (("paper",), "demo paper fib25"), (("paper", "fib25"), "demo paper")]
 )
 def test_a_first_run_turns_to_real_tissue_where_the_papers_data_cannot_be_had(lacking, run):
-    *legs, last = tour("reproduce", False, lambda study: "no route" if study in lacking else "")
-    assert [study for study, goal in legs if goal == "reproduce"] == run.split() and last[1] == "conclude"
+    *visits, last = default_studies("reproduce", False, lambda study: "no route" if study in lacking else "")
+    assert [study for study, goal in visits if goal == "reproduce"] == run.split() and last[1] == "conclude"
 
 
 def test_on_the_papers_data_its_rows_stand_beside_the_models(tmp_path, capsys):

@@ -5,18 +5,19 @@ import sqlite3
 import sys
 from collections.abc import Callable
 from inspect import signature
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from connectomebench.cli.common import Common
-from connectomebench.cli.scoring import Scoring
+from connectomebench.cli.common import Common, ScoreTarget
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.terminal import complain, say
-from connectomebench.pipeline.order import PORT, REFERENCE, SHOWN, Wish
+from connectomebench.pipeline import REFERENCE
+
+PORT = 8765
+SHOWN = 5
 
 app = typer.Typer(
     help="Turn proofreading edits into picture questions, and score solvers on them.",
@@ -50,94 +51,100 @@ def verb(action: Callable[..., None]) -> Callable[..., None]:
     return action
 
 
+def _reach(common: Common, goal: str, alone: bool = False, **options: Any) -> None:
+    from connectomebench.cli.dispatch import reach
+
+    reach(common, goal, alone, **options)
+
+
 @verb
 def reproduce(common: Common, require_all: RequireAll = False) -> None:
     """Run every stage. With no study: demo, then paper, and fib25 if the paper's data cannot be had."""
-    common.reach("reproduce", require_all=require_all)
+    _reach(common, "reproduce", require_all=require_all)
 
 
 @verb
 def plan(common: Common) -> None:
     """Say what would be run, reused and skipped, and what it would take."""
-    common.reach("plan")
+    _reach(common, "plan")
 
 
 @verb
 def prep(common: Common) -> None:
     """Find the edits, and make items and meshes of them."""
-    common.reach("prep")
+    _reach(common, "prep")
 
 
 @verb
 def render(common: Common, alone: Alone = False) -> None:
     """Draw the pictures."""
-    common.reach("render", alone)
+    _reach(common, "render", alone)
 
 
 @verb
 def run(common: Common, alone: Alone = False) -> None:
     """Ask the solvers what they have not answered yet."""
-    common.reach("run", alone)
+    _reach(common, "run", alone)
 
 
 @verb
 def report(common: Common, alone: Alone = False, require_all: RequireAll = False) -> None:
     """Score the replies, and write the tables and the page. The study may be an exported file."""
-    common.reach("report", alone, require_all=require_all)
+    _reach(common, "report", alone, require_all=require_all)
 
 
 @verb
-def score(scoring: Scoring) -> None:
+def score(target: ScoreTarget) -> None:
     """Score one model, or a file of answers. With no study: on the best real data that can be had."""
-    scoring.reach("score")
+    _reach(target, "score")
 
 
 @verb
 def dataset(common: Common) -> None:
     """Write the items as Parquet files, with splits for training."""
-    common.reach("dataset")
+    _reach(common, "dataset")
 
 
 @verb
 def show(common: Common, item: ItemName = "", mistakes: Mistakes = False, limit: Limit = SHOWN) -> None:
     """Print what solvers were given, what they said, and how it was read."""
-    common.reach("show", wish=Wish(item, mistakes, limit))
+    _reach(common, "show", item=item, mistakes=mistakes, limit=limit)
 
 
 @verb
 def export(common: Common) -> None:
     """Write the items and replies to one file, from which `report` rebuilds the tables."""
-    common.reach("export-replies")
+    _reach(common, "export-replies")
 
 
 @verb
 def heuristics(common: Common, alone: Alone = False) -> None:
     """Have one model draw rules from its mistakes on half the neurons, and test them on the other half."""
-    common.reach("heuristics", alone)
+    _reach(common, "heuristics", alone)
 
 
 @verb
 def rate(common: Common, alone: Alone = False, port: Port = PORT) -> None:
     """Open a local page where people answer the questions, and label segments."""
-    common.reach("rate", alone, port=port)
+    _reach(common, "rate", alone, port=port)
 
 
 @verb
 def proofread(common: Common) -> None:
     """Learn from proofread volumes, and rank the joins of others."""
-    common.reach("proofread")
+    _reach(common, "proofread")
 
 
 @verb
 def review(common: Common, port: Port = PORT, reviewer: Reviewer = "") -> None:
     """Open the ranked joins in Neuroglancer, to confirm or reject them."""
-    common.reach("review", port=port, reviewer=reviewer)
+    _reach(common, "review", port=port, reviewer=reviewer)
 
 
 @verb
 def view(common: Common, port: Port = PORT) -> None:
     """Show the study's volumes in Neuroglancer, with the neurons and joins if they have been proofread."""
-    common.reach("view", port=port)
+    _reach(common, "view", port=port)
 
 
 @verb
@@ -147,7 +154,7 @@ def verify(
     update: Annotated[bool, Option("--update", hidden=True)] = False,
 ) -> None:
     """Compare a finished run with reference results."""
-    common.reach("update-reference" if update else "verify", reference=reference)
+    _reach(common, "update-reference" if update else "verify", reference=reference)
 
 
 # These three are for scripts/stage. Having no docstring, they are left out of --help.
@@ -155,30 +162,22 @@ def verify(
 
 @verb
 def mounts(common: Common, goal: str = "") -> None:
+    from connectomebench.cli.dispatch import workspace_of
     from connectomebench.pipeline import script
 
-    print(*script.mounts(common.workspace(), goal), sep="\n")
+    print(*script.mounts(workspace_of(common), goal), sep="\n")
 
 
 @verb
-def steps(scoring: Scoring, goal: str = "reproduce", after: str = "") -> None:
-    from connectomebench.pipeline.script import script
+def steps(target: ScoreTarget, goal: str = "reproduce", after: str = "") -> None:
+    from connectomebench.cli.dispatch import lines_left
 
-    common, lines = scoring.or_plain(goal == "score"), list[tuple[str, ...]]()
-    if not common.study:
-        done = int(after or 0)
-        if leg := next(islice(common.tour(goal), done, None), None):
-            lines = [("study", *leg), ("resume", str(done + 1))]
-    elif common.is_export and goal == "report":
-        lines = [("run", "core", "report")]
-    else:
-        lines = list(script(common.pipeline(), goal, after))
-    print(*map("\t".join, lines), sep="\n")
+    print(*map("\t".join, lines_left(target, goal, after)), sep="\n")
 
 
 @verb
 def step(
-    scoring: Scoring,
+    target: ScoreTarget,
     name: str = "",
     require_all: RequireAll = False,
     port: Port = PORT,
@@ -187,8 +186,11 @@ def step(
     mistakes: Mistakes = False,
     limit: Limit = SHOWN,
 ) -> None:
-    common, wish = scoring.or_plain(bool(scoring.model or scoring.answers)), Wish(item, mistakes, limit)
-    common.perform([name], require_all=require_all, port=port, reviewer=reviewer, wish=wish)
+    from connectomebench.cli.dispatch import perform
+
+    perform(
+        target, name, require_all=require_all, port=port, reviewer=reviewer, item=item, mistakes=mistakes, limit=limit
+    )
 
 
 @app.command()

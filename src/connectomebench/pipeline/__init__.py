@@ -1,1 +1,5 @@
-"""The plan: which steps lead to a goal, and what each is handed."""
+"""A run of a study, its steps and its goals. It hands each stage its input, and does no stage's work."""
+
+from pathlib import Path
+
+REFERENCE = Path("results/reference")

@@ -1,5 +1,6 @@
 """The steps of `make baseline-neurd`."""
 
+from connectomebench.core.records import Subject
 from connectomebench.core.terminal import Tally
 from connectomebench.neurd.engine import DockerEngine
 from connectomebench.neurd.inputs import prepare_inputs
@@ -27,7 +28,7 @@ def prep(pipeline: Pipeline) -> None:
     # The paper's dataset lists its events itself. Those of any other are the ones that prep keeps.
     specs = [spec for spec in pipeline.study.datasets if spec.name == settings.dataset and not spec.name_in_paper]
     with pipeline.stage("neurd-prep") as tally, pipeline.workers:
-        prepare(pipeline.workspace, [(spec, {"merge"}) for spec in specs], pipeline.workers, Tally())
+        prepare(pipeline.workspace, [(spec, {Subject.MERGE}) for spec in specs], pipeline.workers, Tally())
         prepare_inputs(pipeline.workspace, settings, tally)
 
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from connectomebench.core.records import Dataset
 from connectomebench.core.terminal import duration, say, show_table
 from connectomebench.evaluate.schedule import Assignment, assignments
-from connectomebench.pipeline.proofread import has_ranking_to_do
-from connectomebench.pipeline.selection import Selection
+from connectomebench.pipeline.benchmark import unprepared
+from connectomebench.pipeline.proofread import has_ranking_to_do, proofreading_obstacle
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.prep import current_dataset
 from connectomebench.render import SECONDS_PER_SCENE, undrawn
 from connectomebench.solvers.base import Estimate
 from connectomebench.sources import recipe_for
@@ -19,8 +18,8 @@ PROOFREAD_S = 40
 
 def show_plan(pipeline: Pipeline) -> None:
     study, cores = pipeline.study, pipeline.workers.size
-    stale = [spec for spec, subjects in pipeline.needs if not current_dataset(pipeline.workspace, spec, subjects)]
-    datasets = {name: d for name, d in pipeline.datasets().items() if name not in [s.name for s in stale]}
+    stale = unprepared(pipeline)
+    datasets = {name: dataset for name, dataset in pipeline.datasets().items() if name not in stale}
     steps = list(_data_steps(pipeline, datasets, cores))
     show_table(
         f"Plan for {study.name} ({study.protocol} protocol, seed {study.seed})",
@@ -50,9 +49,9 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))
     count = len(missing) + guessed
     yield ("render", f"draw {'~' if guessed else ''}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
-    if (wanted := pipeline.study.proofread) and pipeline.selection == Selection():
+    if (wanted := pipeline.study.proofread) and not pipeline.selection.is_narrowed:
         names, is_due = ", ".join(wanted.datasets), has_ranking_to_do(pipeline)
-        if cause := pipeline.proofreading_obstacle():
+        if cause := proofreading_obstacle(pipeline):
             yield "proofread", f"skip: {cause}", 0
         else:
             yield "proofread", f"{names}: {'rank' if is_due else 'reuse'} the joins", PROOFREAD_S if is_due else 0

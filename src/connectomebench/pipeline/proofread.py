@@ -1,7 +1,6 @@
 """The steps of proofreading and review, and whether each has work to do."""
 
 import re
-from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
@@ -14,13 +13,13 @@ from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.proofreading import Outcome, Proofreading
 from connectomebench.core.records import Item
 from connectomebench.core.terminal import say
-from connectomebench.pipeline.opinions import Consultation
+from connectomebench.pipeline.opinions import for_second_opinions, second_opinions
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.proofread.decisions import Decisions, Pair
+from connectomebench.proofread.decisions import Decisions
 from connectomebench.proofread.item_features import contacts_shown, measure_items
 from connectomebench.proofread.job import Job, volumes_of
 from connectomebench.proofread.uncertain_joins import stage_doubts, staged_doubts
-from connectomebench.solvers.base import Learner
+from connectomebench.solvers.trees import missing_openmp
 from connectomebench.telemetry.watch import watching
 
 if TYPE_CHECKING:
@@ -31,6 +30,12 @@ if TYPE_CHECKING:
 MOST_NAME_CHARACTERS = 60
 
 
+def proofreading_obstacle(pipeline: Pipeline) -> str:
+    """What keeps this machine from ranking the study's joins, unless that has been done."""
+    is_stuck = pipeline.study.proofread and missing_openmp() and not Job(pipeline.workspace).finished()
+    return missing_openmp() if is_stuck else ""
+
+
 def has_ranking_to_do(pipeline: Pipeline) -> bool:
     job = Job(pipeline.workspace)
     return job.is_due() or bool(_unstaged(job))
@@ -39,7 +44,8 @@ def has_ranking_to_do(pipeline: Pipeline) -> bool:
 def proofread(pipeline: Pipeline) -> None:
     from connectomebench.proofread.ranking import Ranking
 
-    job, _ = Job(pipeline.workspace), Consultation.of(pipeline).cells  # Bad solvers are refused before the long work.
+    for_second_opinions(pipeline)  # Bad solvers are refused before the long work.
+    job = Job(pipeline.workspace)
     if not has_ranking_to_do(pipeline):
         say(f"{pipeline.study.name}: the joins are ranked already")
         return
@@ -60,7 +66,7 @@ def _unstaged(job: Job) -> list[str]:
 def unmeasured(pipeline: Pipeline) -> dict[str, list[Item]]:
     """The datasets in which a solver needs features that are not there, each with its items."""
     cells = [cell for cell in pipeline.selected_cells() if cell.solver.reads_features]
-    names = {cell.dataset.name for cell in cells} | {c.solver.train_on for c in cells if isinstance(c.solver, Learner)}
+    names = {cell.dataset.name for cell in cells} | {cell.solver.training_dataset for cell in cells}
     workspace, found = pipeline.workspace, {}
     for name, dataset in pipeline.datasets().items() if cells else ():
         if name in names and pipeline.study.dataset(name).volumes:
@@ -80,13 +86,9 @@ def measure_features(pipeline: Pipeline) -> None:
 
 def hand_over(pipeline: Pipeline) -> None:
     with pipeline.stage("hand-over") as tally:
-        consultation, others = Consultation.of(pipeline), set(Decisions(pipeline.workspace).all())
+        others = set(Decisions(pipeline.workspace).all())
         for handover in _handovers(pipeline):
-            opinions: dict[str, dict[Pair, str]] = defaultdict(dict)
-            for column, verdicts in (
-                own for name in handover.outcome.boxes for own in consultation.opinions(name).items()
-            ):
-                opinions[column] |= verdicts
+            opinions = second_opinions(pipeline, list(handover.outcome.boxes))
             _tell(handover, result := handover.write(opinions))
             others -= set(result.decisions)
             tally.done += 1
@@ -107,7 +109,7 @@ def relabel_volumes(pipeline: Pipeline) -> None:
                 say(f"  {path}")
 
 
-def review(pipeline: Pipeline) -> None:
+def review(pipeline: Pipeline, port: int, reviewer: str) -> None:
     """It takes no lock, so that several people can review at once, each on a port of their own."""
     if missing := machine.missing_extra("review", "neuroglancer"):
         raise UnavailableError(f"review {missing}")
@@ -118,12 +120,12 @@ def review(pipeline: Pipeline) -> None:
     from connectomebench.report.proofreading import trust
     from connectomebench.report.waiting import Commands
 
-    workspace, reviewer = pipeline.workspace, _reviewer(pipeline.reviewer)
+    workspace, reviewer = pipeline.workspace, _reviewer(reviewer)
     chosen, layout = _to_review(pipeline)
     handover, names = Handover(workspace, chosen[0]), [outcome.dataset for outcome in chosen]
     with naming_a_full_disk(workspace.out), watching(workspace.telemetry, "review"):
         handover.write()  # An earlier review may have been killed.
-        with serving(pipeline.port), closing(Review(handover, reviewer, names, layout.region)) as queue:
+        with serving(port), closing(Review(handover, reviewer, names, layout.region)) as queue:
             page = Page(workspace, "review", names[0], reviewer)
             viewer = Viewer(queue, layout, page, workspace.out)
             say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")

@@ -2,38 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
-from connectomebench.evaluate.schedule import obstacles, skipped
+from connectomebench.evaluate.schedule import skipped
 from connectomebench.neurd.cohort import local_paths
 from connectomebench.neurd.settings import Neurd
-from connectomebench.pipeline.heuristics import heuristics_cells
-from connectomebench.pipeline.order import OPINION, PICTURES, REFERENCE, SOLVER_STAGES, steps_to
-from connectomebench.pipeline.proofread import has_ranking_to_do, unmeasured
-from connectomebench.pipeline.score import entrant_solver
-from connectomebench.pipeline.selection import Selection
+from connectomebench.pipeline import REFERENCE
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.pipeline.steps import assigned, step_named
-from connectomebench.prep import current_dataset
-from connectomebench.render import undrawn
+from connectomebench.pipeline.steps import PICTURES, Step, applicable, steps_to
 from connectomebench.solvers.base import Solver
-from connectomebench.solvers.hosted.solvers import OpenAI, Vllm
 from connectomebench.solvers.registry import make_solver
 from connectomebench.sources import recipe_for
 
 MOST_FILES = 100
 CONTROL = r"[\x00-\x1f\x7f]"
-LOCKS = {"api": ("api",), "vllm": ("api",), "open": ("torch",), "resnet": ("torch",)}
-"""What .venv needs for the solvers of each service."""
-
-HAS_WORK: dict[str, Callable[[Pipeline], object]] = {
-    "prep": lambda pipeline: not all(current_dataset(pipeline.workspace, *need) for need in pipeline.needs),
-    "render": lambda pipeline: undrawn(pipeline.workspace, pipeline.items(pipeline.datasets()))[0],
-    "features": unmeasured,
-    "proofread": has_ranking_to_do,
-}
+CLUSTER_SERVICES = ("prep", "render", "proofread")
 
 Line = tuple[str, ...]
 
@@ -56,8 +42,17 @@ def mounts(workspace: Workspace, goal: str) -> list[str]:
     return sorted({_word(os.path.normpath(path)) for path in paths})
 
 
-def script(pipeline: Pipeline, goal: str, after: str = "") -> Iterator[Line]:
-    return (tuple(map(_word, line)) for line in _lines(pipeline, goal, after))
+def script(pipeline: Pipeline, goal: str, after: str, options: Mapping[str, Any]) -> list[Line]:
+    """A stage with nothing to do is spared its start, and so its packages, its image and its keys."""
+    names = steps_to(pipeline, goal)
+    lines: list[Line] = []
+    for name, step, subject in applicable(pipeline, names[names.index(after) + 1 :] if after else names):
+        if not step.has_work:
+            lines += _lines(subject, name, step, options)
+        elif step.has_work(subject) or (name == goal and name in PICTURES):
+            lines += [*_lines(subject, name, step, options), ("resume", name)]
+            break
+    return [tuple(map(_word, line)) for line in lines]
 
 
 def _word(text: str) -> str:
@@ -67,68 +62,51 @@ def _word(text: str) -> str:
     return text
 
 
-def _lines(pipeline: Pipeline, goal: str, after: str) -> Iterator[Line]:
-    """A stage with nothing to do is spared its start, and so its packages, its image and its keys."""
-    pipeline.require_fit(goal)
-    steps = steps_to(goal, is_narrowed=pipeline.selection != Selection())
-    for step in steps[steps.index(after) + 1 :] if after else steps:
-        kind, subject = step.removeprefix(OPINION), assigned(pipeline, step)
-        if not subject:
-            continue
-        if kind in HAS_WORK:
-            if HAS_WORK[kind](subject) or (step == goal and kind in PICTURES):
-                yield from _running(subject, step)
-                yield ("resume", step)  # What later steps have to do depends on this one.
-                return
-        elif kind in SOLVER_STAGES:
-            yield from _asking(subject, step)
-        elif step == "preview" and not pipeline.has_slow_work():
-            continue
-        elif step == "heuristics":
-            solver = heuristics_cells(pipeline)[0].solver
-            yield from _with_solvers(solver.service, [solver], ("run", solver.service, step))
-        elif step == "admit":
-            solver = entrant_solver(pipeline)
-            service = solver.service if solver.service in ("api", "open") else "core"
-            yield from _with_solvers(service, [solver], ("run", service, step))
-        elif step == "neurd-image":
-            yield ("build", "neurd")
+def _lines(pipeline: Pipeline, name: str, step: Step, options: Mapping[str, Any]) -> Iterator[Line]:
+    if not step.perform:
+        yield ("build", step.service)
+    elif step.asks_solvers:
+        yield from _asking(pipeline, name, step.service)
+    elif step.solver:
+        solver = step.solver(pipeline, **step.arguments(options))
+        if solver.service in ("api", "open"):
+            yield from _with_solvers([solver], ("run", solver.service, name))
         else:
-            yield from _running(pipeline, step)
+            yield from _with_solvers([], ("run", "core", name))
+    else:
+        if step.reference_mount:
+            yield ("mount", str(REFERENCE.absolute()), step.reference_mount)
+        yield ("install", "core", *sorted(_locks(pipeline, step)))
+        yield ("run", step.service, name)
 
 
-def _asking(pipeline: Pipeline, step: str) -> Iterator[Line]:
-    service = SOLVER_STAGES[step.removeprefix(OPINION)]
-    blocked = obstacles(pipeline.jobs(pipeline.datasets(), pipeline.selected_cells(service)), pipeline.permission)
+def _asking(pipeline: Pipeline, name: str, service: str) -> Iterator[Line]:
+    blocked = pipeline.obstacles(pipeline.selected_cells(service))
     due = [job.cell for job, obstacle in blocked.items() if job.todo and not obstacle]
-    servers = {cell.spec.label: cell.solver for cell in due if isinstance(cell.solver, Vllm)}
-    if servers or not due:
+    served = {cell.spec.label: cell.solver for cell in due if cell.solver.server_to_start()}
+    if served or not due:
         yield from (("say", re.sub(CONTROL, " ", line)) for line in skipped(blocked))
     else:
-        yield from _with_solvers(service, [cell.solver for cell in due], ("run", service, step))
-    for label, solver in servers.items():
-        yield from _with_solvers(service, [], ("serve", label, step, solver.image, *solver.server_arguments()))
+        yield from _with_solvers([cell.solver for cell in due], ("run", service, name))
+    for label, solver in served.items():
+        yield ("install", "core", *solver.locks)
+        yield ("serve", label, name, *solver.server_to_start())
 
 
-def _with_solvers(service: str, solvers: Sequence[Solver], line: Line) -> Iterator[Line]:
-    remote = [solver for solver in solvers if isinstance(solver, OpenAI)]
-    yield ("install", "core", *LOCKS.get(service, ()))
-    yield from (("key", name) for name in {solver.key_name for solver in remote} if name)
-    if any(solver.is_on_loopback for solver in remote):
+def _with_solvers(solvers: Sequence[Solver], line: Line) -> Iterator[Line]:
+    yield ("install", "core", *sorted({lock for solver in solvers for lock in solver.locks}))
+    yield from (("key", name) for name in {solver.key_name for solver in solvers} if name)
+    if any(solver.is_on_loopback for solver in solvers):
         yield ("loopback",)
     yield line
 
 
-def _running(pipeline: Pipeline, step: str) -> Iterator[Line]:
-    kind, locks = step.removeprefix(OPINION), {*step_named(step).locks}
+def _locks(pipeline: Pipeline, step: Step) -> set[str]:
+    locks = set(step.locks)
     if "prep" in locks:
-        specs = (
-            pipeline.specs if kind in ("prep", "probe") else [spec for spec in pipeline.study.datasets if spec.volumes]
-        )
+        with_volumes = [spec for spec in pipeline.study.datasets if spec.volumes]
+        specs = pipeline.specs if step.service == "prep" else with_volumes
         locks |= {extra for spec in specs for extra in recipe_for(pipeline.workspace, spec).extras()}
-    if kind in (*HAS_WORK, "relabel") and pipeline.workers.cluster:
+    if step.service in CLUSTER_SERVICES and pipeline.workers.cluster:
         locks.add("cluster")
-    if step in ("verify", "update-reference"):
-        yield ("mount", str(REFERENCE.absolute()), "ro" if step == "verify" else "rw")
-    yield ("install", "core", *sorted(locks))
-    yield ("run", step_named(step).service, step)
+    return locks

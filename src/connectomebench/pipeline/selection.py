@@ -6,7 +6,6 @@ from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.records import Task
 from connectomebench.core.study import DatasetSpec, Study
 from connectomebench.evaluate.cells import Cell
-from connectomebench.solvers.base import Learner
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,14 @@ class Selection:
     tasks: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ()
     prompts: tuple[str, ...] = ()
+
+    @property
+    def is_narrowed(self) -> bool:
+        return self != Selection()
+
+    def require_whole_study(self) -> None:
+        if self.tasks or self.datasets:
+            raise BadInputError("the splits span all of a study's tasks and datasets, so select none of them here")
 
     def check(self, study: Study, cells: list[Cell]) -> None:
         known: dict[str, tuple[tuple[str, ...], list[str]]] = {
@@ -50,8 +57,8 @@ class Selection:
 
     def needed_datasets(self, study: Study, cells: list[Cell]) -> list[DatasetSpec]:
         """Those selected, and those that a selected solver trains on."""
-        teachers = {c.solver.train_on for c in cells if isinstance(c.solver, Learner) and self.has_cell(c)}
-        return [spec for spec in study.datasets if spec.name in teachers or self._wants(spec, study)]
+        training_sets = {cell.solver.training_dataset for cell in cells if self.has_cell(cell)}
+        return [spec for spec in study.datasets if spec.name in training_sets or self._wants(spec, study)]
 
     def _wants(self, spec: DatasetSpec, study: Study) -> bool:
         return self.has_dataset(spec) and (not spec.gives_items or any(map(self.has_task, study.tasks_of(spec))))

@@ -1,102 +1,178 @@
-"""What each step does, and where."""
+"""Every step, and the steps to each goal. Make's targets and the command line's verbs are goals."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
-from connectomebench.core.errors import BenchError
-from connectomebench.core.terminal import say
-from connectomebench.pipeline import neurd, proofread, score
-from connectomebench.pipeline.heuristics import learn_heuristics
-from connectomebench.pipeline.opinions import Consultation
-from connectomebench.pipeline.order import FIRST_RUN, OPINION, PROOFREADING, SOLVER_STAGES
+from connectomebench.core.errors import UnavailableError
+from connectomebench.pipeline import benchmark, neurd, proofread, reports, score
+from connectomebench.pipeline.opinions import for_second_opinions
 from connectomebench.pipeline.plan import show_plan
 from connectomebench.pipeline.rate import serve_ratings
-from connectomebench.pipeline.show import show
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.pipeline.verify import update_reference, verify
 from connectomebench.pipeline.view import view
+from connectomebench.proofread.job import Job as Proofread
+from connectomebench.solvers.base import Solver
 
 
 @dataclass(frozen=True)
 class Step:
-    perform: Callable[[Pipeline], None]
+    perform: Callable[..., None] | None
+    """Takes the pipeline, and the options in `takes`. With None, the step builds the service's image."""
     service: str = "core"
     """Of compose.yaml. No container gets the Docker socket, so what starts NEURD's runs on the `host`."""
     locks: tuple[str, ...] = ()
     """What it needs in .venv, where it runs without its container."""
+    takes: tuple[str, ...] = ()
+    works_on: Callable[[Pipeline], Pipeline | None] = lambda pipeline: pipeline
+    """Gives None if the study has no use for the step, or must go on without it."""
+    has_work: Callable[[Pipeline], object] | None = None
+    """For a step that is slow to start, and on whose result the work of later ones depends."""
+    asks_solvers: bool = False
+    """Whether it asks the solvers of its service."""
+    solver: Callable[..., Solver] | None = None
+    """The one solver that it calls, in whose service it runs. Takes what `perform` does."""
+    reference_mount: str = ""
+    """How it mounts the reference results: ro or rw."""
+
+    def arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: options[name] for name in self.takes if name in options}
 
 
-def _export(pipeline: Pipeline) -> None:
-    pipeline.prepared()  # Or a whole export could silently give way to a part of it.
-    results = pipeline.results()
-    if not (count := sum(len(sheet.votes) for sheet in results.sheets)):
-        raise BenchError(f"{pipeline.workspace.work} holds no replies to the present items; run the study first")
-    results.export(pipeline.workspace.export)
-    say(f"Exported {count} replies to {pipeline.workspace.export}")
+def _if_slow_work(pipeline: Pipeline) -> Pipeline | None:
+    blocked = pipeline.obstacles([cell for cell in pipeline.selected_cells() if cell.solver.service != "core"])
+    return pipeline if any(job.todo and not obstacle for job, obstacle in blocked.items()) else None
 
 
-def _dataset(pipeline: Pipeline) -> None:
-    from connectomebench.report.dataset import write_dataset
-    from connectomebench.report.scored import Scored
-
-    with pipeline.stage("dataset") as tally:
-        pipeline.prepared()
-        write_dataset(pipeline.workspace, Scored.of(pipeline.results()), tally)
+def _if_proofread(pipeline: Pipeline) -> Pipeline | None:
+    return pipeline if pipeline.study.proofread and not proofread.proofreading_obstacle(pipeline) else None
 
 
-def _conclude(pipeline: Pipeline) -> None:
-    from connectomebench.report.front import conclude, every_study
-
-    studies = [findings for findings in every_study(pipeline.workspace) if findings.study in FIRST_RUN]
-    conclude(studies, pipeline.workspace.front_page)
+def _if_relabelled(pipeline: Pipeline) -> Pipeline | None:
+    return _if_proofread(pipeline) if pipeline.study.proofread and pipeline.study.proofread.relabel else None
 
 
+def _uncertain_joins(step: str, pipeline: Pipeline) -> Pipeline | None:
+    asking = _if_proofread(pipeline) and for_second_opinions(pipeline)
+    return asking if asking and asking.cells and (asking.needs or step != "prep") else None
+
+
+def _asking(name: str, service: str) -> dict[str, Step]:
+    return {name: Step(partial(benchmark.ask, stage=name, service=service), service, asks_solvers=True)}
+
+
+ANSWERING = {
+    "prep": Step(benchmark.prepare, "prep", ("prep",), has_work=benchmark.unprepared),
+    "render": Step(benchmark.draw, "render", ("render",), has_work=benchmark.has_undrawn),
+    "features": Step(proofread.measure_features, "proofread", ("prep",), has_work=proofread.unmeasured),
+    **_asking("baseline-cpu", "core"),
+    **_asking("baseline-resnet", "resnet"),
+    **_asking("eval-open", "open"),
+    **_asking("eval-vllm", "vllm"),
+    **_asking("eval-api", "api"),
+}
+PROOFREADING = {
+    "proofread": Step(
+        proofread.proofread, "proofread", ("prep",), works_on=_if_proofread, has_work=proofread.has_ranking_to_do
+    ),
+    **{f"opinion-{name}": replace(step, works_on=partial(_uncertain_joins, name)) for name, step in ANSWERING.items()},
+    "hand-over": Step(proofread.hand_over, works_on=_if_proofread),
+    "relabel": Step(proofread.relabel_volumes, "proofread", ("prep",), works_on=_if_relabelled),
+}
 STEPS = {
+    **ANSWERING,
+    **PROOFREADING,
     "plan": Step(show_plan),
-    "prep": Step(Pipeline.prep, "prep", ("prep",)),
-    "render": Step(Pipeline.render, "render", ("render",)),
-    **{name: Step(partial(Pipeline.run, stage=name)) for name in SOLVER_STAGES},
-    "features": Step(proofread.measure_features, "proofread", ("prep",)),
-    "proofread": Step(proofread.proofread, "proofread", ("prep",)),
-    "hand-over": Step(proofread.hand_over),
-    "relabel": Step(proofread.relabel_volumes, "proofread", ("prep",)),
-    "review": Step(proofread.review, "review", ("prep", "review")),
-    "view": Step(view, "review", ("prep", "review")),
-    "report": Step(Pipeline.report),
-    "preview": Step(Pipeline.preview),
-    "conclude": Step(_conclude),
-    "probe": Step(Pipeline.probe, "prep", ("prep",)),
-    "admit": Step(score.admit),
-    "scorecard": Step(score.scorecard),
-    "dataset": Step(_dataset),
-    "show": Step(show),
-    "heuristics": Step(learn_heuristics),
-    "rate": Step(serve_ratings, "rate"),
-    "export": Step(_export),
-    "verify": Step(verify),
-    "update-reference": Step(update_reference),
+    "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer")),
+    "view": Step(view, "review", ("prep", "review"), takes=("port",)),
+    "report": Step(reports.report, takes=("require_all",)),
+    "preview": Step(reports.preview, works_on=_if_slow_work),
+    "conclude": Step(reports.conclude),
+    "probe": Step(benchmark.probe, "prep", ("prep",)),
+    "admit": Step(score.admit, takes=("target",), solver=score.target_solver),
+    "scorecard": Step(score.scorecard, takes=("target",)),
+    "dataset": Step(reports.dataset),
+    "show": Step(benchmark.show_replies, takes=("item", "mistakes", "limit")),
+    "heuristics": Step(benchmark.heuristics, solver=benchmark.heuristics_solver),
+    "rate": Step(serve_ratings, "rate", takes=("port",)),
+    "export-replies": Step(reports.export),
+    "verify": Step(reports.verify, takes=("reference",), reference_mount="ro"),
+    "update-reference": Step(partial(reports.verify, update=True), takes=("reference",), reference_mount="rw"),
     "neurd-token": Step(neurd.require_token, "host"),
+    "neurd-image": Step(None, "neurd"),
     "neurd-check": Step(neurd.check_image, "host"),
     "neurd-prep": Step(neurd.prep, "neurd-prep", ("prep", "cave", "decimation")),
     "neurd-run": Step(neurd.run, "host"),
     "neurd-control": Step(neurd.control, "host"),
 }
 
+PICTURES = ("prep", "render")
+QUICK_ANSWERS = (*PICTURES, "features", "baseline-cpu")
+SLOW_ANSWERS = tuple(name for name in ANSWERING if name not in QUICK_ANSWERS)
+GOALS = {
+    "reproduce": ("plan", *QUICK_ANSWERS, "preview", *SLOW_ANSWERS, *PROOFREADING, "report"),
+    "proofread": (*PROOFREADING, "report"),
+    "review": ("proofread", "review"),
+    "render": PICTURES,
+    "run": tuple(ANSWERING),
+    "baseline-cpu": QUICK_ANSWERS,
+    "baseline-resnet": (*PICTURES, "baseline-resnet"),
+    "eval-open": (*PICTURES, "eval-open", "eval-vllm"),
+    "eval-api": (*PICTURES, "eval-api"),
+    "report": (*QUICK_ANSWERS, "report"),
+    "score": ("plan", "admit", *QUICK_ANSWERS, "eval-open", "eval-vllm", "eval-api", "scorecard"),
+    "dataset": (*QUICK_ANSWERS, "dataset"),
+    "heuristics": (*PICTURES, "heuristics"),
+    "rate": (*PICTURES, "rate"),
+    "baseline-neurd": ("neurd-token", "neurd-image", "neurd-check", "neurd-prep", "neurd-run", "report"),
+    "neurd-control": ("neurd-image", "neurd-control"),
+}
+"""Any other goal is the one step of its name."""
 
-def assigned(pipeline: Pipeline, step: str) -> Pipeline | None:
-    """What a step works on. None if the study has no use for the step, or must go on without it."""
-    if step not in PROOFREADING:
-        return pipeline
-    if not (wanted := pipeline.study.proofread) or (step == "relabel" and not wanted.relabel):
-        return None
-    if pipeline.proofreading_obstacle():
-        return None
-    if step.startswith(OPINION):
-        consultation = Consultation.of(pipeline)
-        return consultation if consultation.cells and (consultation.needs or step != f"{OPINION}prep") else None
-    return pipeline
+
+def steps_to(pipeline: Pipeline, goal: str, alone: bool = False) -> list[str]:
+    """With `alone`, without those that only bring earlier stages up to date. Refuses a goal that is out of reach."""
+    if goal in ("proofread", "review"):
+        _ = Proofread(pipeline.workspace).wanted
+        if cause := proofread.proofreading_obstacle(pipeline):
+            raise UnavailableError(cause)
+    if goal == "dataset":
+        pipeline.selection.require_whole_study()
+    names = list(GOALS.get(goal, [goal]))
+    if goal == "reproduce" and pipeline.selection.is_narrowed:  # Whoever selects wants the benchmark alone.
+        return [name for name in names if name not in PROOFREADING]
+    if alone:
+        return [name for name in names if name not in PICTURES] if goal == "run" else names[-1:]
+    return names
 
 
-def step_named(name: str) -> Step:
-    return STEPS[name.removeprefix(OPINION)]
+def applicable(pipeline: Pipeline, names: Sequence[str]) -> Iterator[tuple[str, Step, Pipeline]]:
+    """Each with what it works on. That is decided only once the step before it is done."""
+    for name in names:
+        if subject := STEPS[name].works_on(pipeline):
+            yield name, STEPS[name], subject
+
+
+def perform(pipeline: Pipeline, names: Sequence[str], options: Mapping[str, Any]) -> None:
+    for _, step, subject in applicable(pipeline, names):
+        assert step.perform  # Only scripts/stage builds images.
+        step.perform(subject, **step.arguments(options))
+
+
+def default_studies(goal: str, is_narrowed: bool, out_of_reach: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+    """With no study named: the shipped ones to work on, each with its goal. Each is done before the next is chosen."""
+    if goal == "score":
+        for study in ("paper", "fib25"):
+            yield study, "probe"
+            if not out_of_reach(study):
+                yield study, goal
+                return
+    yield "demo", goal
+    if goal == "reproduce":
+        yield "paper", goal
+        if out_of_reach("paper") and not is_narrowed:
+            yield "fib25", "probe"
+            if not out_of_reach("fib25"):
+                yield "fib25", goal
+        yield "demo", "conclude"

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from connectomebench.core.files import write_json
-from connectomebench.core.records import DRAWING, FORMAT, Dataset, Detections
+from connectomebench.core.records import DRAWING, FORMAT, Category, Dataset, Detections
 from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import say
 from connectomebench.core.workspace import Workspace
@@ -22,7 +22,6 @@ from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.hosted.batches import has_open_batches
 from connectomebench.solvers.hosted.budget import Budget
-from connectomebench.solvers.human import Human
 from connectomebench.tasks.questions import Questions
 
 EDITION = f"{SAMPLING}.{DRAWING}"
@@ -100,7 +99,7 @@ class Upgrade:
         return [job for job in jobs if job not in due]
 
     def lost_ratings(self, datasets: Callable[[], dict[str, Dataset]]) -> Iterator[str]:
-        people = [cell for cell in self.cells if cell.spec.kind == "human"]
+        people = [cell for cell in self.cells if cell.solver.category is Category.PERSON]
         for name, earlier in self._earlier() if people else ():
             present = self._jobs(Earlier(datasets()), people)
             if count := sum(map(_unmatched, self._jobs(earlier, people), present)):
@@ -122,7 +121,7 @@ class Upgrade:
             solver = cell.solver
             names = [solver.identity_at(solver.version), solver.identity, identity_of(cell, self.workspace)]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
-            kind = partial(RatingExam, store=self.workspace.replies) if isinstance(solver, Human) else Exam
+            kind = partial(RatingExam, store=self.workspace.replies) if solver.category is Category.PERSON else Exam
             exams = (
                 kind(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
             )

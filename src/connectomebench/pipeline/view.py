@@ -14,7 +14,7 @@ from connectomebench.proofread.job import Job, volumes_of
 from connectomebench.volumes.states import Json
 
 
-def view(pipeline: Pipeline) -> None:
+def view(pipeline: Pipeline, port: int) -> None:
     """It takes no lock, so that it can stay open beside other runs."""
     if missing := machine.missing_extra("review", "neuroglancer"):
         raise UnavailableError(f"view {missing}")
@@ -23,7 +23,7 @@ def view(pipeline: Pipeline) -> None:
     study = pipeline.study
     if not (names := [spec.name for spec in study.datasets if spec.volumes and pipeline.selection.has_dataset(spec)]):
         raise BadInputError(f'{study.path}: view shows datasets with source = "volumes", and none is chosen')
-    with naming_a_full_disk(pipeline.workspace.out), serving(pipeline.port), suppress(KeyboardInterrupt):
+    with naming_a_full_disk(pipeline.workspace.out), serving(port), suppress(KeyboardInterrupt):
         for name in names:
             _show(pipeline.workspace, name)
         say("Ctrl-C stops.")

@@ -5,6 +5,7 @@ import re
 import sqlite3
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from connectomebench.core.errors import BadInputError, BenchError
-from connectomebench.core.workspace.people import NAMELESS
+from connectomebench.core.terminal import say
 from connectomebench.rating.sitting import Sitting
 from connectomebench.tasks.questions import Picture
 
@@ -35,8 +36,7 @@ HEADERS = {
 
 class RatingStep(BaseModel):
     action: Literal["open", "answer", "undo", "skip", "revisit"]
-    rater: str | None
-    """None labels segments under no name."""
+    rater: str
     is_labelling: bool = False
     task: str = ""
     """The one that the person prefers."""
@@ -64,7 +64,7 @@ class RatingServer(ThreadingHTTPServer):
         return [f"{name}:{self.server_port}" for name in ("127.0.0.1", "localhost")]
 
     def take(self, step: RatingStep) -> dict[str, Any]:
-        who = (NAMELESS, True) if step.rater is None else (_name(step.rater), step.is_labelling)
+        who = (_name(step.rater), step.is_labelling)
         with self._lock:
             if step.action == "open" or who not in self._sittings:  # Segments labelled since are new questions.
                 self._sittings[who] = self._sitting_of(*who)
@@ -73,6 +73,12 @@ class RatingServer(ThreadingHTTPServer):
             task = sitting.pages[0].question.task if step.action == "undo" and not notice else step.task
             self.pictures |= {p.key: p for question in sitting.questions(task) for p in question.pictures}
             return sitting.state(task) | {"notice": notice}
+
+
+def serve(port: int, sitting_of: Callable[[str, bool], Sitting]) -> None:
+    with RatingServer(port, sitting_of) as server, suppress(KeyboardInterrupt):
+        say(f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.", "bold")
+        server.serve_forever()
 
 
 def _carry_out(step: RatingStep, sitting: Sitting) -> str:

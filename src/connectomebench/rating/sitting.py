@@ -133,7 +133,6 @@ def _shown(question: Question) -> dict[str, Any]:
             {
                 "value": answer,
                 "key": keys.get(answer, answer),
-                "name": answer_name(task, answer),
                 "words": wording.answers.get(answer, answer_name(task, answer)),
             }
             for answer in question.answers

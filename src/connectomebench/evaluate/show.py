@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from textwrap import indent
 
 from connectomebench.core.errors import BadInputError, suggest
-from connectomebench.core.records import VIEWS, Item, Status
+from connectomebench.core.records import VIEWS, Dataset, Item, Status
 from connectomebench.core.terminal import say, with_note
+from connectomebench.core.workspace import Workspace
+from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.exam import Trial
-from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.jobs import Job, make_jobs
 from connectomebench.evaluate.sheets import sheet_of
-from connectomebench.pipeline.stages import Pipeline
 from connectomebench.scoring.votes import Ballot, ItemResult, decide, read_vote
 from connectomebench.tasks.answers import answer_name
 from connectomebench.tasks.splits import public_id
@@ -19,7 +20,14 @@ MARGIN = " " * 6
 
 
 @dataclass(frozen=True)
-class _Sitting:
+class ShowOptions:
+    item: str
+    mistakes: bool
+    limit: int
+
+
+@dataclass(frozen=True)
+class _Attempt:
     """One cell's work on one item."""
 
     job: Job
@@ -28,34 +36,33 @@ class _Sitting:
     """None while a vote is outstanding."""
 
 
-def show(pipeline: Pipeline) -> None:
-    wish, datasets = pipeline.wish, pipeline.datasets()
+def show(workspace: Workspace, datasets: dict[str, Dataset], cells: list[Cell], options: ShowOptions) -> None:
     every = [(name, item) for name, dataset in datasets.items() for item in dataset.items if item.answer]
     if not every:
-        raise BadInputError(f"{pipeline.workspace.work} has no items yet; run the study first, or check OUT or --out")
-    named = [(name, item) for name, item in every if not wish.item or _is_called(wish.item, name, item)]
+        raise BadInputError(f"{workspace.work} has no items yet; run the study first, or check OUT or --out")
+    named = [(name, item) for name, item in every if not options.item or _is_called(options.item, name, item)]
     if not named:
-        mend = suggest(wish.item, [item.id for _, item in every], most=5)
-        raise BadInputError(f"the study {pipeline.study.name} has no item '{wish.item}'; {mend}")
-    sittings = _sittings(pipeline, {(name, item.id) for name, item in named})
-    found = [(name, item) for name, item in named if (name, item.id) in sittings]
-    for name, item in found[: wish.limit]:
+        mend = suggest(options.item, [item.id for _, item in every], most=5)
+        raise BadInputError(f"the study {workspace.study.name} has no item '{options.item}'; {mend}")
+    attempts = _attempts(
+        make_jobs(workspace, datasets, cells), {(name, item.id) for name, item in named}, options.mistakes
+    )
+    found = [(name, item) for name, item in named if (name, item.id) in attempts]
+    for name, item in found[: options.limit]:
         _show_item(name, item, datasets[name].stand_in)
-        for sitting in sittings[name, item.id]:
-            _show_sitting(sitting)
-    more = "; for more, raise LIMIT or --limit" if len(found) > wish.limit else ""
-    say(f"\n{min(len(found), wish.limit)} of {len(found)} items that have such a reply{more}")
+        for attempt in attempts[name, item.id]:
+            _show_attempt(attempt)
+    more = "; for more, raise LIMIT or --limit" if len(found) > options.limit else ""
+    say(f"\n{min(len(found), options.limit)} of {len(found)} items that have such a reply{more}")
 
 
 def _is_called(wanted: str, dataset: str, item: Item) -> bool:
     return wanted.strip().lower() in (item.id.lower(), item.edit.lower(), public_id(dataset, item))
 
 
-def _sittings(pipeline: Pipeline, wanted: set[tuple[str, str]]) -> dict[tuple[str, str], list[_Sitting]]:
-    """A probe that the study does not name is shown only if it is selected."""
-    solvers, found = pipeline.selection.solvers, defaultdict(list)
-    cells = [cell for cell in pipeline.selected_cells() if not cell.is_audit or cell.spec.kind in solvers]
-    for job in pipeline.jobs(pipeline.datasets(), cells):
+def _attempts(jobs: list[Job], wanted: set[tuple[str, str]], mistakes: bool) -> dict[tuple[str, str], list[_Attempt]]:
+    found = defaultdict(list)
+    for job in jobs:
         trials, ballots = defaultdict(list), defaultdict(list)
         for trial in job.exam.trials:
             if (job.cell.dataset.name, trial.item.id) in wanted and trial.request.key in job.replies:
@@ -63,9 +70,9 @@ def _sittings(pipeline: Pipeline, wanted: set[tuple[str, str]]) -> dict[tuple[st
         for vote in (vote for vote in sheet_of(job).votes if vote.item in trials):
             ballots[vote.item].append(read_vote(trials[vote.item][0].item, vote))
         for name, asked in trials.items():
-            verdict = decide(asked[0].item, ballots[name], pipeline.study.rules) if name in ballots else None
-            if not pipeline.wish.mistakes or (verdict and not verdict.credit):
-                found[job.cell.dataset.name, name].append(_Sitting(job, asked, verdict))
+            verdict = decide(asked[0].item, ballots[name], job.exam.study.rules) if name in ballots else None
+            if not mistakes or (verdict and not verdict.credit):
+                found[job.cell.dataset.name, name].append(_Attempt(job, asked, verdict))
     return found
 
 
@@ -76,15 +83,15 @@ def _show_item(dataset: str, item: Item, mark: str) -> None:
         say(item.link)
 
 
-def _show_sitting(sitting: _Sitting) -> None:
-    job, verdict = sitting.job, sitting.verdict
+def _show_attempt(attempt: _Attempt) -> None:
+    job, verdict = attempt.job, attempt.verdict
     if verdict:
         outcome = {1.0: "right", 0.0: "wrong"}.get(verdict.credit, f"{verdict.credit:.0%} right")
         say(f"\n  {job.cell.name}: {answer_name(verdict.item.task, verdict.answer)}, {outcome}", "bold")
     else:
         say(f"\n  {job.cell.name}: no verdict, since a vote is outstanding", "bold")
-    for swapped in dict.fromkeys(trial.swapped for trial in sitting.trials):
-        trials = [trial for trial in sitting.trials if trial.swapped == swapped]
+    for swapped in dict.fromkeys(trial.swapped for trial in attempt.trials):
+        trials = [trial for trial in attempt.trials if trial.swapped == swapped]
         if swapped:
             say("    With the options reversed:")
         if job.cell.solver.reads_prompts:

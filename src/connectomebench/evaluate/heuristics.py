@@ -1,27 +1,28 @@
 """Heuristics from a model's own mistakes (paper 4.2.3), tested on neurons that they were not drawn from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from string import Template
 
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest, read_text, seeded, write, write_json
-from connectomebench.core.records import FORMAT, Status, Subject
+from connectomebench.core.records import FORMAT, Category, Dataset, Status, Subject
+from connectomebench.core.study import Study
 from connectomebench.core.tables import write_table
-from connectomebench.core.terminal import Tally, clauses, say, show_table
+from connectomebench.core.terminal import clauses, say, show_table
+from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell
-from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.jobs import Job, make_jobs
 from connectomebench.evaluate.run import context_of
-from connectomebench.evaluate.schedule import obstacles
+from connectomebench.evaluate.schedule import Permission, obstacles
 from connectomebench.evaluate.sheets import sheet_of
-from connectomebench.pipeline.stages import Pipeline
 from connectomebench.scoring.scores import Score, difference, score_sheet
 from connectomebench.solvers.base import Answerer, Request
 from connectomebench.solvers.hosted.budget import Budget
-from connectomebench.solvers.hosted.solvers import Vllm
 from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.prompts import DESCRIPTION, MAX_TEMPLATE_BYTES, Prompt, Templates
 from connectomebench.tasks.questions import Question, swap
@@ -51,44 +52,14 @@ def is_for_development(seed: int, neuron: str) -> bool:
     return seeded(seed, "development", neuron) % 2 == 0
 
 
-def learn_heuristics(pipeline: Pipeline) -> None:
-    cells = heuristics_cells(pipeline)
-    name = re.sub(r"[^\w.+-]", "-", cells[0].spec.label)
-    folder = pipeline.workspace.heuristics(name)
-    rules, noted = folder / f"split.{LEARNED}.txt", folder / "origin.json"
-    with pipeline.stage("heuristics") as tally, pipeline.budget() as budget:
-        origin = (read_record(noted, RuleSource) if rules.exists() else None) or RuleSource(pipeline.study.seed)
-        write_json(noted, origin)
-        lesson = _Lesson(pipeline, budget, tally, origin.seed)
-        if rules.exists():
-            say(f"  testing {rules} as it stands; delete it to have new rules proposed")
-        else:
-            write(rules, lesson.propose(cells))
-        text = read_text(rules, MAX_TEMPLATE_BYTES).strip()
-        taught = [
-            replace(cell, prompt_name=LEARNED, prompt=Prompt(cell.prompt.template, f"{cell.prompt.guidance}\n\n{text}"))
-            for cell in cells
-        ]
-        before, after = (lesson.scores(asked, development=False) for asked in (cells, taught))
-        rows = [lesson.change(one, other) for one, other in zip(before, after, strict=True)]
-    write_table(folder / "change.csv", HEADER, rows)
-    shown = ([f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
-    show_table("Accuracy on the other neurons, before and after the rules", HEADER, shown)
-    say(f"Rules: {rules}", "bold")
-
-
-def heuristics_cells(pipeline: Pipeline) -> list[Cell]:
-    chosen = pipeline.selected_cells()
-    models = [
-        c for c in chosen if c.task.subject == Subject.SPLIT and c.solver.reads_prompts and c.spec.kind != "human"
-    ]
+def heuristics_cells(study: Study, chosen: Sequence[Cell]) -> list[Cell]:
+    readers = (cell for cell in chosen if cell.solver.reads_prompts and cell.solver.category is not Category.PERSON)
+    models = [cell for cell in readers if cell.task.subject == Subject.SPLIT]
     if len(labels := sorted({cell.spec.label for cell in models})) != 1:
-        raise BadInputError(
-            f"{pipeline.study.path}: name one model with a split task in SOLVERS; it has {labels or 'none'}"
-        )
-    if isinstance(models[0].solver, Vllm):
+        raise BadInputError(f"{study.path}: name one model with a split task in SOLVERS; it has {labels or 'none'}")
+    if models[0].solver.server_to_start():
         raise BadInputError("heuristics needs a model of the kind openai, anthropic or transformers")
-    templates, each = Templates(pipeline.study), {(cell.dataset.name, cell.task): cell for cell in models}
+    templates, each = Templates(study), {(cell.dataset.name, cell.task): cell for cell in models}
     return [
         replace(cell, prompt_name=DESCRIPTION, prompt=templates.prompt(cell.task, DESCRIPTION) or cell.prompt)
         for cell in each.values()
@@ -96,36 +67,69 @@ def heuristics_cells(pipeline: Pipeline) -> list[Cell]:
 
 
 @dataclass(frozen=True)
-class _Lesson:
-    pipeline: Pipeline
+class HeuristicsRun:
+    workspace: Workspace
+    cells: Sequence[Cell]
+    datasets: dict[str, Dataset]
+    permission: Permission
     budget: Budget
-    tally: Tally
-    seed: int
-    """Of the split into halves."""
+    ask: Callable[[list[Job]], None]
 
-    def jobs(self, cells: Sequence[Cell], development: bool) -> list[Job]:
-        halves = {}
-        for name, dataset in self.pipeline.prepared().items():
-            items = (item for item in dataset.items if is_for_development(self.seed, item.neuron) == development)
+    def test_rules(self) -> list[tuple[object, ...]]:
+        """Has rules proposed if there are none. Returns a row for each cell."""
+        write_json(self._rules_path.with_name("origin.json"), self._origin)
+        if self._rules_path.exists():
+            say(f"  testing {self._rules_path} as it stands; delete it to have new rules proposed")
+        else:
+            write(self._rules_path, self._propose())
+        text = read_text(self._rules_path, MAX_TEMPLATE_BYTES).strip()
+        taught = [
+            replace(cell, prompt_name=LEARNED, prompt=Prompt(cell.prompt.template, f"{cell.prompt.guidance}\n\n{text}"))
+            for cell in self.cells
+        ]
+        before, after = (self._scores(asked, development=False) for asked in (self.cells, taught))
+        return [self._change(one, other) for one, other in zip(before, after, strict=True)]
+
+    def show(self, rows: list[tuple[object, ...]]) -> None:
+        write_table(self._rules_path.with_name("change.csv"), HEADER, rows)
+        shown = ([f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+        show_table("Accuracy on the other neurons, before and after the rules", HEADER, shown)
+        say(f"Rules: {self._rules_path}", "bold")
+
+    @property
+    def _rules_path(self) -> Path:
+        return self.workspace.heuristics(re.sub(r"[^\w.+-]", "-", self.cells[0].spec.label)) / f"split.{LEARNED}.txt"
+
+    @cached_property
+    def _origin(self) -> RuleSource:
+        stored = (
+            read_record(self._rules_path.with_name("origin.json"), RuleSource) if self._rules_path.exists() else None
+        )
+        return stored or RuleSource(self.workspace.study.seed)
+
+    def _jobs(self, cells: Sequence[Cell], development: bool) -> list[Job]:
+        halves, seed = {}, self._origin.seed
+        for name, dataset in self.datasets.items():
+            items = (item for item in dataset.items if is_for_development(seed, item.neuron) == development)
             halves[name] = replace(dataset, items=tuple(items))
-        return self.pipeline.jobs(halves, cells)
+        return make_jobs(self.workspace, halves, cells)
 
-    def scores(self, cells: Sequence[Cell], development: bool) -> list[Score]:
-        jobs, permission, study = self.jobs(cells, development), self.pipeline.permission, self.pipeline.study
-        self.pipeline.ask(jobs, self.budget, self.tally)
+    def _scores(self, cells: Sequence[Cell], development: bool) -> list[Score]:
+        jobs, study = self._jobs(cells, development), self.workspace.study
+        self.ask(jobs)
         scores = []
-        for job, obstacle in obstacles(jobs, permission).items():
+        for job, obstacle in obstacles(jobs, self.permission).items():
             if (sheet := sheet_of(job, obstacle)).obstacle:
                 raise BenchError(f"{job.cell} is incomplete: {sheet.obstacle}")
             scores.append(score_sheet(sheet, {item.id: item for item in job.exam.items}, study.rules, study.seed))
         return scores
 
-    def propose(self, cells: Sequence[Cell]) -> str:
-        mistakes = sorted(_mistakes(self.scores(cells, development=True)), key=seeded)[:MAX_MISTAKES]
+    def _propose(self) -> str:
+        mistakes = sorted(_mistakes(self._scores(self.cells, development=True)), key=seeded)[:MAX_MISTAKES]
         if not mistakes:
-            raise BenchError(f"{cells[0].spec.label} made no mistake with reasoning on the development neurons")
+            raise BenchError(f"{self.cells[0].spec.label} made no mistake with reasoning on the development neurons")
         text = Template(REQUEST.read_text(encoding="utf-8")).substitute(mistakes="\n\n".join(mistakes))
-        job = self.jobs(cells, development=True)[0]
+        job = self._jobs(self.cells, development=True)[0]
         request = Request(digest(job.exam.identity, text), Question(job.cell.task, text, ()))
         assert isinstance(job.cell.solver, Answerer)
         replies = dict(job.cell.solver.answer_all([request], context_of(job, self.budget)))
@@ -136,10 +140,10 @@ class _Lesson:
             raise BenchError(f"{job.cell.spec.label} proposed no list of rules ({reply.status}): {reply.text[:300]}")
         return "Rules of thumb:\n" + "".join(f"- {rule}\n" for rule in rules)
 
-    def change(self, before: Score, after: Score) -> tuple[object, ...]:
+    def _change(self, before: Score, after: Score) -> tuple[object, ...]:
         sheet = before.sheet
-        change = difference(list(after.verdicts.values()), list(before.verdicts.values()), self.pipeline.study.seed)
-        marks = clauses(self.pipeline.prepared()[sheet.dataset].stand_in, sheet.stand_in)
+        change = difference(list(after.verdicts.values()), list(before.verdicts.values()), self.workspace.study.seed)
+        marks = clauses(self.datasets[sheet.dataset].stand_in, sheet.stand_in)
         accuracies = (score.metrics["accuracy"].value for score in (before, after))
         return (sheet.dataset, sheet.task, before.n, *accuracies, change.value, change.low, change.high, marks)
 

@@ -4,17 +4,17 @@ import io
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, BenchError
-from connectomebench.core.records import VIEWS, Item, Scene
+from connectomebench.core.records import VIEWS, Dataset, Item, Scene
 from connectomebench.core.tables import read_table, write_table
 from connectomebench.core.terminal import say
 from connectomebench.core.workspace import Workspace
-from connectomebench.pipeline.stages import Pipeline
 from connectomebench.tasks.colours import tints
 from connectomebench.tasks.questions import Questions
 
@@ -35,9 +35,8 @@ class ReferenceFile:
     matches: Callable[[str, str], bool]
 
 
-def update_reference(pipeline: Pipeline) -> None:
-    folder = pipeline.reference
-    parts = _parts(pipeline)
+def update_reference(workspace: Workspace, datasets: dict[str, Dataset], folder: Path) -> None:
+    parts = _parts(workspace, datasets)
     for part in parts:
         if gaps := [name for name, value in part.found.items() if not value] if part.found else ["any"]:
             raise BenchError(f"a reference needs a complete run, and this has no {part.name} for {gaps[0]}")
@@ -46,12 +45,11 @@ def update_reference(pipeline: Pipeline) -> None:
     say(f"Wrote the reference results to {folder}")
 
 
-def verify(pipeline: Pipeline) -> None:
-    folder = pipeline.reference
+def verify(workspace: Workspace, datasets: dict[str, Dataset], folder: Path) -> None:
     if not folder.is_dir():
         raise BadInputError(f"{folder}: no reference results; a clone has them for the study demo")
     problems, counts = [], []
-    for part in _parts(pipeline):
+    for part in _parts(workspace, datasets):
         rows = read_table(folder / f"{part.name}s.csv", part.columns)
         found = list(_differences(part, {row.text(part.columns[0]): row.text(part.columns[1]) for row in rows}))
         for problem in found[:MOST_SHOWN]:
@@ -75,11 +73,11 @@ def _differences(part: ReferenceFile, expected: Entries) -> Iterator[str]:
             yield f"{part.name} {name} differs: {part.found[name]}, where the reference has {expected[name]}"
 
 
-def _parts(pipeline: Pipeline) -> list[ReferenceFile]:
-    items = {f"{name}/{item.id}": item for name, dataset in pipeline.datasets().items() for item in dataset.items}
+def _parts(workspace: Workspace, datasets: dict[str, Dataset]) -> list[ReferenceFile]:
+    items = {f"{name}/{item.id}": item for name, dataset in datasets.items() for item in dataset.items}
     # A choice shows the scenes of its binary items again.
     scenes = {scene: name for name, item in reversed(items.items()) for scene in item.scenes}
-    questions = Questions(pipeline.workspace)
+    questions = Questions(workspace)
 
     def measure(scene: Scene) -> str:
         try:
@@ -93,7 +91,7 @@ def _parts(pipeline: Pipeline) -> list[ReferenceFile]:
     return [
         ReferenceFile("item", ("item", "content"), {name: _content(item) for name, item in items.items()}, str.__eq__),
         ReferenceFile("picture", ("item", "measures"), pictures, _pictures_match),
-        ReferenceFile("score", ("score", "value_and_n"), _scores(pipeline.workspace), _scores_match),
+        ReferenceFile("score", ("score", "value_and_n"), _scores(workspace), _scores_match),
     ]
 
 

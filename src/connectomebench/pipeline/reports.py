@@ -1,0 +1,88 @@
+"""The steps that report on a study. They import the report stage late, since that is slow."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from connectomebench.core.errors import BenchError
+from connectomebench.core.terminal import say
+from connectomebench.pipeline import REFERENCE
+from connectomebench.pipeline.manifest import write_manifest
+from connectomebench.pipeline.proofread import proofreading_obstacle
+from connectomebench.pipeline.stages import Pipeline
+from connectomebench.proofread.job import Job as Proofread
+
+if TYPE_CHECKING:
+    from connectomebench.report.contents import Report
+
+FIRST_RUN = ("demo", "paper", "fib25")
+
+
+def write(pipeline: Pipeline) -> "Report":
+    from connectomebench.report import write_report
+
+    workspace, study = pipeline.workspace, pipeline.study
+    with pipeline.stage("report") as tally:
+        for name in sorted(workspace.people.labelled_datasets() - {spec.name for spec in study.datasets}):
+            say(f"  people.json has labels for '{name}': if you renamed that dataset, rename it there too")
+        for line in pipeline.upgrade.lost_ratings(pipeline.datasets):
+            say(f"  {line}")
+        results = pipeline.results()
+        manifest = write_manifest(workspace, results.datasets)
+        if proofreading := Proofread(workspace).finished() if study.proofread else None:
+            from connectomebench.proofread.handover import with_applied
+
+            proofreading = with_applied(workspace, proofreading)
+        return write_report(workspace, results, manifest, tally, proofreading)
+
+
+def report(pipeline: Pipeline, require_all: bool = False) -> None:
+    from connectomebench.report import show_report
+
+    written = write(pipeline)
+    if cause := proofreading_obstacle(pipeline):
+        say(f"  proofreading is skipped: {cause}")
+    show_report(pipeline.workspace, written)
+    selected = [pipeline.selection.has_cell(cell) and not cell.is_audit for cell in pipeline.cells]
+    sheets = [sheet for sheet, chosen in zip(written.scored.results.sheets, selected, strict=True) if chosen]
+    if require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
+        raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
+
+
+def preview(pipeline: Pipeline) -> None:
+    """The quick solvers' scores, while slower ones are still to come."""
+    from connectomebench.report.scored import Scored
+    from connectomebench.report.terminal import show_tables
+
+    say(f"{pipeline.study.name}: first scores", "bold")
+    show_tables(Scored.of(pipeline.results()))
+
+
+def conclude(pipeline: Pipeline) -> None:
+    from connectomebench.report import front
+
+    studies = [findings for findings in front.every_study(pipeline.workspace) if findings.study in FIRST_RUN]
+    front.conclude(studies, pipeline.workspace.front_page)
+
+
+def export(pipeline: Pipeline) -> None:
+    pipeline.prepared()  # Or a whole export could silently give way to a part of it.
+    results = pipeline.results()
+    if not (count := sum(len(sheet.votes) for sheet in results.sheets)):
+        raise BenchError(f"{pipeline.workspace.work} holds no replies to the present items; run the study first")
+    results.export(pipeline.workspace.export)
+    say(f"Exported {count} replies to {pipeline.workspace.export}")
+
+
+def dataset(pipeline: Pipeline) -> None:
+    from connectomebench.report.dataset import write_dataset
+    from connectomebench.report.scored import Scored
+
+    with pipeline.stage("dataset") as tally:
+        pipeline.prepared()
+        write_dataset(pipeline.workspace, Scored.of(pipeline.results()), tally)
+
+
+def verify(pipeline: Pipeline, reference: Path = REFERENCE, update: bool = False) -> None:
+    from connectomebench.report.reference import update_reference, verify
+
+    (update_reference if update else verify)(pipeline.workspace, pipeline.datasets(), reference)
