@@ -5,6 +5,7 @@ import time
 from support import command, snemi_study, solver
 
 from connectomebench.cli.common import Common
+from connectomebench.cli.dispatch import pipeline_of
 from connectomebench.core import machine
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -16,7 +17,7 @@ def reuse(folder):
     more = 'max_edits = 2\naudit = false\ntasks = ["split-choice"]'
     entry = solver("transformers", model=SMOLVLM, mode="likelihood", tiling=False, prompts=PROMPTS)
     command("render", study := snemi_study(out := folder / "reuse", more=more, solvers=entry), "--out", out)
-    pipeline = Common(str(study), out).pipeline()
+    pipeline = pipeline_of(Common(str(study), out))
     jobs = pipeline.jobs(pipeline.datasets())
     requests, engine = [trial.request for job in jobs for trial in job.exam.trials], jobs[0].cell.solver._engine
     replies, seconds = {}, {}

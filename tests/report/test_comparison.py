@@ -152,7 +152,7 @@ def test_with_no_data_the_papers_cells_wait_in_a_few_lines_and_each_names_all_th
     workspace = Workspace(STUDY, tmp_path)
     for spec in STUDY.datasets:
         workspace.save_dataset(Dataset(spec.name, spec.species, STUDY.settings_of(spec), unavailable="no route"))
-    report = Report.of(workspace, Pipeline(workspace).results(), None)
+    report = Report.of(workspace, Pipeline(workspace, study_cells(STUDY)).results(), None)
     first, commands = report.findings.next_step, [for_others(line.command) for line in report.waiting]
     assert (first.cause, commands[0]) == ("no route", "make reproduce STUDY=paper") and len(commands) < 15
     assert "make rate STUDY=paper" in commands and "make baseline-neurd STUDY=paper" in commands

@@ -16,7 +16,7 @@ from support import api_study as study
 
 from connectomebench.core.files import replacing
 from connectomebench.core.workspace.stores import ReplyStore
-from connectomebench.pipeline.heuristics import is_for_development, listed_rules
+from connectomebench.evaluate.heuristics import is_for_development, listed_rules
 from connectomebench.solvers.hosted.anthropic_wire import AnthropicWire
 from connectomebench.solvers.hosted.budget import Budget
 from connectomebench.solvers.hosted.openai_wire import OpenAIWire

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import TINY, TISSUE, items, solver, tiny, write_study
 
 from connectomebench.cli.common import Common
+from connectomebench.cli.dispatch import pipeline_of
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Item, Task
 from connectomebench.core.workspace import Workspace
@@ -76,7 +77,7 @@ def test_strict_folds_hold_each_item_once_and_each_neuron_in_one(pool):
 
 
 def test_a_scene_in_two_datasets_has_the_features_of_each(lab):
-    pipeline = Common(str(tiny(lab, TISSUE.replace('"tissue"', '"with-em"'), solver("proofreader"))), lab).pipeline()
+    pipeline = pipeline_of(Common(str(tiny(lab, TISSUE.replace('"tissue"', '"with-em"'), solver("proofreader"))), lab))
     tissue = pipeline.datasets()["tissue"]
     datasets = {"tissue": tissue, "with-em": replace(tissue, name="with-em")}
     scenes = list({scene for item in tissue.items for scene in item.scenes})
