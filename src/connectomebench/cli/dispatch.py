@@ -16,7 +16,7 @@ from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
 from connectomebench.evaluate.cells import study_cells
 from connectomebench.evaluate.schedule import Permission
 from connectomebench.pipeline import steps
-from connectomebench.pipeline.script import Line, script
+from connectomebench.pipeline.script import Line, mounts, script
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import out_of_reach
@@ -37,17 +37,25 @@ def reach(common: Common, goal: str, alone: bool = False, **options: Any) -> Non
         steps.perform(pipeline, steps.steps_to(pipeline, goal, alone), options | {"target": target})
 
 
-def perform(common: Common, step: str, **options: Any) -> None:
-    if _reports_export(common, step):
+def perform(common: Common, name: str, **options: Any) -> None:
+    if _reports_export(common, name):
         from connectomebench.report import report_export
 
         report_export(Path(common.study).expanduser(), common.folder)
     else:
         target = target_of(common) if isinstance(common, ScoreTarget) and (common.model or common.answers) else None
-        steps.perform(pipeline_of(common, target), [step], options | {"target": target})
+        steps.perform(pipeline_of(common, target), [name], options | {"target": target})
 
 
-def lines_left(common: Common, goal: str, after: str) -> list[Line]:
+def print_mounts(common: Common, goal: str) -> None:
+    print(*mounts(workspace_of(common), goal), sep="\n")
+
+
+def print_steps(common: Common, goal: str, after: str) -> None:
+    print(*map("\t".join, _lines_left(common, goal, after)), sep="\n")
+
+
+def _lines_left(common: Common, goal: str, after: str) -> list[Line]:
     """What `reach` would do, for scripts/stage."""
     if not common.study:
         done = int(after or 0)
