@@ -17,7 +17,8 @@ def probe(pipeline: Pipeline) -> None:
 
 
 def unprepared(pipeline: Pipeline) -> list[str]:
-    return [spec.name for spec, tasks in pipeline.needs if not prep.current_dataset(pipeline.workspace, spec, tasks)]
+    workspace = pipeline.workspace
+    return [spec.name for spec, subjects in pipeline.needs if not prep.current_dataset(workspace, spec, subjects)]
 
 
 def draw(pipeline: Pipeline) -> None:

@@ -80,9 +80,9 @@ class Upgrade:
             for job, old in zip(unchecked, old_jobs, strict=True):
                 job.read_store()
                 if _unmatched(old, job):
-                    replaced[job] = self._path(name)
+                    replaced[job] = self.workspace.earlier_export(name)
                 earlier.cleared.append(str(job.cell))
-            if any(collected) or self._path(name) in replaced.values():
+            if any(collected) or self.workspace.earlier_export(name) in replaced.values():
                 self._export(name, earlier)
             if unchecked:
                 write_json(self.workspace.earlier(name), earlier)
@@ -103,7 +103,8 @@ class Upgrade:
         for name, earlier in self._earlier() if people else ():
             present = self._jobs(Earlier(datasets()), people)
             if count := sum(map(_unmatched, self._jobs(earlier, people), present)):
-                path = self._exported(name, earlier)
+                if not (path := self.workspace.earlier_export(name)).exists():
+                    self._export(name, earlier)
                 yield f"{count} ratings are of questions that this release has changed; they are kept in {path}"
 
     def _edition(self) -> Edition:
@@ -128,12 +129,9 @@ class Upgrade:
             jobs = [Job(exam, self.workspace) for exam in exams]
             yield next(filter(_has_work, jobs), jobs[0])
 
-    def _exported(self, name: str, earlier: Earlier) -> Path:
-        return self._path(name) if self._path(name).exists() else self._export(name, earlier)
-
     def _export(self, name: str, earlier: Earlier) -> Path:
         """It keeps what an earlier export holds of solvers that the study has dropped since."""
-        study, path = self.workspace.study, self._path(name)
+        study, path = self.workspace.study, self.workspace.earlier_export(name)
         names = [spec.name for spec in study.datasets if spec.name in earlier.datasets]
         kept = [sheet for sheet in Results.read(path).sheets if sheet.dataset in names] if path.exists() else []
         jobs = (job for job in self._jobs(earlier, self.cells) if _has_work(job) or not job.cell.is_audit)
@@ -142,9 +140,6 @@ class Upgrade:
         detections = read_record(self.workspace.detections, Detections)
         Results(study, tuple(earlier.datasets[n] for n in names), tuple(fullest.values()), detections).export(path)
         return path
-
-    def _path(self, name: str) -> Path:
-        return self.workspace.earlier_export(name)
 
 
 def _has_work(job: Job) -> bool:
