@@ -1,31 +1,26 @@
 """Works through a volume's chunks, on any number of workers, and adds up their tables."""
 
-import io
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from connectomebench.core import machine
-from connectomebench.core.files import digest, write
+from connectomebench.core.files import digest
 from connectomebench.core.geometry import MAX_GAP_NM
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, progress
+from connectomebench.core.workspace.cached_files import Arrays, load_arrays, path_by_key, save_arrays
 from connectomebench.volumes.chunks import FACES, Chunk, Tables, add_contacts, chunks, measure, unpacked
 from connectomebench.volumes.layout import Layout
 
 ROWS_AT_ONCE = 10**6
 BYTES_PER_ROW = 400
 """At the peak, while the tables are added up."""
-
-Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Scanner:
         missing = []
         with progress(self.label, len(todo)) as advance:
             for chunk in todo:
-                if tables := _load(_path(self.folder, chunk)):
+                if tables := load_arrays(_path(self.folder, chunk)):
                     self.tally.reused += 1
                     advance(1)
                     yield tables
@@ -97,20 +92,10 @@ def _records(layout: Layout, chunk: Chunk) -> Arrays:
 
 
 def _path(folder: Path, chunk: Chunk) -> Path:
-    key = digest(chunk)
-    return folder / key[:2] / f"{key}.npz"
+    return path_by_key(folder, digest(chunk), ".npz")
 
 
 def _work_and_keep(work: Callable[[Chunk], Arrays], folder: Path, chunk: Chunk) -> Arrays:
-    tables, file = work(chunk), io.BytesIO()
-    np.savez(file, allow_pickle=False, **tables)
-    write(_path(folder, chunk), file.getvalue())
+    tables = work(chunk)
+    save_arrays(_path(folder, chunk), tables)
     return tables
-
-
-def _load(path: Path) -> Arrays | None:
-    try:
-        with np.load(path) as archive:
-            return dict(archive)
-    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError):
-        return None

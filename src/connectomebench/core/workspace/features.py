@@ -1,9 +1,6 @@
 """Figures of each scene's site, which were measured in the volume without its truth."""
 
-import io
-import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.core.files import write
 from connectomebench.core.records import Scene
+from connectomebench.core.workspace.cached_files import load_arrays, save_arrays
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class FeatureStore:
     def by_dataset(self) -> dict[str, Features]:
         found = {}
         for path in sorted(self.folder.glob("[!.]*.npz")):
-            with suppress(zipfile.BadZipFile, EOFError, ValueError), np.load(path) as file:  # It is measured again.
+            if file := load_arrays(path):
                 rows = dict(zip(file["scenes"].tolist(), file["rows"], strict=True))
                 found[path.stem] = Features(str(file["content"]), file["names"].tolist(), rows)
         return found
@@ -47,6 +44,5 @@ class FeatureStore:
         self, dataset: str, content: str, scenes: Sequence[Scene], names: list[str], rows: NDArray[np.float32]
     ) -> None:
         keys = [scene.key for scene in scenes]
-        np.savez(file := io.BytesIO(), content=content, scenes=keys, names=names, rows=rows)
-        write(self.folder / f"{dataset}.npz", file.getvalue())
+        save_arrays(self.folder / f"{dataset}.npz", {"content": content, "scenes": keys, "names": names, "rows": rows})
         self.by_dataset[dataset] = Features(content, names, dict(zip(keys, rows, strict=True)))

@@ -11,6 +11,7 @@ from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest_bytes, write
 from connectomebench.core.geometry import Mesh
 from connectomebench.core.records import Scene
+from connectomebench.core.workspace.cached_files import path_by_key
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class MeshStore:
         return tuple(_load(self._path(key)).crop(scene.box).moved(to_origin) for key in scene.meshes)
 
     def _path(self, key: str) -> Path:
-        return self.folder / key[:2] / f"{key}.mesh"
+        return path_by_key(self.folder, key, ".mesh")
 
 
 # Scenes are drawn in the order of their blue mesh, so a few slots are enough to load each of those once.

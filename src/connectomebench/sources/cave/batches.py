@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from connectomebench.core.errors import UnavailableError
-from connectomebench.core.files import digest
 from connectomebench.core.terminal import say
-from connectomebench.core.workspace.downloads import Downloads
+from connectomebench.core.workspace.cached_files import FileCache
 from connectomebench.sources.cave.transport import ask
 from connectomebench.sources.segmentation import RejectedError
 
@@ -25,18 +24,18 @@ class Batcher(Generic[T]):
     what: str
     fetch: Callable[[list[int]], dict[int, T]]
     size: int
-    downloads: Downloads
+    downloads: FileCache
     found: dict[int, T] = field(default_factory=dict)
     rejected: dict[int, str] = field(default_factory=dict)
     """With the server's words. The next run asks again, since it may have been an outage, but asks for each alone."""
 
     def get(self, ids: Iterable[int], connect: Callable[[], object]) -> dict[int, T]:
         """`connect` runs before the first request, so that a server that fails there does not look like a bad id."""
-        kept = {name: self.downloads.get(digest(self.what, name)) for name in ids}
+        kept = {name: self.downloads.get(self.what, name) for name in ids}
         self.found = {name: json.loads(data) for name, data in kept.items() if data is not None}
         if missing := [name for name in kept if name not in self.found]:
             connect()
-            suspects = {name for name in missing if self.downloads.get(self._suspect_key(name))}
+            suspects = {name for name in missing if self.downloads.get("rejected", self.what, name)}
             others = [name for name in missing if name not in suspects]
             batches = [others[n : n + self.size] for n in range(0, len(others), self.size)]
             with ThreadPoolExecutor(BATCHES_AT_ONCE) as threads:
@@ -54,12 +53,12 @@ class Batcher(Generic[T]):
                 self._by_halves(ids[half:])
             else:
                 self.rejected[ids[0]] = str(error)
-                self.downloads.put(self._suspect_key(ids[0]), b"rejected")
+                self.downloads.put(b"rejected", "rejected", self.what, ids[0])
                 say(f"  the {self.what} of {ids[0]} is left out: {error}")
             return
         for name, value in found.items():
             data = json.dumps(value).encode()
-            self.downloads.put(digest(self.what, name), data)
+            self.downloads.put(data, self.what, name)
             self.found[name] = json.loads(data)
 
     def _require_any(self, least_rejected: int) -> None:
@@ -68,6 +67,3 @@ class Batcher(Generic[T]):
                 f"no {self.what} for any of {len(rejected)} ids, such as {min(rejected)}: {rejected[min(rejected)]}. "
                 "Check the datastack, or run again later"
             )
-
-    def _suspect_key(self, name: int) -> str:
-        return digest("rejected", self.what, name)

@@ -1,12 +1,11 @@
 """One datastack at a pinned time. Every answer is kept on disk."""
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, UnavailableError, first_unknown
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box
-from connectomebench.core.workspace.downloads import Downloads
+from connectomebench.core.workspace.cached_files import FileCache
 from connectomebench.sources.cave.batches import Batcher
 from connectomebench.sources.cave.clients import Clients, clients_of
 from connectomebench.sources.cave.spec import CavePlace
@@ -40,7 +39,6 @@ DETAILS = (
 )
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 
 def to_ms(time: datetime) -> int:
@@ -63,18 +61,12 @@ class Datastack:
         return clients_of(self.place.server, self.place.datastack, self.scratch)
 
     @cached_property
-    def downloads(self) -> Downloads:
-        return Downloads(self.scratch / digest(self.place.server, self.place.datastack))
+    def downloads(self) -> FileCache:
+        return FileCache(self.scratch / digest(self.place.server, self.place.datastack))
 
     @property
     def stand_in(self) -> str:
         return "a stand-in for CAVE" if machine.is_loopback(self.place.server) else ""
-
-    def remember(self, fetch: Callable[[], T], *key: object) -> T:
-        if (data := self.downloads.get(digest(*key))) is None:
-            self.downloads.put(digest(*key), data := json.dumps(fetch()).encode())
-        value: T = json.loads(data)
-        return value
 
     @cached_property
     def info(self) -> Json:
@@ -95,7 +87,7 @@ class Datastack:
                 "synapse_table": stack.get("synapse_table"),
             }
 
-        return self.remember(fetch, "info")
+        return self.downloads.remember(fetch, "info")
 
     @cached_property
     def version_ms(self) -> int:
@@ -108,7 +100,7 @@ class Datastack:
                 )
             return to_ms(datetime.fromisoformat(ask(partial(self.clients.version_record, version))["time_stamp"]))
 
-        return self.remember(fetch, "version", self.place.version)
+        return self.downloads.remember(fetch, "version", self.place.version)
 
     @property
     def pinned_ms(self) -> int:
@@ -136,7 +128,7 @@ class Datastack:
             return [found for found in np.unique(cutout).tolist() if found]
 
         corners = self.voxels(box)
-        return self.remember(fetch, "supervoxels", corners)
+        return self.downloads.remember(fetch, "supervoxels", corners)
 
     def roots(self, supervoxels: Sequence[int], time_ms: int) -> list[int | None]:
         """Through caveclient, since cloud-volume rounds times up to whole seconds."""
@@ -144,7 +136,7 @@ class Datastack:
         def fetch() -> list[int]:
             return list(ask(partial(self.clients.graph.get_roots, supervoxels, timestamp=to_time(time_ms))).tolist())
 
-        found = self.remember(fetch, "roots", supervoxels, time_ms) if supervoxels else []
+        found = self.downloads.remember(fetch, "roots", supervoxels, time_ms) if supervoxels else []
         # What the server does not know, it hands back unchanged.
         return [root if root >> 56 == self.info["root_layer"] else None for root in found]
 
@@ -184,7 +176,7 @@ class Datastack:
                 raise UnavailableError(f"the server cut the table {table} at {MAX_TABLE_ROWS:,} rows; give root_ids")
             return _records(frame, columns)
 
-        return self.remember(fetch, "table", table, self.place.version, columns, among)
+        return self.downloads.remember(fetch, "table", table, self.place.version, columns, among)
 
     def rows_of(self, root: int, time_ms: int, table: str, point: str, columns: Sequence[str]) -> list[Json]:
         """The rows whose point lay on a root at that time. Tables know only the roots of their own version."""
@@ -193,7 +185,7 @@ class Datastack:
             graph, when = self.clients.graph, to_time(self.version_ms)
             return sorted(ask(partial(graph.get_latest_roots, root, timestamp=when)).tolist())
 
-        among = {f"{point}_root_id": self.remember(heirs, "heirs", root, self.version_ms)}
+        among = {f"{point}_root_id": self.downloads.remember(heirs, "heirs", root, self.version_ms)}
         supervoxel = f"{point}_supervoxel_id"
         found = [row for row in self.rows(table, [*columns, supervoxel], among) if row[supervoxel]]
         then = self.roots([row[supervoxel] for row in found], time_ms)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box, Mesh
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.transport import CONNECTIONS, ask
@@ -21,7 +20,7 @@ FRAGMENTS_AT_ONCE = 32
 def fetch_mesh(stack: Datastack, root: int, box: Box | None = None) -> Mesh:
     """With a box, the mesh may be empty. PyChunkedGraph 1.x ignores the box, so fragments are cropped one by one."""
     corners = stack.voxels(box) if box else None
-    names = sorted(stack.remember(partial(_manifest, stack, root, corners), "manifest", root, corners))
+    names = sorted(stack.downloads.remember(partial(_manifest, stack, root, corners), "manifest", root, corners))
     if not names and not box:
         raise LeftOutError("a segment has no mesh")
     parts = [mesh.crop(box) if box else mesh for mesh in _fragments(stack, names)]
@@ -30,9 +29,7 @@ def fetch_mesh(stack: Datastack, root: int, box: Box | None = None) -> Mesh:
 
 def _fragments(stack: Datastack, names: list[str]) -> Iterator[Mesh]:
     for start in range(0, len(names), FRAGMENTS_AT_ONCE):
-        some = {
-            name: stack.downloads.get(digest("fragment", name)) for name in names[start : start + FRAGMENTS_AT_ONCE]
-        }
+        some = {name: stack.downloads.get("fragment", name) for name in names[start : start + FRAGMENTS_AT_ONCE]}
         if missing := [name for name, data in some.items() if data is None]:
             some |= _download(stack, missing)
         yield from (_decoded(name, data) for name, data in some.items())
@@ -65,7 +62,7 @@ def _download(stack: Datastack, names: list[str]) -> dict[str, bytes | None]:
         name = wanted[file["path"], *file["byte_range"]]
         found[name] = file["content"]
         _decoded(name, found[name])  # Nothing unusable is kept.
-        stack.downloads.put(digest("fragment", name), found[name])
+        stack.downloads.put(found[name], "fragment", name)
     return found
 
 
