@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Point
+from connectomebench.core.workspace.cached_files import Arrays
 from connectomebench.proofread.graph import Floats, Sums, Whole, summed, turned
 from connectomebench.proofread.greys import SHARP, Grey
 from connectomebench.proofread.membranes import profile_sums
@@ -17,7 +18,6 @@ from connectomebench.proofread.shapes import FIRST, SECOND, length
 from connectomebench.proofread.surroundings import surroundings
 from connectomebench.volumes.blocks import Block, Voxel
 from connectomebench.volumes.chunks import Chunk, grown
-from connectomebench.volumes.scan import Arrays
 from connectomebench.volumes.volume import Numbers
 
 GREY_EDGES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)

@@ -16,6 +16,7 @@ from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
 from connectomebench.core.proofreading import SCORING
 from connectomebench.core.terminal import Tally
+from connectomebench.core.workspace.cached_files import Arrays
 from connectomebench.proofread.features import features
 from connectomebench.proofread.graph import Graph, Sums, stacked, summed
 from connectomebench.proofread.greys import Grey
@@ -26,7 +27,7 @@ from connectomebench.proofread.surroundings import RADII
 from connectomebench.sources.volumes.recipe import FromVolumes
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.chunks import HIGHS, LOWS, chunks
-from connectomebench.volumes.scan import Arrays, Scanner, blank_slices
+from connectomebench.volumes.scan import Scanner, blank_slices
 from connectomebench.volumes.volume import Ids
 
 SIDE = 160
