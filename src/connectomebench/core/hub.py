@@ -5,9 +5,9 @@ from concurrent.futures import Future
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
-from threading import Thread
 
 from connectomebench.core.errors import UnavailableError
+from connectomebench.core.retries import in_background
 from connectomebench.core.terminal import console
 
 PATIENCE_S = 10
@@ -41,15 +41,7 @@ def _asking(repository: str, kind: str, revision: str | None) -> tuple[Future[st
     """In a thread, since the client's own time limit covers neither name look-ups nor its retries."""
     from huggingface_hub import HfApi
 
-    answer: Future[str] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(str(HfApi().repo_info(repository, repo_type=kind, revision=revision).sha))
-        except Exception as error:
-            answer.set_exception(error)
-
-    Thread(target=ask, daemon=True).start()
+    answer = in_background(lambda: str(HfApi().repo_info(repository, repo_type=kind, revision=revision).sha))
     return answer, time.monotonic() + PATIENCE_S
 
 
@@ -68,7 +60,7 @@ def models_beside(model: str) -> list[str]:
 def model_folder(model: str, revision: str | None = None, with_code: bool = False) -> Path:
     """A local folder as it is, or a model's files from the cache, fetched first if Hugging Face answers."""
     from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from huggingface_hub.utils import disable_progress_bars
 
     if Path(model).is_absolute():
         if not Path(model).is_dir():

@@ -4,9 +4,11 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from threading import Thread
 from typing import TypeVar
 
 import tenacity
@@ -47,6 +49,20 @@ def persist(call: Callable[[], T], sleep: Callable[[float], None] = time.sleep) 
 
     only_failures = tenacity.retry_if_exception_type(Failure)
     return tenacity.Retrying(sleep=sleep, stop=is_used_up, wait=wait_s, retry=only_failures, reraise=True)(call)
+
+
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """For a client that has no time limit of its own. Unlike a pool's, this thread does not hold up the exit."""
+    answer: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except Exception as error:
+            answer.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return answer
 
 
 def is_passing(status: int) -> bool:

@@ -1,15 +1,16 @@
 """caveclient and cloud-volume, each set up on first use, so that a run from the cache needs neither."""
 
+import io
 import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from threading import RLock
+from threading import Lock
 from typing import Any
 
 from connectomebench.core import machine
 from connectomebench.core.errors import UnavailableError
-from connectomebench.sources.cave.transport import ask, cave_token, guard_requests
+from connectomebench.sources.cave.transport import CONNECT_S, ask, cave_token, check_access
 
 
 class Clients:
@@ -18,44 +19,54 @@ class Clients:
             raise UnavailableError(f"CAVE {missing}")
         self._server, self._datastack, self._token = server.rstrip("/"), datastack, cave_token(server)
         self._made: dict[str, Any] = {}
-        self._lock = RLock()
+        self._lock = Lock()
         # Importing cloud-volume would otherwise make folders among the user's settings.
         os.environ.update(CLOUD_VOLUME_DIR=str(folder / "settings"), CLOUD_FILES_DIR=str(folder / "settings"))
-        guard_requests()
 
     @property
     def cave(self) -> Any:
-        from caveclient import CAVEclient
-
-        options = {"auth_token": self._token, "write_server_cache": False, "max_retries": 0}
-        return self._once("cave", lambda: CAVEclient(self._datastack, server_address=self._server, **options))
+        return self._once("cave", self._connect)
 
     @property
     def graph(self) -> Any:
-        return self._once("graph", lambda: self.cave.chunkedgraph)
+        cave = self.cave
+        return self._once("graph", lambda: _hooked(cave.chunkedgraph, check_access))
 
     @property
     def tables(self) -> Any:
-        from caveclient import materializationengine
-
-        materializationengine.deserialize_query_response = _whole_ids
-        return self._once("tables", lambda: self.cave.materialize)
+        cave = self.cave
+        return self._once("tables", lambda: _hooked(cave.materialize, check_access, _with_whole_ids))
 
     def version_record(self, version: int | None) -> Any:
         """Unparsed, since caveclient fails on a time that is a whole second, and on a version that never expires."""
         from caveclient.base import handle_response
+        from caveclient.endpoints import materialization_api_versions
 
         tables = self.tables
         place = tables.default_url_mapping | {"datastack_name": self._datastack, "version": version}
-        return handle_response(tables.session.get(tables._endpoints["version_metadata"].format_map(place)))
+        url = materialization_api_versions[tables.api_version]["version_metadata"].format_map(place)
+        return ask(lambda: handle_response(tables.session.get(url)))
 
     @property
     def volume(self) -> Any:
         """A chunk that is missing, or forbidden, is an error and never zeros."""
         from cloudvolume import CloudVolume
 
+        cave = self.cave
         options = {"secrets": {"token": self._token}, "use_https": True, "progress": False, "fill_missing": False}
-        return self._once("volume", lambda: CloudVolume(self.cave.info.segmentation_source(), **options))
+        return self._once("volume", lambda: CloudVolume(cave.info.segmentation_source(), **options))
+
+    def _connect(self) -> Any:
+        import requests
+        from caveclient import CAVEclient
+
+        # Making a client sends requests before its session can get a hook, so the first is our own.
+        url = f"{self._server}/info/api/v2/datastack/full/{self._datastack}"
+        check_access(requests.get(url, headers={"Authorization": f"Bearer {self._token}"}, timeout=(CONNECT_S, None)))
+        options = {"auth_token": self._token, "write_server_cache": False, "max_retries": 0}
+        cave = CAVEclient(self._datastack, server_address=self._server, **options)
+        _hooked(cave.info, check_access)
+        return cave
 
     def _once(self, name: str, make: Callable[[], Any]) -> Any:
         with self._lock:
@@ -64,12 +75,29 @@ class Clients:
             return self._made[name]
 
 
-def _whole_ids(response: Any) -> Any:
-    """Reads a table as caveclient does, except that one null does not round a column of ids to floats."""
-    import pyarrow
+def _hooked(client: Any, *hooks: Callable[..., Any]) -> Any:
+    client.session.hooks["response"] = list(hooks)
+    return client
 
-    with pyarrow.ipc.open_stream(response.content) as reader:
-        return reader.read_pandas(integer_object_nulls=True)
+
+def _with_whole_ids(response: Any, **_: object) -> Any:
+    """Marks a table's integers as nullable. Otherwise one null makes caveclient round a column of ids to floats."""
+    import pandas as pd
+    import pyarrow as pa
+    from requests import Response
+
+    if not response.ok or response.headers.get("Content-Type") != "data.arrow":
+        return response
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    table = pa.Table.from_pandas(pa.ipc.open_stream(response.content).read_pandas(types_mapper=nullable.get))
+    marked: Any = Response()
+    marked.status_code = response.status_code
+    marked.headers = response.headers
+    marked.raw = io.BytesIO()
+    with pa.ipc.new_stream(marked.raw, table.schema) as writer:
+        writer.write_table(table)
+    marked.raw.seek(0)
+    return marked
 
 
 clients_of = cache(Clients)

@@ -71,11 +71,9 @@ class Datastack:
     @cached_property
     def info(self) -> Json:
         def fetch() -> Json:
-            clients = self.clients
-            stack, graph = (
-                ask(clients.cave.info.get_datastack_info),
-                ask(lambda: clients.graph.segmentation_info),
-            )
+            client = self.clients.graph
+            stack = ask(self.clients.cave.info.get_datastack_info)
+            graph = ask(lambda: client.segmentation_info)
             scale = graph["scales"][0]
             return {
                 "voxel_nm": scale["resolution"],
@@ -98,7 +96,7 @@ class Datastack:
                     f"version {version} of {self.place.datastack} has expired or never existed. Choose one of "
                     f"{', '.join(map(str, versions))}; or give root_ids with a timestamp, which never expires"
                 )
-            return to_ms(datetime.fromisoformat(ask(partial(self.clients.version_record, version))["time_stamp"]))
+            return to_ms(datetime.fromisoformat(self.clients.version_record(version)["time_stamp"]))
 
         return self.downloads.remember(fetch, "version", self.place.version)
 

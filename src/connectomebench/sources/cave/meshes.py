@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -28,11 +29,19 @@ def fetch_mesh(stack: Datastack, root: int, box: Box | None = None) -> Mesh:
 
 
 def _fragments(stack: Datastack, names: list[str]) -> Iterator[Mesh]:
-    for start in range(0, len(names), FRAGMENTS_AT_ONCE):
-        some = {name: stack.downloads.get("fragment", name) for name in names[start : start + FRAGMENTS_AT_ONCE]}
-        if missing := [name for name, data in some.items() if data is None]:
-            some |= _download(stack, missing)
-        yield from (_decoded(name, data) for name, data in some.items())
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        for start in range(0, len(names), FRAGMENTS_AT_ONCE):
+            yield from threads.map(partial(_fragment, stack), names[start : start + FRAGMENTS_AT_ONCE])
+
+
+def _fragment(stack: Datastack, name: str) -> Mesh:
+    if kept := stack.downloads.get("fragment", name):
+        return _decoded(name, kept)
+    if not (data := _download(stack, name)):
+        raise DamagedError(f"the mesh fragment {name} is missing or forbidden")
+    mesh = _decoded(name, data)  # First, so that nothing unusable is kept.
+    stack.downloads.put(data, "fragment", name)
+    return mesh
 
 
 def _manifest(stack: Datastack, root: int, corners: tuple[list[int], list[int]] | None) -> list[str]:
@@ -43,34 +52,23 @@ def _manifest(stack: Datastack, root: int, corners: tuple[list[int], list[int]] 
     return list(filter(None, ask(partial(source.fetch_manifest, root, level=level, bbox=bounds))["fragments"]))
 
 
-def _download(stack: Datastack, names: list[str]) -> dict[str, bytes | None]:
+def _download(stack: Datastack, name: str) -> bytes | None:
     volume = stack.clients.volume
     from cloudfiles import CloudFiles
 
     layout = volume.mesh.meta
-    wanted: dict[tuple[str, int | None, int | None], str] = {}
-    for name in names:
-        if match := IN_SHARD.fullmatch(name):
-            wanted[f"{layout.sharded_mesh_dir}/{match[1]}", int(match[2]), int(match[2]) + int(match[3])] = name
-        else:
-            wanted[f"{layout.unsharded_mesh_dir}/{name}" if layout.is_sharded() else name, None, None] = name
-    threads = min(len(names), CONNECTIONS) if len(names) > 1 else 0
-    files = CloudFiles(volume.meta.join(volume.meta.cloudpath, layout.mesh_path), num_threads=threads, progress=False)
-    asked: list[Any] = [{"path": path, "start": start, "end": end} for path, start, end in wanted]
-    found = {}
-    for file in ask(partial(files.get, asked)):
-        name = wanted[file["path"], *file["byte_range"]]
-        found[name] = file["content"]
-        _decoded(name, found[name])  # Nothing unusable is kept.
-        stack.downloads.put(found[name], "fragment", name)
-    return found
+    wanted: dict[str, Any] = {"path": f"{layout.unsharded_mesh_dir}/{name}" if layout.is_sharded() else name}
+    if match := IN_SHARD.fullmatch(name):
+        start = int(match[2])
+        wanted = {"path": f"{layout.sharded_mesh_dir}/{match[1]}", "start": start, "end": start + int(match[3])}
+    files = CloudFiles(volume.meta.join(volume.meta.cloudpath, layout.mesh_path), num_threads=0, progress=False)
+    data: bytes | None = ask(partial(files.get, [wanted]))[0]["content"]
+    return data
 
 
-def _decoded(name: str, data: bytes | None) -> Mesh:
+def _decoded(name: str, data: bytes) -> Mesh:
     import DracoPy
 
-    if not data:
-        raise DamagedError(f"the mesh fragment {name} is missing or forbidden")
     try:
         draco = DracoPy.decode(data)
     except (DracoPy.FileTypeException, ValueError):

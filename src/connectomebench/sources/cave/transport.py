@@ -4,24 +4,33 @@ import json
 import os
 import re
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from threading import Semaphore
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
-from connectomebench.core.retries import RATE_LIMITED_ATTEMPTS, Failure, is_passing, persist, quoted, retry_after_s
+from connectomebench.core.retries import (
+    RATE_LIMITED_ATTEMPTS,
+    Failure,
+    in_background,
+    is_passing,
+    persist,
+    quoted,
+    retry_after_s,
+)
 from connectomebench.sources.segmentation import RejectedError
 
 TOKEN = "CAVE_TOKEN"
-TIMEOUT_S = (10, 180)
+CONNECT_S, TIMEOUT_S = 10, 180
 CONNECTIONS = 8
 """For each process."""
 ERROR_ATTEMPTS, TIMEOUT_ATTEMPTS = 5, 2
 """An unknown id always gets HTTP 500, and a very large neuron always times out."""
 
 T = TypeVar("T")
+
+_turns = Semaphore(CONNECTIONS)
 
 
 class _Rejection(Failure):
@@ -48,26 +57,10 @@ def _token_page(server: str) -> str:
     return f"{server.rstrip('/')}/auth/api/v1/create_token"
 
 
-@cache
-def guard_requests() -> None:
-    """Neither client sets a time limit or offers a hook, so this wraps the one method that all their calls pass."""
-    from requests.adapters import HTTPAdapter
-
-    send, turns = HTTPAdapter.send, Semaphore(CONNECTIONS)
-
-    def guarded(adapter: HTTPAdapter, request: Any, **options: Any) -> Any:
-        options["timeout"] = options.get("timeout") or TIMEOUT_S
-        with turns:
-            response = send(adapter, request, **options)
-        # Before caveclient sees it, which would open a browser.
-        if response.status_code in (400, 401, 403) and "Authorization" in request.headers:
-            _refuse(response)
-        return response
-
-    HTTPAdapter.send = guarded  # type: ignore[method-assign,assignment]
-
-
-def _refuse(response: Any) -> None:
+def check_access(response: Any, **_: object) -> None:
+    """A session's hook. It runs before caveclient sees a refusal, at which that would open a browser."""
+    if response.status_code not in (400, 401, 403) or "Authorization" not in response.request.headers:
+        return
     if "missing_tos" in response.text:
         url = response.json()["data"]["tos_form_url"]
         raise UnavailableError(f"CAVE's terms of service have not been accepted: accept them at {url}, and run again")
@@ -80,14 +73,15 @@ def _refuse(response: Any) -> None:
 
 
 def ask(call: Callable[[], T], is_of_many_ids: bool = False) -> T:
-    """One bad id fails a call for many, so that is not repeated: its caller splits it."""
+    """`call` must not itself ask. One bad id fails a call for many, so that is not repeated: its caller splits it."""
     from caveclient.base import AuthException, ServerIncompatibilityError
     from requests import RequestException
     from urllib3.exceptions import HTTPError
 
     def attempt() -> T:
         try:
-            return call()
+            with _turns:  # Neither client takes a time limit, and many of their requests pass no session.
+                return in_background(call).result(TIMEOUT_S)
         except AuthException:
             raise UnavailableError(f"CAVE sent us to its login page: check {TOKEN} and the study's server") from None
         except ServerIncompatibilityError as error:
@@ -95,7 +89,7 @@ def ask(call: Callable[[], T], is_of_many_ids: bool = False) -> T:
                 f"this CAVE server is too old for caveclient ({quoted(str(error))}). Without its tables, "
                 "give root_ids and a timestamp"
             ) from None
-        except (RequestException, HTTPError) as error:
+        except (RequestException, HTTPError, TimeoutError) as error:
             failure = _meaning(error)
             if is_of_many_ids and isinstance(failure, _Rejection):
                 failure.attempts = 1
@@ -112,11 +106,11 @@ def ask(call: Callable[[], T], is_of_many_ids: bool = False) -> T:
 
 
 def _meaning(error: Exception) -> Exception:
+    if isinstance(error, TimeoutError):
+        return _Rejection(f"a time-out after {TIMEOUT_S} s", TIMEOUT_ATTEMPTS)
     if (response := getattr(error, "response", None)) is None:
-        place = _place(getattr(error, "request", None))
-        if re.search(r"ReadTimeout|Read timed out", repr(error)):
-            return _Rejection(f"a time-out from {place}", TIMEOUT_ATTEMPTS)
-        return Failure(f"{type(error).__name__} from {place}")
+        return Failure(f"{type(error).__name__} from {_place(getattr(error, 'request', None))}")
+    check_access(response)
     status, text = response.status_code, _in_words(response)
     if status == 429:
         return Failure(text, RATE_LIMITED_ATTEMPTS, retry_after_s(response.headers))

@@ -113,7 +113,7 @@ class Files:
     def _download(self, name: str) -> bytes:
         """One request, where hf_hub_download makes two: their number is what limits the pace."""
         from huggingface_hub import get_session, hf_hub_url
-        from huggingface_hub.utils._headers import build_hf_headers
+        from huggingface_hub.utils import build_hf_headers
 
         url = hf_hub_url(self.repository, name, repo_type="dataset", revision=self.revision, endpoint=endpoint())
         response = get_session().get(url, headers=build_hf_headers(), follow_redirects=True, timeout=TIMEOUT_S)
@@ -146,7 +146,7 @@ class Files:
             ) from None
 
     def _refusal(self, name: str, response: Any) -> Exception:
-        from huggingface_hub.utils._http import parse_ratelimit_headers
+        from huggingface_hub.utils import parse_ratelimit_headers
 
         status = response.status_code
         text = f"HTTP {status}: {quoted(response.text)}"
