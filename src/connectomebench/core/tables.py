@@ -17,6 +17,7 @@ MAX_LINES_ABOVE_HEADER = 50
 SPREADSHEET_DIGITS = 15
 UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 SAVE_AGAIN = "save the table as CSV UTF-8"
+OPEN_QUOTE = 'opens a quotation mark that takes in the next rows; close it, and write "" for one within'
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,11 @@ class Row:
         return number
 
 
-def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
-    """The rows below the first line that names all these columns, in any case, order and separator."""
+def read_table(path: Path, columns: Sequence[str], id_pattern: str = "") -> list[Row]:
+    """The rows below the first line that names all these columns, in any case, order and separator.
+
+    With the pattern of the column `id`, rows are noticed even between two stray quotation marks that make valid CSV.
+    """
     # What is not UTF-8 matters only in a cell that is used.
     text = _sheet_as_csv(path) if path.suffix.lower() == ".xlsx" else read_text(path, MAX_TABLE_BYTES, "replace")
     lines = io.StringIO(text).readlines()
@@ -76,7 +80,7 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
         for separator in SEPARATORS:
             header = [column_name(cell) for cell in line.split(separator)]
             if set(columns) <= set(header):
-                return list(_rows(path, lines, start, separator))
+                return list(_rows(path, lines, start, separator, id_pattern))
             best = max(best, [name for name in columns if name in header], key=len)
     if UNREADABLE in text and not best:
         raise BadInputError(f"{path}: not UTF-8 text; {SAVE_AGAIN}")
@@ -104,22 +108,46 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().strip('"').strip().lower())
 
 
-def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Row]:
+def _rows(path: Path, lines: list[str], start: int, separator: str, id_pattern: str) -> Iterator[Row]:
     csv.field_size_limit(MAX_TABLE_BYTES)  # A cell may hold a model's whole reply.
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     try:
         header = [column_name(cell) for cell in next(reader)]
+        end = start + reader.line_num
+        if not _is_closed(lines[start:end], separator):
+            raise BadInputError(f"{path}, row {start + 1}: the header {OPEN_QUOTE}")
         if twice := [name for name in header if name and header.count(name) > 1]:
             raise BadInputError(f"{path}: two columns are named {twice[0]}; rename or delete one")
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            row = Row(path, start + reader.line_num, dict(zip(header, cells, strict=False)), separator)
+            first, end = end, start + reader.line_num
+            row = Row(path, end, dict(zip(header, cells, strict=False)), separator)
+            if not _is_closed(lines[first:end], separator) or (id_pattern and _holds_another_id(row, id_pattern)):
+                column = next((name for name, text in row.cells.items() if "\n" in text), "a cell")
+                raise BadInputError(f"{path}, row {first + 1}: {column} {OPEN_QUOTE}")
             if any(cells[len(header) :]):
                 raise row.error(f"has more cells than the header; put quotes around text with '{separator}'")
             if any(cells) and list(map(column_name, cells)) != header:
                 yield row
     except csv.Error as error:
         raise BadInputError(f"{path}, row {start + reader.line_num}: not CSV: {error}") from None
+
+
+def _is_closed(record: list[str], separator: str) -> bool:
+    """After a quotation mark that is left open, CSV takes the next lines for part of the cell."""
+    try:
+        if any(line.strip() for line in record[1:]):
+            list(
+                csv.reader([*record[:-1], record[-1].rstrip()], delimiter=separator, skipinitialspace=True, strict=True)
+            )
+    except csv.Error:
+        return False
+    return True
+
+
+def _holds_another_id(row: Row, id_pattern: str) -> bool:
+    further_row = rf'(?im)\n(?:.*[{SEPARATORS}])?[ "]*({id_pattern})[ "]*(?:[{SEPARATORS}]|$)'
+    return any(name != row.cells.get("id") for text in row.cells.values() for name in re.findall(further_row, text))
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

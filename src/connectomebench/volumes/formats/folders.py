@@ -19,6 +19,8 @@ CONTEXT = {
     "data_copy_concurrency": {"limit": 1},
     **{f"{service}_request_retries": {"max_retries": 3} for service in ("http", "gcs", "s3")},
 }
+SILENCE_S = 15
+"""How long a server may send nothing before a request is tried again."""
 DEEPEST = 4
 """How far down a group's arrays are looked for."""
 HIGHEST = 2
@@ -101,6 +103,9 @@ def find_volume(reference: Reference, is_volume: Callable[[Folder], object]) -> 
 def context() -> Any:
     import tensorstore
 
+    # By default it waits for a silent server for ever. A slow one is still waited for.
+    os.environ.setdefault("TENSORSTORE_CURL_LOW_SPEED_TIME_SECONDS", str(SILENCE_S))
+    os.environ.setdefault("TENSORSTORE_CURL_LOW_SPEED_LIMIT_BYTES", "1")
     return tensorstore.Context(CONTEXT)
 
 
