@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,7 +23,6 @@ BESIDE_ANSWER = {"id", "answer", "probability", "task", "dataset", ""}
 MOST_NAMED = 5
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 """As R, spreadsheets and pandas write an empty cell."""
-FURTHER_ROW = re.compile(rf'\n(?:.*[,;\t|])?[ "]*({PUBLIC_ID})[ "]*(?:[,;\t|]|$)', re.IGNORECASE | re.MULTILINE)
 FENCE = r"```\w*"
 """Markdown's, around a file that was copied from a chat."""
 BLANK = re.compile(rf"\s*({FENCE}\s*)?")
@@ -118,22 +117,12 @@ def _rows(path: Path) -> Iterator[Row]:
         case ".jsonl" | ".ndjson" | ".json":
             records = _json_records(path)
         case _:
-            rows = read_table(path, ["id"])
-            yield from (_whole(row) for row in rows if not re.fullmatch(FENCE, "".join(row.cells.values())))
+            rows = read_table(path, ["id"], PUBLIC_ID)
+            yield from (row for row in rows if not re.fullmatch(FENCE, "".join(row.cells.values())))
             return
     for line, record in records:
         cells = {column_name(name): "" if value is None else str(value).strip() for name, value in record.items()}
         yield Row(path, line, cells, ",")
-
-
-def _whole(row: Row) -> Row:
-    """After a quotation mark that is left open, CSV takes the next rows for part of the cell."""
-    for column, text in row.cells.items():
-        if any(name != row.cells.get("id") for name in FURTHER_ROW.findall(text)):
-            raise replace(row, line=row.line - text.count("\n")).error(
-                f'{column} opens a quotation mark that takes in the next rows; close it, and write "" for one within'
-            )
-    return row
 
 
 def _json_records(path: Path) -> Iterator[tuple[int, Mapping[str, object]]]:
