@@ -145,7 +145,8 @@ def test_contacts_agree_with_cc3d(tmp_path):
 def test_an_interrupted_scan_continues(tmp_path):
     first = read(tmp_path, *rods(), "chunk_voxels = 30").survey
     kept = sorted(first.folder.glob("chunks/*/*.npz"))
-    kept[0].unlink(), kept[1].write_bytes(kept[1].read_bytes()[:99]), (first.folder / "sizes.json").unlink()
+    kept[0].unlink(), kept[1].write_bytes(kept[1].read_bytes()[:99])
+    (table := first.folder / "joins.arrow").write_bytes(table.read_bytes()[:-9])
     workspace = Workspace(load_study(tmp_path / "study.toml"), tmp_path)
     recipe_for(workspace, workspace.study.datasets[0]).read(Workers(1), tally := Tally())
     assert tally.done == 2 and tally.reused == len(kept) - 2 > 0

@@ -135,11 +135,10 @@ def _rows(path: Path, lines: list[str], start: int, separator: str, id_pattern: 
 
 def _is_closed(record: list[str], separator: str) -> bool:
     """After a quotation mark that is left open, CSV takes the next lines for part of the cell."""
+    if not any(line.strip() for line in record[1:]):
+        return True
     try:
-        if any(line.strip() for line in record[1:]):
-            list(
-                csv.reader([*record[:-1], record[-1].rstrip()], delimiter=separator, skipinitialspace=True, strict=True)
-            )
+        list(csv.reader([*record[:-1], record[-1].rstrip()], delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         return False
     return True

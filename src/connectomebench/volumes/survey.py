@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from connectomebench.core.files import replacing, write_json
-from connectomebench.core.workspace.stores import read_record
+from connectomebench.core.errors import BenchError
+from connectomebench.core.files import replacing
+from connectomebench.core.workspace.cached_files import map_table, save_table
 from connectomebench.volumes.chunks import HIGHS, LOWS, PAIR
 from connectomebench.volumes.layout import Layout
 from connectomebench.volumes.overlap import joins, neighbours, segment_table
@@ -17,6 +18,7 @@ from connectomebench.volumes.spec import VolumesSpec
 
 NM3_PER_UM3 = 1e9
 ROWS_AT_ONCE = 10**5
+TABLES = ("contacts", "filled", "parts", "segments", "bodies", "joins", "neighbours")
 NARROW = ["segment", "body", *LOWS, *HIGHS]
 
 
@@ -32,7 +34,7 @@ class Survey:
 
     def make(self, spec: VolumesSpec, scanner: Scanner) -> None:
         """Unless the folder holds it already."""
-        if read_record(self.folder / "sizes.json", dict[str, int]) == self._file_sizes():
+        if all(map_table(self._path(name)) is not None for name in TABLES):
             return
         for volume in self.layout.volumes.values():
             volume.require_chunks(self.layout.region)
@@ -50,17 +52,16 @@ class Survey:
         self._keep("bodies", pd.DataFrame({"id": body_ids}))
         self._keep("joins", joins(contacts, segments))
         self._keep("neighbours", neighbours(contacts, segments))
-        write_json(self.folder / "sizes.json", self._file_sizes())
 
     def table(self, name: str) -> pd.DataFrame:
-        return _table(self.folder, name)
+        return _table(self._path(name))
 
     def write_contacts(self, path: Path) -> None:
         """The contact table as users get it. docs/formats.md describes it."""
         import pyarrow
         from pyarrow.parquet import ParquetWriter
 
-        contacts = _mapped(self.folder, "contacts")
+        contacts = _mapped(self._path("contacts"))
         schema = pyarrow.Schema.from_pandas(self._in_nm(contacts[:0]), preserve_index=False)
         with replacing(path) as draft, ParquetWriter(draft, schema) as writer:
             for start in range(0, len(contacts), ROWS_AT_ONCE):
@@ -81,18 +82,16 @@ class Survey:
         return pd.DataFrame(columns)
 
     def _keep(self, name: str, table: pd.DataFrame) -> None:
-        for column in table:
-            with replacing(self.folder / f"{name}.{column}.npy") as draft:
-                np.save(draft, table[column].to_numpy())
+        save_table(self._path(name), table)
 
-    def _file_sizes(self) -> dict[str, int]:
-        return {path.name: path.stat().st_size for path in self.folder.glob("[!.]*.npy")}
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.arrow"
 
 
-def _mapped(folder: Path, name: str) -> pd.DataFrame:
-    """Each column is mapped, not read, so a worker holds only the rows that it uses."""
-    paths = sorted(folder.glob(f"{name}.*.npy"))
-    return pd.DataFrame({path.name.split(".")[1]: np.load(path, mmap_mode="r") for path in paths}, copy=False)
+def _mapped(path: Path) -> pd.DataFrame:
+    if (table := map_table(path)) is None:
+        raise BenchError(f"{path} was damaged or missing; run the same command again to make it anew")
+    return table
 
 
 _table = lru_cache(maxsize=16)(_mapped)

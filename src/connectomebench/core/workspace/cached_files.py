@@ -5,12 +5,15 @@ import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from connectomebench.core.files import digest, digest_bytes, replacing, write
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Arrays = dict[str, NDArray[Any]]
 T = TypeVar("T")
@@ -30,6 +33,26 @@ def load_arrays(path: Path) -> Arrays | None:
             return dict(np.lib.npyio.NpzFile(file))
     except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, RuntimeError):
         return None
+
+
+def save_table(path: Path, table: "pd.DataFrame") -> None:
+    import pyarrow as pa
+
+    columns = pa.table({name: table[name].to_numpy() for name in sorted(table)})
+    with replacing(path) as draft, pa.ipc.new_file(draft, columns.schema) as writer:
+        writer.write_table(columns)
+
+
+def map_table(path: Path) -> "pd.DataFrame | None":
+    """It is mapped, not read, so a worker holds only the rows that it uses. None if it is absent or cut short."""
+    import pandas as pd
+    import pyarrow as pa
+
+    try:
+        columns = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    except (FileNotFoundError, pa.ArrowInvalid):
+        return None
+    return pd.DataFrame({name: columns[name].to_numpy() for name in columns.column_names}, copy=False)
 
 
 def path_by_key(folder: Path, key: str, suffix: str = "") -> Path:
