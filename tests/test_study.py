@@ -6,7 +6,7 @@ from support import ROOT, TINY, cli, solver, write_study
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.study import SHIPPED
 from connectomebench.evaluate.cells import study_cells
-from connectomebench.sources import RECIPES, load_study
+from connectomebench.sources import SOURCES, load_study
 
 
 @pytest.mark.parametrize(
@@ -68,5 +68,5 @@ def test_the_docs_name_every_key():
     from connectomebench.solvers.registry import _kinds
 
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    kinds = [Study, SolverSpec, Neurd, *RECIPES, *(entry.load() for entry in _kinds().values())]
+    kinds = [Study, SolverSpec, Neurd, *SOURCES, *(entry.load() for entry in _kinds().values())]
     assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in docs] == ["path", "rater"]

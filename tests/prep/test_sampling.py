@@ -9,7 +9,7 @@ from connectomebench.core.geometry import Mesh, find_interface
 from connectomebench.core.workspace import Workspace
 from connectomebench.prep.merge_errors import margin_nm
 from connectomebench.sources import load_study
-from connectomebench.sources.slab import search_slab
+from connectomebench.sources.segmentation import search_slab
 
 
 @pytest.mark.parametrize(("gap_nm", "depth_nm"), [(0, 120), (212, 320), (1000, 880)])

@@ -18,7 +18,7 @@ from connectomebench.prep.scenes import Lineup, Sampler, Staged
 from connectomebench.prep.split_errors import split_lineup
 from connectomebench.render.drawing import draw_shard
 from connectomebench.sites import CELL_NM, Shot, Site, stage
-from connectomebench.sources import load_study, recipe_for
+from connectomebench.sources import load_study, source_for
 from connectomebench.sources.segmentation import LeftOutError, Omissions
 from connectomebench.tasks.prompts import Templates
 from connectomebench.tasks.questions import Questions
@@ -34,7 +34,7 @@ def ball(radius, center=(0, 0, 0)):
 @pytest.mark.parametrize(("subject", "line_up"), [("split", split_lineup), ("merge", merge_lineup)])
 def test_flipping_a_sites_label_changes_no_byte_of_its_question(lab, subject, line_up):
     workspace = Workspace(study := load_study(lab / "study.toml"), lab)
-    offer = recipe_for(workspace, study.datasets[0]).offer(subject)
+    offer = source_for(workspace, study.datasets[0]).offer(subject)
     sampler = Sampler(offer.segmentation, workspace.meshes, study.rules, study.seed)
     shown = next(item.edit for item in workspace.load_dataset(study.datasets[0]).items if item.task.subject == subject)
     edit = next(edit for edit in offer.candidates if edit.id == shown)

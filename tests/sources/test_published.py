@@ -27,8 +27,8 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.study import SHIPPED
 from connectomebench.sources.published import entries
 from connectomebench.sources.published.files import Files
-from connectomebench.sources.published.recipe import FILES_PER_ENTRY
 from connectomebench.sources.published.rows import edit_records
+from connectomebench.sources.published.source import FILES_PER_ENTRY
 from connectomebench.sources.segmentation import Omissions
 
 MOUSE = '[[datasets]]\nname = "microns"\nsource = "published"\nspecies = "mouse"\n'

@@ -28,7 +28,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
-from connectomebench.sources import load_study, recipe_for
+from connectomebench.sources import load_study, source_for
 from connectomebench.volumes.formats.folders import Folder
 from connectomebench.volumes.formats.stored import Stored
 from connectomebench.volumes.references import Reference
@@ -359,7 +359,7 @@ def test_any_path_works(tmp_path):
     study = load_study(tmp_path / "link/../inner/study.toml")
     workspace = Workspace(study, tmp_path / "link/../o")
     assert (study.folder, workspace.out) == (inner, tmp_path / "deep/o")
-    assert np.array_equal(read(recipe_for(workspace, study.datasets[0]).layout), LABELS)
+    assert np.array_equal(read(source_for(workspace, study.datasets[0]).layout), LABELS)
 
 
 @pytest.mark.slow
@@ -376,7 +376,7 @@ def test_the_same_rods_in_each_form(tmp_path, name):
     with served(folder) as url:
         (path := folder / "study.toml").write_text(path.read_text().replace("http://127.0.0.1:18741", url))
         study = load_study(path)
-        (found := recipe_for(Workspace(study, tmp_path), study.datasets[0])).make_survey(Workers(1), Tally())
+        (found := source_for(Workspace(study, tmp_path), study.datasets[0])).make_survey(Workers(1), Tally())
     table = found.survey.table
     counts = (len(table("segments")) - 1, len(table("bodies")) - 1, len(table("joins")), table("segments").merged.sum())
     assert counts == (19, 10, 8, 1) and len(table("contacts")) == 47

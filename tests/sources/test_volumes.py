@@ -18,7 +18,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
-from connectomebench.sources import load_study, recipe_for
+from connectomebench.sources import load_study, source_for
 from connectomebench.sources.volumes.segmentation import ALONE
 from connectomebench.volumes import surfaces
 
@@ -48,7 +48,7 @@ def read(folder, automatic, proofread=None, keys="", **more):
     arrays = {"a": automatic, "p": proofread, **more}
     np.savez(folder / "v.npz", **{name: array for name, array in arrays.items() if array is not None})
     path = study(folder, proofread=proofread is not None and "v.npz:p", keys=f'axes = "zyx"\n{keys}')
-    recipe = recipe_for(workspace := Workspace(load_study(path), folder), workspace.study.datasets[0])
+    recipe = source_for(workspace := Workspace(load_study(path), folder), workspace.study.datasets[0])
     recipe.check()
     recipe.read(Workers(1), Tally())
     return recipe
@@ -148,7 +148,7 @@ def test_an_interrupted_scan_continues(tmp_path):
     kept[0].unlink(), kept[1].write_bytes(kept[1].read_bytes()[:99])
     (table := first.folder / "joins.arrow").write_bytes(table.read_bytes()[:-9])
     workspace = Workspace(load_study(tmp_path / "study.toml"), tmp_path)
-    recipe_for(workspace, workspace.study.datasets[0]).read(Workers(1), tally := Tally())
+    source_for(workspace, workspace.study.datasets[0]).read(Workers(1), tally := Tally())
     assert tally.done == 2 and tally.reused == len(kept) - 2 > 0
 
 

@@ -14,7 +14,7 @@ from connectomebench.core.geometry import Mesh
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.history import edits_of, logged_operations
 from connectomebench.sources.cave.spec import CavePlace
-from connectomebench.sources.recipe import Offer
+from connectomebench.sources.source import Offer
 from standins.cave_graph import LAYERS, SUPERVOXEL, Graph, replay
 from standins.server import Response, Standin, route
 from standins.whole_volumes import Surfaces

@@ -18,7 +18,7 @@ from PIL import Image
 from support import write_study
 
 from connectomebench.core.workspace import Workspace
-from connectomebench.sources import load_study, recipe_for
+from connectomebench.sources import load_study, source_for
 
 VOXEL_ZYX = (40, 30, 20)
 LABELS = np.random.default_rng(0).integers(1, 999, (10, 12, 14)).astype(np.uint32)
@@ -30,7 +30,7 @@ def recipe(folder, keys="", **files):
     named = "".join(f'{role} = "{text}"\n' for role, text in files.items())
     entry = f'[[datasets]]\nname = "v"\nsource = "volumes"\nspecies = "fly"\n{named}{keys}'
     study = load_study(write_study(folder, f'name = "tiny"\n{entry}'))
-    return recipe_for(Workspace(study, folder), study.datasets[0])
+    return source_for(Workspace(study, folder), study.datasets[0])
 
 
 def laid_out(folder, keys="", **files):

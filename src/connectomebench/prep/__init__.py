@@ -19,9 +19,9 @@ from connectomebench.prep.sampling import Matched, Sampling
 from connectomebench.prep.scenes import Sampler
 from connectomebench.prep.segment_types import segment_items
 from connectomebench.prep.split_errors import paper_split, split_lineup
-from connectomebench.sources import recipe_for
-from connectomebench.sources.recipe import LackingError, Recipe
+from connectomebench.sources import source_for
 from connectomebench.sources.segmentation import Edit
+from connectomebench.sources.source import LackingError, Source
 
 FAULTS_SHOWN = 5
 NOT_SELECTED = "its items have not been prepared, since TASKS left them out"
@@ -33,34 +33,34 @@ Needs = Sequence[tuple[DatasetSpec, set[Subject]]]
 def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) -> None:
     stale = []
     for spec, subjects in needs:
-        recipe = recipe_for(workspace, spec)
-        recipe.provide_files()
-        if dataset := _current(recipe, subjects):
+        source = source_for(workspace, spec)
+        source.provide_files()
+        if dataset := _current(source, subjects):
             tally.reused += sum(census.kept for census in dataset.census.values())
         else:
-            stale.append((recipe, subjects))
+            stale.append((source, subjects))
     readable = []
-    for recipe, subjects in stale:
-        say(f"  {recipe.spec.name}: reading")
-        with _excusing(recipe, tally):
-            recipe.check()
-            readable.append((recipe, subjects))
-    for recipe, subjects in readable:
-        with _excusing(recipe, tally):
-            recipe.read(workers, tally)
-            stored = workspace.load_dataset(recipe.spec)
-            workspace.save_dataset(_build(recipe, subjects | set(stored.census if stored else ()), workers, tally))
+    for source, subjects in stale:
+        say(f"  {source.spec.name}: reading")
+        with _excusing(source, tally):
+            source.check()
+            readable.append((source, subjects))
+    for source, subjects in readable:
+        with _excusing(source, tally):
+            source.read(workers, tally)
+            stored = workspace.load_dataset(source.spec)
+            workspace.save_dataset(_build(source, subjects | set(stored.census if stored else ()), workers, tally))
 
 
 def probe(workspace: Workspace) -> None:
     """Finds out whether the study's data can be had, for `out_of_reach` to tell. It makes no item."""
     for spec in workspace.study.datasets:
-        stored, recipe = workspace.load_dataset(spec), recipe_for(workspace, spec)
+        stored, source = workspace.load_dataset(spec), source_for(workspace, spec)
         if stored and not stored.unavailable:
             continue
         try:
-            recipe.provide_files()
-            recipe.check()
+            source.provide_files()
+            source.check()
         except UnavailableError as error:
             say(f"The data of {workspace.study.name} cannot be had: {error}")
             _note_unavailable(workspace, spec, error)
@@ -81,12 +81,12 @@ def _note_unavailable(workspace: Workspace, spec: DatasetSpec, error: Unavailabl
 
 
 @contextmanager
-def _excusing(recipe: Recipe[Any], tally: Tally) -> Iterator[None]:
+def _excusing(source: Source[Any], tally: Tally) -> Iterator[None]:
     try:
         yield
     except UnavailableError as error:
-        spec, workspace = recipe.spec, recipe.workspace
-        if not recipe.IS_OPTIONAL:
+        spec, workspace = source.spec, source.workspace
+        if not source.IS_OPTIONAL:
             raise
         say(f"  {spec.name} cannot be had: {error}")
         tally.failed += 1
@@ -99,19 +99,19 @@ def _excusing(recipe: Recipe[Any], tally: Tally) -> Iterator[None]:
 
 def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[Subject]) -> Dataset | None:
     """The prepared dataset, if prep would leave it as it is."""
-    recipe = recipe_for(workspace, spec)
-    return _current(recipe, subjects) if recipe.folder.exists() else None
+    source = source_for(workspace, spec)
+    return _current(source, subjects) if source.folder.exists() else None
 
 
 def is_outdated(workspace: Workspace, spec: DatasetSpec, dataset: Dataset) -> bool:
     """Whether its files have changed since prep. Where they are not at hand, finished work still stands."""
-    recipe = recipe_for(workspace, spec)
-    return not dataset.unavailable and all(map(Path.exists, recipe.paths())) and dataset.inputs != recipe.inputs()
+    source = source_for(workspace, spec)
+    return not dataset.unavailable and all(map(Path.exists, source.paths())) and dataset.inputs != source.inputs()
 
 
-def _current(recipe: Recipe[Any], subjects: set[Subject]) -> Dataset | None:
-    workspace = recipe.workspace
-    dataset, inputs = workspace.load_dataset(recipe.spec), recipe.inputs()
+def _current(source: Source[Any], subjects: set[Subject]) -> Dataset | None:
+    workspace = source.workspace
+    dataset, inputs = workspace.load_dataset(source.spec), source.inputs()
     if not dataset or dataset.unavailable or (dataset.inputs, dataset.sampling) != (inputs, SAMPLING):
         return None
     return dataset if subjects.isdisjoint(dataset.pending) and all(map(workspace.can_show, _scenes(dataset))) else None
@@ -121,8 +121,8 @@ def _scenes(dataset: Dataset) -> set[Scene]:
     return {scene for item in dataset.items for scene in item.scenes}
 
 
-def _build(recipe: Recipe[Any], subjects: set[Subject], workers: Workers, tally: Tally) -> Dataset:
-    spec, study = recipe.spec, recipe.workspace.study
+def _build(source: Source[Any], subjects: set[Subject], workers: Workers, tally: Tally) -> Dataset:
+    spec, study = source.spec, source.workspace.study
     tasks = study.tasks_of(spec)
     items: list[Item] = []
     census, lacking, pending = {}, {}, {}
@@ -131,7 +131,7 @@ def _build(recipe: Recipe[Any], subjects: set[Subject], workers: Workers, tally:
             pending[subject] = NOT_SELECTED
             continue
         try:
-            found, census[subject] = _sample(recipe, subject, workers, tally)
+            found, census[subject] = _sample(source, subject, workers, tally)
         except LackingError as cause:
             lacking[subject] = str(cause)
             say(f"  {spec.name}: {cause}")
@@ -139,30 +139,30 @@ def _build(recipe: Recipe[Any], subjects: set[Subject], workers: Workers, tally:
         items += [item for item in found if item.task in tasks]
         say(f"  {spec.name}: {_summary(subject, census[subject])}")
     if any(counts.faults for counts in census.values()):
-        say(f"  {spec.name}: to try the faulty ones again, delete {recipe.workspace.items(spec.name)}")
-    if tasks and not items and not pending and (census or recipe.paths()):
+        say(f"  {spec.name}: to try the faulty ones again, delete {source.workspace.items(spec.name)}")
+    if tasks and not items and not pending and (census or source.paths()):
         causes = [*(_summary(subject, counts) for subject, counts in census.items()), *lacking.values()]
-        raise BadInputError(f"{recipe.where} gives no item for the study's tasks: {'; '.join(causes)}")
+        raise BadInputError(f"{source.where} gives no item for the study's tasks: {'; '.join(causes)}")
     return Dataset(
         name=spec.name,
         species=spec.species,
         settings=study.settings_of(spec),
-        inputs=recipe.inputs(),
+        inputs=source.inputs(),
         items=tuple(items),
         census=census,
-        notes=tuple(recipe.notes(items)),
-        stand_in=recipe.stand_in,
+        notes=tuple(source.notes(items)),
+        stand_in=source.stand_in,
         lacking=lacking,
         pending=pending,
         sampling=SAMPLING,
-        warnings=tuple(recipe.warnings()),
+        warnings=tuple(source.warnings()),
     )
 
 
-def _sample(recipe: Recipe[Any], subject: Subject, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
-    offer, workspace, study = recipe.offer(subject), recipe.workspace, recipe.workspace.study
-    key = digest(SAMPLING, DRAWING, recipe.content, subject, study.protocol, study.seed)
-    sampling = Sampling(workspace, workers, tally, f"{recipe.spec.name}, {_plural(subject)}", key, offer)
+def _sample(source: Source[Any], subject: Subject, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
+    offer, workspace, study = source.offer(subject), source.workspace, source.workspace.study
+    key = digest(SAMPLING, DRAWING, source.content, subject, study.protocol, study.seed)
+    sampling = Sampling(workspace, workers, tally, f"{source.spec.name}, {_plural(subject)}", key, offer)
     quota = None if subject == Subject.SEGMENT else study.max_edits
     if not offer.segmentation:
         return sampling.run(offer.importer or partial(segment_items, workspace.meshes, study.rules), quota)

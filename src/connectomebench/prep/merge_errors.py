@@ -23,13 +23,15 @@ def paper_merge(sampler: Sampler, edit: Edit) -> list[Staged]:
 
 
 def merge_lineup(sampler: Sampler, edit: Edit) -> Lineup:
-    source, random = sampler.source, sampler.random(edit)
+    segmentation, random = sampler.segmentation, sampler.random(edit)
     site = Site((edit.whole,), _junction_nm(sampler, edit))
-    if not (true := sampler.staged(site, [source.mesh(edit.whole, site.region)], edit.neuron, *edit.other_neurons)):
+    if not (
+        true := sampler.staged(site, [segmentation.mesh(edit.whole, site.region)], edit.neuron, *edit.other_neurons)
+    ):
         raise LeftOutError("a segment has no surface in the crop")
-    false, segments = {}, source.error_free(edit, true.shot)
+    false, segments = {}, segmentation.error_free(edit, true.shot)
     for segment, neuron, searched in segments:
-        mesh = source.mesh(segment, searched.grown(site.region.size_nm[0] / 2))
+        mesh = segmentation.mesh(segment, searched.grown(site.region.size_nm[0] / 2))
         areas = mesh.vertex_areas_nm2 * searched.holds(mesh.vertices_nm)
         if not areas.any():
             continue
@@ -55,6 +57,6 @@ def _junction_nm(sampler: Sampler, edit: Edit) -> Point:
 
 
 def _largest_pieces(sampler: Sampler, edit: Edit, box: Box | None) -> tuple[Mesh, Mesh]:
-    pieces = (sampler.source.mesh(piece, box) for piece in edit.pieces)
+    pieces = (sampler.segmentation.mesh(piece, box) for piece in edit.pieces)
     one, other, *_ = sorted(pieces, key=lambda mesh: -len(mesh.vertices_nm))
     return one, other

@@ -17,8 +17,8 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import parse_record
 from connectomebench.prep.matching import Matcher
 from connectomebench.prep.scenes import Lineup, Staged
-from connectomebench.sources.recipe import Offer
 from connectomebench.sources.segmentation import Edit, Omissions, RejectedError
+from connectomebench.sources.source import Offer
 
 SHARD_SIZE, MOST_AT_ONCE = 16, 4096
 BEYOND_QUOTA = "not needed for max_edits"

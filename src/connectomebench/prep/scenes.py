@@ -38,7 +38,7 @@ class Lineup:
 class Sampler:
     """All that the work on one edit needs. It is sent to worker processes."""
 
-    source: Segmentation
+    segmentation: Segmentation
     meshes: MeshStore
     protocol: Protocol
     seed: int
@@ -50,21 +50,21 @@ class Sampler:
         if not (shot := stage(site, meshes)):
             return None
         blue_first = [meshes[site.segments.index(segment)] for segment in shot.segments]
-        return Staged(shot, neurons, tuple(cues(shot, blue_first, self.source.extent)))
+        return Staged(shot, neurons, tuple(cues(shot, blue_first, self.segmentation.extent)))
 
     def items(self, subject: Subject, edit: Edit, options: Sequence[Staged]) -> tuple[Item, ...]:
         """The first option is the one whose answer is yes."""
         every = [segment for option in options for segment in option.shot.segments]
-        link = self.source.link(every, options[0].shot.box.center_nm)
+        link = self.segmentation.link(every, options[0].shot.box.center_nm)
         return edit_items(subject, edit.id, self.seed, list(map(self._shown, options)), link)
 
     def _shown(self, option: Staged) -> Shown:
-        shot, source = option.shot, self.source
-        meshes = [source.mesh(segment, shot.box) for segment in shot.segments]
+        shot, segmentation = option.shot, self.segmentation
+        meshes = [segmentation.mesh(segment, shot.box) for segment in shot.segments]
         if not all(shot.box.holds(mesh.vertices_nm)[mesh.faces].all(axis=1).any() for mesh in meshes):
             raise LeftOutError("a segment has no surface in the crop")
         scene = Scene(
             tuple(map(self.meshes.add, meshes)), shot.box, shot.frame_nm, self.protocol.one_scale, drawing=DRAWING
         )
-        segments, neurons = (tuple(map(source.name, numbers)) for numbers in (shot.segments, option.neurons))
-        return Shown(scene, segments, neurons, source.link(shot.segments, shot.box.center_nm))
+        segments, neurons = (tuple(map(segmentation.name, numbers)) for numbers in (shot.segments, option.neurons))
+        return Shown(scene, segments, neurons, segmentation.link(shot.segments, shot.box.center_nm))

@@ -3,8 +3,8 @@
 from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import DRAWING, NON_CLASSES, Item, Scene, Task
 from connectomebench.core.workspace.meshes import MeshStore
-from connectomebench.sources.recipe import WholeSegment
 from connectomebench.sources.segmentation import LeftOutError
+from connectomebench.sources.source import WholeSegment
 
 
 def segment_items(meshes: MeshStore, protocol: Protocol, segment: WholeSegment) -> tuple[Item, ...]:

@@ -1,4 +1,4 @@
-"""Where datasets come from. To add a source, write its spec and its recipe, and pair them in RECIPES."""
+"""Where datasets come from. To add one kind, write its spec and its `Source` in a folder, and pair them in SOURCES."""
 
 import tomllib
 from pathlib import Path
@@ -11,17 +11,17 @@ from connectomebench.core.files import read_text, whole_path
 from connectomebench.core.settings import validated
 from connectomebench.core.study import SHIPPED, DatasetSpec, Study
 from connectomebench.core.workspace import Workspace
-from connectomebench.sources.cave.recipe import FromCave
+from connectomebench.sources.cave.source import FromCave
 from connectomebench.sources.cave.spec import CaveSpec
 from connectomebench.sources.meshes import FromMeshes, MeshesSpec
-from connectomebench.sources.published.recipe import FromPublished
+from connectomebench.sources.published.source import FromPublished
 from connectomebench.sources.published.spec import PublishedSpec
-from connectomebench.sources.recipe import Recipe
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.source import Source
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.spec import VolumesSpec
 
 MAX_STUDY_BYTES = 10**6
-RECIPES: dict[type[DatasetSpec], type[Recipe[Any]]] = {
+SOURCES: dict[type[DatasetSpec], type[Source[Any]]] = {
     VolumesSpec: FromVolumes,
     MeshesSpec: FromMeshes,
     PublishedSpec: FromPublished,
@@ -30,7 +30,7 @@ RECIPES: dict[type[DatasetSpec], type[Recipe[Any]]] = {
 SourceInAnyCase = BeforeValidator(
     lambda entry: entry | {"source": str(entry.get("source")).strip().lower()} if isinstance(entry, dict) else entry
 )
-AnySpec = Annotated[Union[*RECIPES], Field(discriminator="source"), SourceInAnyCase]  # type: ignore[valid-type]
+AnySpec = Annotated[Union[*SOURCES], Field(discriminator="source"), SourceInAnyCase]  # type: ignore[valid-type]
 
 
 class SourcedStudy(Study):
@@ -39,8 +39,8 @@ class SourcedStudy(Study):
     datasets: tuple[AnySpec, ...] = ()
 
 
-def recipe_for(workspace: Workspace, spec: DatasetSpec) -> Recipe[Any]:
-    return RECIPES[type(spec)](workspace, spec)
+def source_for(workspace: Workspace, spec: DatasetSpec) -> Source[Any]:
+    return SOURCES[type(spec)](workspace, spec)
 
 
 def load_study(name_or_path: str | Path) -> Study:

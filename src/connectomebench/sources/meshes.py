@@ -14,7 +14,7 @@ from connectomebench.core.study import DatasetSpec
 from connectomebench.core.tables import Row, read_table
 from connectomebench.sources.labels import ALL_LABELS, label_letter
 from connectomebench.sources.mesh_files import check_mesh_file, read_mesh
-from connectomebench.sources.recipe import Offer, Recipe
+from connectomebench.sources.source import Offer, Source
 
 LEAST_SIZE_NM, LEAST_FACE_NM2 = 100, 1
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?")
@@ -101,7 +101,7 @@ def _has(row: Row, column: str) -> bool:
     return row.cells.get(column, "").lower() not in MISSING
 
 
-class FromMeshes(Recipe[MeshesSpec]):
+class FromMeshes(Source[MeshesSpec]):
     @cached_property
     def segments(self) -> list[LabelledMesh]:
         return labelled_meshes(self._path(self.spec.labels), self.spec.nm_per_unit)

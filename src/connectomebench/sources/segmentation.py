@@ -10,6 +10,16 @@ from connectomebench.core.errors import BadInputError, UnavailableError
 from connectomebench.core.geometry import Box, Mesh, Point
 from connectomebench.sites import Shot
 
+LATERAL_NM = 128
+SLICE_NM = 40
+MIN_SLICES, MAX_SLICES = 3, 22
+
+
+def search_slab(center_nm: Point, gap_nm: float) -> Box:
+    """Where distractors come from (paper 4.2): 120 nm deep, deeper by the slices that the gap spans, up to 880 nm."""
+    slices = min(MIN_SLICES + int(gap_nm // SLICE_NM), MAX_SLICES)
+    return Box.around(center_nm, (LATERAL_NM, LATERAL_NM, slices * SLICE_NM / 2))
+
 
 class LeftOutError(Exception):
     """An edit cannot become an item. The message is the reason under which it is counted."""

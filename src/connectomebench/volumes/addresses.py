@@ -18,7 +18,7 @@ from connectomebench.volumes.formats import reading
 from connectomebench.volumes.formats.folders import Folder
 from connectomebench.volumes.layout import Layout
 from connectomebench.volumes.references import Format, Reference
-from connectomebench.volumes.states import Json, Source, placed
+from connectomebench.volumes.states import Json, LayerSource, placed
 from connectomebench.volumes.volume import Volume
 
 OME_VERSIONS = ("0.4", "0.5")
@@ -38,12 +38,12 @@ class _Frame:
 
 
 @lru_cache(maxsize=8)
-def viewer_sources(layout: Layout) -> dict[str, Source]:
+def viewer_sources(layout: Layout) -> dict[str, LayerSource]:
     """By role. Empty for a plain path, and for what Neuroglancer cannot open."""
     return {role: _source(volume, layout.voxel_nm) for role, volume in layout.volumes.items()}
 
 
-def _source(volume: Volume, voxel_nm: Point) -> Source:
+def _source(volume: Volume, voxel_nm: Point) -> LayerSource:
     reference = volume.reference
     if not reference.url or reference.format not in FRAMES:
         return ""

@@ -27,7 +27,7 @@ TINY_VOXELS = 30
 """A smaller piece is filled in, since a tint over the EM would not show."""
 
 Json = dict[str, Any]
-Source = Any
+LayerSource = Any
 """A URL, one with its transform, or a `neuroglancer.LocalVolume`."""
 
 
@@ -51,7 +51,10 @@ class Piece:
 
 
 def viewer_link(
-    image: Source, segmentations: Mapping[str, tuple[Source, Iterable[int]]], center_nm: Point, voxel_nm: Point
+    image: LayerSource,
+    segmentations: Mapping[str, tuple[LayerSource, Iterable[int]]],
+    center_nm: Point,
+    voxel_nm: Point,
 ) -> str:
     """Each segmentation has a name, a source, and the segments to show."""
     layers = _greys({"image": image})
@@ -62,7 +65,7 @@ def viewer_link(
 
 
 def neurons_state(
-    sources: Mapping[str, Source], voxel_nm: Point, neurons: Iterable[Sequence[str]], joins: Sequence[Line]
+    sources: Mapping[str, LayerSource], voxel_nm: Point, neurons: Iterable[Sequence[str]], joins: Sequence[Line]
 ) -> Json:
     """Shows the neurons and the joins without changing a voxel. The sources are by role."""
     lines = [
@@ -86,7 +89,9 @@ def neurons_state(
     return _state(voxel_nm, [*_greys(sources), labels, marks], lines[0]["pointA"] if lines else None)
 
 
-def dataset_state(sources: Mapping[str, Source], voxel_nm: Point, voxel: ArrayLike, proofread: Json | None) -> Json:
+def dataset_state(
+    sources: Mapping[str, LayerSource], voxel_nm: Point, voxel: ArrayLike, proofread: Json | None
+) -> Json:
     """All of a dataset's volumes. If there is a `neurons_state`, that takes the place of the automatic one."""
     automatic, position = [_labels("automatic", sources["automatic"])], _centres(voxel)
     if proofread:
@@ -100,7 +105,7 @@ def dataset_state(sources: Mapping[str, Source], voxel_nm: Point, voxel: ArrayLi
     return _state(voxel_nm, [*_greys(sources), *truth, *automatic], position) | {"showSlices": False}
 
 
-def join_state(sources: Mapping[str, Source], voxel_nm: Point, pieces: Sequence[Piece]) -> Json:
+def join_state(sources: Mapping[str, LayerSource], voxel_nm: Point, pieces: Sequence[Piece]) -> Json:
     """The larger piece is blue. The slices pass through the smaller, which they could otherwise miss."""
     smaller, larger = sorted(pieces, key=lambda piece: piece.voxels)
     greys, names, place = _greys(sources), [larger.segment, smaller.segment], _centres(smaller.end)
@@ -138,7 +143,7 @@ def placed(
     return {"url": url, "transform": spaces | {"matrix": matrix.tolist()}}
 
 
-def without_meshes(source: Source) -> Json:
+def without_meshes(source: LayerSource) -> Json:
     return {"url": source, "subsources": {"meshes": False}}
 
 
@@ -155,7 +160,7 @@ def _centres(voxels: ArrayLike) -> Any:
     return np.add(voxels, 0.5).tolist()
 
 
-def _greys(sources: Mapping[str, Source]) -> list[Json]:
+def _greys(sources: Mapping[str, LayerSource]) -> list[Json]:
     """Only the first is visible, since it would be covered."""
     roles = [role for role in GREYS if sources.get(role)]
     return [
@@ -164,7 +169,7 @@ def _greys(sources: Mapping[str, Source]) -> list[Json]:
     ]
 
 
-def _labels(name: str, source: Source, segments: Iterable[str] = ()) -> Json:
+def _labels(name: str, source: LayerSource, segments: Iterable[str] = ()) -> Json:
     return {"type": "segmentation", "name": name, "source": source, "segments": list(segments)}
 
 

@@ -10,8 +10,7 @@ from connectomebench.core.geometry import Box, Mesh, Point, as_point
 from connectomebench.sites import Shot
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.meshes import fetch_mesh
-from connectomebench.sources.segmentation import Edit, Neighbour
-from connectomebench.sources.slab import search_slab
+from connectomebench.sources.segmentation import Edit, Neighbour, search_slab
 from connectomebench.volumes.states import viewer_link
 
 MIN_AREA_NM2 = 50_000
@@ -75,13 +74,13 @@ class Cave:
 
 @dataclass(frozen=True)
 class LineageSegment:
-    source: Cave
+    segmentation: Cave
     id: str
     neuron: str
     letter: str
 
     def mesh(self) -> Mesh:
-        return self.source.mesh(int(self.id))
+        return self.segmentation.mesh(int(self.id))
 
     def link(self, mesh: Mesh) -> str:
-        return self.source.link([int(self.id)], mesh.bounds.center_nm)
+        return self.segmentation.link([int(self.id)], mesh.bounds.center_nm)

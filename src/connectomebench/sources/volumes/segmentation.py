@@ -165,30 +165,30 @@ def _way(segment: int) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _bounds(source: Volumes, segment: int) -> Block:
-    blocks = _blocks(source, segment)
+def _bounds(volumes: Volumes, segment: int) -> Block:
+    blocks = _blocks(volumes, segment)
     return Block.of(np.min([block.low for block in blocks], axis=0), np.max([block.high for block in blocks], axis=0))
 
 
 @lru_cache(maxsize=4096)
-def _blocks(source: Volumes, segment: int) -> list[Block]:
+def _blocks(volumes: Volumes, segment: int) -> list[Block]:
     """The bounds of what each chunk holds of it."""
-    parts, number = source.survey.table("parts"), segment % RANGE
+    parts, number = volumes.survey.table("parts"), segment % RANGE
     segments, bodies = parts.segment.to_numpy(), parts.body.to_numpy()
     if _way(segment) == BODY:
         rows = np.flatnonzero(bodies == number)
     else:
         rows = np.arange(*segments.searchsorted(np.array([number, number + 1], segments.dtype)))
     if _way(segment) in (FIRST_PIECE, SECOND_PIECE):
-        rows = rows[bodies[rows] == source._body_of(segment)]
+        rows = rows[bodies[rows] == volumes._body_of(segment)]
     return [Block.of(row[:3], row[3:]) for row in _columns(parts, LOWS + HIGHS, rows)]
 
 
 @lru_cache(maxsize=4096)
-def _tiles(source: Volumes, segment: int) -> tuple[Block, ...]:
-    return tuple(surfaces.tiles(_blocks(source, segment), source.survey.layout.region))
+def _tiles(volumes: Volumes, segment: int) -> tuple[Block, ...]:
+    return tuple(surfaces.tiles(_blocks(volumes, segment), volumes.survey.layout.region))
 
 
 @lru_cache(maxsize=28)
-def _mesh(source: Volumes, segment: int, tiles: tuple[Block, ...]) -> Mesh:
-    return surfaces.welded(source.surface(segment, tile) for tile in tiles)
+def _mesh(volumes: Volumes, segment: int, tiles: tuple[Block, ...]) -> Mesh:
+    return surfaces.welded(volumes.surface(segment, tile) for tile in tiles)

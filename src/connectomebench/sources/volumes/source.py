@@ -1,4 +1,4 @@
-"""The recipe for label volumes. What loads pandas or a format's library is imported late: only prep needs it."""
+"""The source for label volumes. What loads pandas or a format's library is imported late: only prep needs it."""
 
 import json
 import os
@@ -15,8 +15,8 @@ from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Item, Subject
 from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import Tally, say
-from connectomebench.sources.recipe import Offer, Recipe
 from connectomebench.sources.segmentation import Omissions
+from connectomebench.sources.source import Offer, Source
 from connectomebench.volumes.references import ASSIGNMENT, Format, Reference
 from connectomebench.volumes.spec import VolumesSpec
 
@@ -33,7 +33,7 @@ GROUP_NOTES = (".zattrs", "zarr.json", "attributes.json")
 """Where a group may state the voxel size and offset of an array within it."""
 
 
-class FromVolumes(Recipe[VolumesSpec]):
+class FromVolumes(Source[VolumesSpec]):
     OPENING_S, EDIT_S = 10, 0.1
 
     @cached_property
@@ -119,8 +119,9 @@ class FromVolumes(Recipe[VolumesSpec]):
     def offer(self, subject: Subject) -> Offer:
         from connectomebench.sources.volumes.segmentation import Volumes
 
-        source, left_out = Volumes(self.survey), Omissions()
-        return Offer(list(source.joins(left_out) if subject == Subject.SPLIT else source.cuts()), left_out, source)
+        volumes = Volumes(self.survey)
+        left_out = Omissions()
+        return Offer(list(volumes.joins(left_out) if subject == Subject.SPLIT else volumes.cuts()), left_out, volumes)
 
     def warnings(self) -> Iterator[str]:
         from connectomebench.volumes.summary import doubts

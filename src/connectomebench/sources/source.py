@@ -53,7 +53,7 @@ class Offer:
 
 
 @dataclass
-class Recipe(ABC, Generic[Spec]):
+class Source(ABC, Generic[Spec]):
     workspace: Workspace
     spec: Spec
     OPENING_S: ClassVar[float] = 0

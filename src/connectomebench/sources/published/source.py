@@ -1,4 +1,4 @@
-"""The recipe for the paper's finished pictures."""
+"""The source for the paper's finished pictures."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -16,8 +16,8 @@ from connectomebench.sources.published.importer import STRAY_PIXELS, Importer
 from connectomebench.sources.published.rows import edit_records
 from connectomebench.sources.published.spec import PublishedSpec
 from connectomebench.sources.published.splits import OUTPUT, split_errors
-from connectomebench.sources.recipe import LackingError, Offer, Recipe
 from connectomebench.sources.segmentation import Omissions
+from connectomebench.sources.source import LackingError, Offer, Source
 from connectomebench.tasks.colours import colour_counts
 
 SCENES_CHECKED = 10
@@ -33,7 +33,7 @@ STRICT_NOTE = (
 )
 
 
-class FromPublished(Recipe[PublishedSpec]):
+class FromPublished(Source[PublishedSpec]):
     SCENES_PER_EDIT, IS_OPTIONAL = 0, True
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The recipe for a CAVE datastack."""
+"""The source for a CAVE datastack."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -17,13 +17,13 @@ from connectomebench.sources.cave.transport import CONNECTIONS
 from connectomebench.sources.meshes import read_letter
 from connectomebench.sources.published.files import Files
 from connectomebench.sources.published.rows import edit_records
-from connectomebench.sources.recipe import Offer, Recipe
 from connectomebench.sources.segmentation import Edit, Omissions
+from connectomebench.sources.source import Offer, Source
 
 POLITE_WORKERS = 4
 
 
-class FromCave(Recipe[CaveSpec]):
+class FromCave(Source[CaveSpec]):
     OPENING_S, EDIT_S = 30, 10
 
     @cached_property
@@ -31,7 +31,7 @@ class FromCave(Recipe[CaveSpec]):
         return Datastack(self.spec, self.workspace.scratch("cave"))
 
     @property
-    def source(self) -> Cave:
+    def segmentation(self) -> Cave:
         return Cave(self.stack, None if self.workspace.study.rules.matched_negatives else self.spec.min_vertices)
 
     def extras(self) -> list[str]:
@@ -58,7 +58,7 @@ class FromCave(Recipe[CaveSpec]):
             return Offer(self._segments(), most_workers=POLITE_WORKERS)
         # Whole neurons take gigabytes each, so only the work around clicks goes on side by side.
         threads = CONNECTIONS if self.workspace.study.rules.matched_negatives else 1
-        return Offer(*self.edits(subject), self.source, threads=threads, most_workers=POLITE_WORKERS)
+        return Offer(*self.edits(subject), self.segmentation, threads=threads, most_workers=POLITE_WORKERS)
 
     def merge_events(self, default: Datastack) -> tuple[Datastack, list[MergeEvent]]:
         """Those that prep has made items of."""
@@ -136,6 +136,6 @@ class FromCave(Recipe[CaveSpec]):
             neuron_of |= dict.fromkeys(lineage_segments(pinned, seed), neuron)
         drawn = sorted(neuron_of, key=lambda root: seeded(seed, root))[: self.spec.max_segments]
         return [
-            LineageSegment(self.source, str(root), str(neuron_of.get(root, root)), self._labels.get(root, ""))
+            LineageSegment(self.segmentation, str(root), str(neuron_of.get(root, root)), self._labels.get(root, ""))
             for root in dict.fromkeys([*drawn, *self._labels])
         ]
