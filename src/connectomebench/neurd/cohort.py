@@ -13,7 +13,7 @@ from connectomebench.core.tables import Row, read_table
 from connectomebench.core.workspace import Workspace
 from connectomebench.neurd.settings import Neurd
 from connectomebench.neurd.synapses import Synapse, fetch_synapses, read_synapses
-from connectomebench.sources import recipe_for
+from connectomebench.sources import source_for
 from connectomebench.sources.cave.datastack import Datastack
 from connectomebench.sources.cave.events import HasMergeEvents, MergeEvent, exactly_timed
 from connectomebench.sources.cave.meshes import fetch_mesh
@@ -72,7 +72,7 @@ def cohort_of(workspace: Workspace, settings: Neurd) -> Cohort:
 
 
 def _recipe(workspace: Workspace, name: str) -> HasMergeEvents:
-    recipe = recipe_for(workspace, workspace.study.dataset(name))
+    recipe = source_for(workspace, workspace.study.dataset(name))
     if not isinstance(recipe, HasMergeEvents):
         raise BadInputError(f"{recipe.where} must be published data, or from CAVE")
     return recipe

@@ -11,7 +11,7 @@ from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import current_dataset
 from connectomebench.render import SECONDS_PER_SCENE, undrawn
 from connectomebench.solvers.base import Estimate
-from connectomebench.sources import recipe_for
+from connectomebench.sources import source_for
 
 PROOFREAD_S = 40
 """For small volumes. The plan opens none."""
@@ -43,7 +43,7 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
         if spec.name in datasets:
             yield "prep", f"{spec.name}: reuse {len(datasets[spec.name].items)} items", 0
         else:
-            recipe = recipe_for(pipeline.workspace, spec)
+            recipe = source_for(pipeline.workspace, spec)
             edits = {subject: pipeline.study.guessed_edits(spec, subject) for subject in subjects}
             guessed += recipe.SCENES_PER_EDIT * sum(edits.values())
             yield "prep", f"{spec.name}: from {spec.files_from or spec.source}", recipe.seconds(edits, cores)

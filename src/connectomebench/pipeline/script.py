@@ -21,7 +21,7 @@ from connectomebench.render import undrawn
 from connectomebench.solvers.base import Solver
 from connectomebench.solvers.hosted.solvers import OpenAI, Vllm
 from connectomebench.solvers.registry import make_solver
-from connectomebench.sources import recipe_for
+from connectomebench.sources import source_for
 
 MOST_FILES = 100
 CONTROL = r"[\x00-\x1f\x7f]"
@@ -50,7 +50,7 @@ def mounts(workspace: Workspace, goal: str) -> list[str]:
     if goal == "baseline-neurd" and (table := Neurd.of(study).table(study)):
         paths += local_paths(table)
     for spec in study.datasets:
-        files = [] if spec.files_from else recipe_for(workspace, spec).paths()
+        files = [] if spec.files_from else source_for(workspace, spec).paths()
         # A mounted folder shows links as they are, so their targets are needed too.
         paths += files if len(files) <= MOST_FILES else [end.parent for path in files for end in (path, path.resolve())]
     return sorted({_word(os.path.normpath(path)) for path in paths})
@@ -125,7 +125,7 @@ def _running(pipeline: Pipeline, step: str) -> Iterator[Line]:
         specs = (
             pipeline.specs if kind in ("prep", "probe") else [spec for spec in pipeline.study.datasets if spec.volumes]
         )
-        locks |= {extra for spec in specs for extra in recipe_for(pipeline.workspace, spec).extras()}
+        locks |= {extra for spec in specs for extra in source_for(pipeline.workspace, spec).extras()}
     if kind in (*HAS_WORK, "relabel") and pipeline.workers.cluster:
         locks.add("cluster")
     if step in ("verify", "update-reference"):

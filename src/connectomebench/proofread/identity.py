@@ -9,7 +9,7 @@ import pandas as pd
 
 from connectomebench.core.files import digest, digest_bytes
 from connectomebench.proofread.decisions import Decision
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.volume import Ids
 
 LEAST_TO_TELL = 10

@@ -10,7 +10,7 @@ from connectomebench.core.proofreading import SCORING, Proofreading, ProofreadSp
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions import Decisions
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.spec import VolumesSpec
 
 RULES = 2

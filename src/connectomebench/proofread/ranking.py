@@ -30,7 +30,7 @@ from connectomebench.proofread.tissue import Tissue, mean_side_nm, names
 from connectomebench.proofread.tracing import starting_pieces, traced
 from connectomebench.proofread.training import EVEN_ODDS, reviewed, train
 from connectomebench.proofread.truth import Truth, assess
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.addresses import viewer_sources
 
 LEAST_JUDGED = 0.5

@@ -24,7 +24,7 @@ from connectomebench.proofread.measuring import CONTACT, MEMBRANES, PIECE, Measu
 from connectomebench.proofread.membranes import Membranes
 from connectomebench.proofread.patchwork import Patchwork
 from connectomebench.proofread.surroundings import RADII
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.chunks import HIGHS, LOWS, chunks
 from connectomebench.volumes.scan import Scanner, blank_slices

@@ -11,7 +11,7 @@ from connectomebench.proofread.joining import FREE
 from connectomebench.proofread.neurons import Neurons, Traced
 from connectomebench.proofread.tissue import Tissue
 from connectomebench.proofread.truth import KNOWN_SHARE, UNTRACED, Truth
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 
 LEAST_VOXELS = 100
 """A painted outline is too rough to place a segment that only pokes into the box by less."""

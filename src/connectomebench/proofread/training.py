@@ -25,7 +25,7 @@ from connectomebench.proofread.model import CellSizes, Model
 from connectomebench.proofread.tissue import Tissue, names
 from connectomebench.proofread.truth import KNOWN_SHARE, Truth, assess, judge
 from connectomebench.solvers.trees import fitted, log_odds
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 
 SLABS = 3
 NO_SLAB = -1

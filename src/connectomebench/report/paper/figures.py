@@ -23,7 +23,7 @@ FEWEST_ITEMS = {"human": 45, "resnet": 20}
 FEWEST_MODEL_ITEMS = 95
 """A run on fewer items than about the paper's is partial: its wide interval would agree with anything."""
 
-RECIPES: dict[str, dict[str, Any]] = {
+SOURCES: dict[str, dict[str, Any]] = {
     "Claude Sonnet 4": {"kind": "anthropic", "model": "claude-sonnet-4-20250514"},
     "Claude Sonnet 3.7": {"kind": "anthropic", "model": "claude-3-7-sonnet-20250219"},
     "o4-mini": {"kind": "openai", "model": "o4-mini"},
@@ -57,6 +57,6 @@ def printed() -> list[Printed]:
 
 def recipe(solver: str, task: Task) -> dict[str, Any]:
     """A sheet's settings when it was run as the paper ran that solver."""
-    is_sampled = RECIPES[solver]["kind"] in ("openai", "anthropic")
+    is_sampled = SOURCES[solver]["kind"] in ("openai", "anthropic")
     votes = SEGMENT_VOTES if task is Task.SEGMENT_TYPE else OTHER_VOTES
-    return RECIPES[solver] | {"votes": votes if is_sampled else 1}
+    return SOURCES[solver] | {"votes": votes if is_sampled else 1}
