@@ -83,8 +83,9 @@ def download():
 
 @pytest.fixture(scope="session")
 def once(pytestconfig):
-    """Builds a folder once for all workers and suites, and again when the code has changed."""
+    """Builds a folder once for all workers and suites, and again when the code or a dependency has changed."""
     files = [*ROOT.glob("tests/*.py"), *(ROOT / "src").rglob("*.*"), *(ROOT / "baselines").rglob("*.py")]
+    files += [ROOT / "pyproject.toml", *ROOT.glob("docker/locks/*")]
     code = digest([sha256(path) for path in sorted(files) if path.suffix not in (".pyc", "")])
 
     def build(name, fill):

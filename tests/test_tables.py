@@ -52,6 +52,25 @@ def test_what_is_ambiguous_is_named(tmp_path, content, message):
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('id,note\n1,fine\n2,"thin\n3,thick\n', "row 3: note opens a quotation mark"),
+        ('id,note\n1,"thin\n2,a "thick" one\n3,fine\n', "row 2: note opens a quotation mark"),
+        ('id,"note\n1,thin\n', "row 1: the header opens a quotation mark"),
+    ],
+)
+def test_an_open_quotation_mark_swallows_no_row(tmp_path, content, message):
+    (tmp_path / "t.csv").write_text(content)
+    with pytest.raises(BadInputError, match=message):
+        read_table(tmp_path / "t.csv", ["id"])
+
+
+def test_a_quoted_cell_may_span_lines(tmp_path):
+    (tmp_path / "t.csv").write_text('id,note\n1,"thin,\nand ""long""" \n2,5" wide\n')
+    assert [row.cells["note"] for row in read_table(tmp_path / "t.csv", ["id"])] == ['thin,\nand "long"', '5" wide']
+
+
 def test_a_workbook_is_read_unless_it_has_rounded_the_ids(tmp_path):
     def saved(segment):
         (book := Workbook()).active.append(["My events"])

@@ -58,16 +58,16 @@ def contact_distance_accuracy(study, out):
 
 @pytest.mark.slow
 def test_on_snemi3d_strict_closes_the_shortcuts_and_geometry_still_works(tmp_path):
-    """On 120 edits, so a score is held to its target within its interval. `make bench` scores all of them."""
+    """On 120 edits. `make bench` scores all of them."""
     more = 'max_edits = 120\ntasks = ["split-binary", "split-choice"]'
     study = snemi_study(tmp_path, more=more, solvers=solver("size-only", tasks=["split-binary"]) + solver("geometry"))
     cli("reproduce", study, "--out", tmp_path)
     assert datasets(study, tmp_path)[0].census["split"].found == pytest.approx(1440, rel=0.1)
     found = {(task, name): row for (_, task, name, _), row in scores(tmp_path, "snemi3d").items()}
-    assert float(found["split-binary", "size-only"]["ci_low"]) <= 0.60
+    assert float(found["split-binary", "size-only"]["value"]) <= 0.60
     assert contact_distance_accuracy(study, tmp_path) <= 0.60
     for task, target in (("split-binary", 0.85), ("split-choice", 0.92)):
-        assert float(found[task, "geometry"]["ci_high"]) >= target and float(found[task, "geometry"]["ci_low"]) > 0.7
+        assert float(found[task, "geometry"]["value"]) >= target and float(found[task, "geometry"]["ci_low"]) > 0.7
 
     more = 'max_edits = 40\ntasks = ["split-binary", "merge-binary"]'
     cli("prep", paper := snemi_study(tmp_path, "paper", more), "--out", tmp_path)

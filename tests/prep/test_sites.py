@@ -1,6 +1,7 @@
 """Staging knows no label, and the choice of wrong options leaves no cue."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -31,14 +32,37 @@ def ball(radius, center=(0, 0, 0)):
     return Mesh.of(sphere.vertices + center, sphere.faces)
 
 
-@pytest.mark.parametrize(("subject", "line_up"), [("split", split_lineup), ("merge", merge_lineup)])
-def test_flipping_a_sites_label_changes_no_byte_of_its_question(lab, subject, line_up):
+def flipped_join(segmentation, edit, lineup):
+    """The same tissue, had the proofreader joined the wrong option and not the right one."""
+    (blue, partner), orange = lineup.true.shot.segments, lineup.false[0].shot.segments[1]
+    stranger = next(found for found in segmentation.strangers(edit, lineup.true.shot) if found.segment == orange)
+    truth = Mock(wraps=segmentation, extent=segmentation.extent)
+    truth.strangers.return_value = [replace(stranger, segment=partner, near_nm=edit.near_nm)]
+    return truth, replace(edit, id="another", pieces=(blue, orange), near_nm=stranger.near_nm)
+
+
+def flipped_cut(segmentation, edit, lineup):
+    """The same tissue, had the proofreader cut the wrong option and not the right one."""
+    wrong = lineup.false[0].shot
+    truth = Mock(wraps=segmentation, extent=segmentation.extent)
+    truth.error_free.return_value = [(edit.whole, edit.neuron, Box.around(lineup.true.shot.box.center_nm, 1))]
+    return truth, replace(
+        edit, id="another", whole=wrong.segments[0], pieces=2 * wrong.segments, near_nm=wrong.box.center_nm
+    )
+
+
+@pytest.mark.parametrize(
+    ("subject", "line_up", "flip"), [("split", split_lineup, flipped_join), ("merge", merge_lineup, flipped_cut)]
+)
+def test_flipping_a_sites_label_changes_no_byte_of_its_question(lab, subject, line_up, flip):
     workspace = Workspace(study := load_study(lab / "study.toml"), lab)
     offer = source_for(workspace, study.datasets[0]).offer(subject)
     sampler = Sampler(offer.segmentation, workspace.meshes, study.rules, study.seed)
     shown = next(item.edit for item in workspace.load_dataset(study.datasets[0]).items if item.task.subject == subject)
     edit = next(edit for edit in offer.candidates if edit.id == shown)
     lineup = line_up(sampler, edit)
+    other_truth, other_edit = flip(offer.segmentation, edit, lineup)
+    flipped = line_up(replace(sampler, segmentation=other_truth), other_edit)
 
     def question(item):
         draw_shard(workspace.meshes, workspace.pictures, list(item.scenes))
@@ -48,7 +72,7 @@ def test_flipping_a_sites_label_changes_no_byte_of_its_question(lab, subject, li
         return [part if isinstance(part, str) else part.png() for part in posed.parts()], meshes
 
     yes, no, _ = sampler.items(subject, edit, [lineup.true, lineup.false[0]])
-    no_as_yes, yes_as_no, _ = sampler.items(subject, replace(edit, id="another"), [lineup.false[0], lineup.true])
+    no_as_yes, yes_as_no, _ = sampler.items(subject, other_edit, [flipped.true, flipped.false[0]])
     assert (yes.answer, yes_as_no.answer, no.answer, no_as_yes.answer) == ("1", "-1", "-1", "1")
     assert question(yes) == question(yes_as_no) != question(no) == question(no_as_yes)
 

@@ -4,6 +4,7 @@ import gzip
 import os
 import pickle
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -381,3 +382,17 @@ def test_the_same_rods_in_each_form(tmp_path, name):
     counts = (len(table("segments")) - 1, len(table("bodies")) - 1, len(table("joins")), table("segments").merged.sum())
     assert counts == (19, 10, 8, 1) and len(table("contacts")) == 47
     assert not found.layout.image or table("contacts").image.mean() == pytest.approx(148.3, abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_server_that_never_answers_is_given_up_on(tmp_path):
+    """In a process of its own, since tensorstore takes its time limit once."""
+    impatient = "from connectomebench.volumes.formats import folders; folders.SILENCE_S = 1"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        recipe(tmp_path, automatic=f"http://127.0.0.1:{silent.getsockname()[1]}/a.zarr")
+        program = [sys.executable, "-c", f"{impatient}; from connectomebench.cli import main; main()"]
+        done = subprocess.run(
+            [*program, "prep", tmp_path / "study.toml", "--out", tmp_path], capture_output=True, text=True, timeout=90
+        )
+    assert done.returncode == 2 and "a.zarr cannot be read as zarr" in done.stderr, done.stderr
+    assert "Timeout" in done.stderr, done.stderr
