@@ -14,7 +14,7 @@ from connectomebench.core.errors import BenchError
 from connectomebench.sites import PAIR_HALF_NM
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.layout import Layout
-from connectomebench.volumes.states import Json, Piece, Source, dataset_state, join_state, without_meshes
+from connectomebench.volumes.states import Json, LayerSource, Piece, dataset_state, join_state, without_meshes
 from connectomebench.volumes.volume import Volume
 
 MOST_REACH = 128
@@ -98,7 +98,7 @@ class _Unread:
         return self[tuple(slice(0, length) for length in self.shape)].T
 
 
-def _served(layout: Layout, voxels: Any, block: Block, **options: Any) -> Source:
+def _served(layout: Layout, voxels: Any, block: Block, **options: Any) -> LayerSource:
     space = neuroglancer.CoordinateSpace(names=list("xyz"), units="nm", scales=layout.voxel_nm)
     kind = "segmentation" if voxels.dtype == np.uint64 else "image"
     return neuroglancer.LocalVolume(voxels, space, kind, block.low, **options)
