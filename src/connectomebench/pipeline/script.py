@@ -15,7 +15,7 @@ from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.steps import PICTURES, Step, applicable, steps_to
 from connectomebench.solvers.base import Solver
 from connectomebench.solvers.registry import make_solver
-from connectomebench.sources import recipe_for
+from connectomebench.sources import source_for
 
 MOST_FILES = 100
 CONTROL = r"[\x00-\x1f\x7f]"
@@ -36,7 +36,7 @@ def mounts(workspace: Workspace, goal: str) -> list[str]:
     if goal == "baseline-neurd" and (table := Neurd.of(study).table(study)):
         paths += local_paths(table)
     for spec in study.datasets:
-        files = [] if spec.files_from else recipe_for(workspace, spec).paths()
+        files = [] if spec.files_from else source_for(workspace, spec).paths()
         # A mounted folder shows links as they are, so their targets are needed too.
         paths += files if len(files) <= MOST_FILES else [end.parent for path in files for end in (path, path.resolve())]
     return sorted({_word(os.path.normpath(path)) for path in paths})
@@ -106,7 +106,7 @@ def _locks(pipeline: Pipeline, step: Step) -> set[str]:
     if "prep" in locks:
         with_volumes = [spec for spec in pipeline.study.datasets if spec.volumes]
         specs = pipeline.specs if step.service == "prep" else with_volumes
-        locks |= {extra for spec in specs for extra in recipe_for(pipeline.workspace, spec).extras()}
+        locks |= {extra for spec in specs for extra in source_for(pipeline.workspace, spec).extras()}
     if step.service in CLUSTER_SERVICES and pipeline.workers.cluster:
         locks.add("cluster")
     return locks
