@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -39,7 +40,9 @@ class Served(LanguageModel):
 
     service: ClassVar[str] = "api"
     locks: ClassVar[tuple[str, ...]] = ("api",)
-    sdk: ClassVar[str] = "openai"
+    sdk: ClassVar[str]
+    wire_class: ClassVar[str]
+    """As module:class, since importing it imports the SDK."""
 
     max_tokens: Count | None = None
     background: Literal["as-is", "white", "black"] = "as-is"
@@ -68,9 +71,8 @@ class Served(LanguageModel):
 
     @cached_property
     def wire(self) -> Wire:
-        from connectomebench.solvers.hosted.openai_wire import OpenAIWire
-
-        return OpenAIWire(self.call())
+        wire: type[Wire] = resolve_name(f"{__package__}.{self.wire_class}")
+        return wire(self.call())
 
     def obstacle(self) -> str:
         return machine.missing_extra("api", self.sdk)
@@ -83,9 +85,12 @@ class Served(LanguageModel):
         return Dispatcher(self.wire, self.meter, context.budget, self.concurrency, self.is_random).answer(requests)
 
 
-class OpenAI(Served):
+class Hosted(Served):
+    """A model behind a provider's API, or behind a server that speaks the same."""
+
     is_random: ClassVar[bool] = True
-    home: ClassVar[str] = "https://api.openai.com/v1"
+    home: ClassVar[str]
+    """The provider's own address."""
 
     base_url: str | None = None
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z][A-Z0-9_]*$", exclude=True)
@@ -133,9 +138,7 @@ class OpenAI(Served):
 
     @cached_property
     def meter(self) -> Meter:
-        # Only OpenAI's own server is told not to cache, since another may refuse the field.
-        writes = self.sdk == "openai" and bool(self.base_url or not CHARGES_FOR_CACHING.search(self.model))
-        return replace(super().meter, share=BATCH_SHARE if self.batch else 1, always_writes=writes)
+        return replace(super().meter, share=BATCH_SHARE if self.batch else 1)
 
     def call(self) -> Call:
         key = os.environ.get(self.key_name, "").strip() or NO_KEY
@@ -240,8 +243,20 @@ class OpenAI(Served):
         return Batches(self._checked_wire, replace(self.meter, share=BATCH_SHARE), context.budget, context.folder)
 
 
-class Anthropic(OpenAI):
+class OpenAI(Hosted):
+    sdk: ClassVar[str] = "openai"
+    wire_class: ClassVar[str] = "openai_wire:OpenAIWire"
+    home: ClassVar[str] = "https://api.openai.com/v1"
+
+    @cached_property
+    def meter(self) -> Meter:
+        # Only OpenAI's own server is told not to cache, since another may refuse the field.
+        return replace(super().meter, always_writes=bool(self.base_url or not CHARGES_FOR_CACHING.search(self.model)))
+
+
+class Anthropic(Hosted):
     sdk: ClassVar[str] = "anthropic"
+    wire_class: ClassVar[str] = "anthropic_wire:AnthropicWire"
     home: ClassVar[str] = "https://api.anthropic.com"
 
     @property
@@ -249,17 +264,13 @@ class Anthropic(OpenAI):
         price = super().tariff
         return price and price.model_copy(update={"cache_write": price.cache_write or 1.25 * price.input})
 
-    @cached_property
-    def wire(self) -> Wire:
-        from connectomebench.solvers.hosted.anthropic_wire import AnthropicWire
-
-        return AnthropicWire(self.call())
-
 
 class Vllm(Served, Sized):
     """A large open model in the vLLM container that Make starts. Greedy."""
 
     service: ClassVar[str] = "vllm"
+    sdk: ClassVar[str] = "openai"
+    wire_class: ClassVar[str] = OpenAI.wire_class
     version: ClassVar[int] = 2
 
     background: Literal["as-is", "white", "black"] = "black"
