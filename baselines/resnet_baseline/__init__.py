@@ -20,6 +20,7 @@ from connectomebench.public import (
     Training,
     Workload,
     folds,
+    held_out_in_turn,
     machine,
 )
 from resnet_baseline import appendix_g
@@ -70,20 +71,18 @@ class ResNet(Learner):
         if self.recipe == "quick" and protocol.clean_folds:  # Its models are cheap, so every item can be tested.
             return super().splits(items, protocol, seed)
 
-        def parts(of: Sequence[Item]) -> list[tuple[list[Item], list[Item]]]:
-            dealt = folds(of, appendix_g.FOLDS, protocol.folds_by_neuron, appendix_g.SEED)
-            return [([item for part in dealt if part is not held for item in part], held) for held in dealt]
+        def in_turn(pool: Sequence[Item]) -> list[Split]:
+            return held_out_in_turn(folds(pool, appendix_g.FOLDS, protocol.clean_folds, appendix_g.SEED))
 
         if protocol.clean_folds:
-            fullest = max(super().splits(items, protocol, seed), key=lambda split: len(split.train) * len(split.test))
-            rest, test = fullest.train, fullest.test
+            outer = max(super().splits(items, protocol, seed), key=lambda split: len(split.train) * len(split.test))
         else:
-            rest, test = parts(items)[0]
+            outer = in_turn(items)[0]
         is_segments = items[0].task is Task.SEGMENT_TYPE
-        if not rest or (is_segments and not protocol.folds_by_neuron):
-            return [Split(rest, test, validation=test)]  # The paper's one held-out set serves both ends.
-        inner = parts(rest)[: 1 if is_segments else None]
-        return [Split(train, test, validation, vote) for vote, (train, validation) in enumerate(inner)]
+        if not outer.train or (is_segments and not protocol.clean_folds):
+            return [Split(outer.train, outer.test, outer.test)]  # The paper's one held-out set serves both ends.
+        inner = in_turn(outer.train)[: 1 if is_segments else None]
+        return [Split(split.train, outer.test, split.test, vote) for vote, split in enumerate(inner)]
 
     def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
         classes = sorted({example.answer for example in training.examples})

@@ -15,13 +15,12 @@ from connectomebench.solvers.base import (
     Example,
     Learner,
     Request,
-    Split,
     Training,
     Workload,
 )
-from connectomebench.tasks.folds import folds
 from connectomebench.tasks.parser import parse_answer
 from connectomebench.tasks.questions import Option, Picture, Question
+from connectomebench.tasks.splits import Split, folds, held_out_in_turn
 
 __all__ = [
     "Answerer",
@@ -48,6 +47,7 @@ __all__ = [
     "UnavailableError",
     "Workload",
     "folds",
+    "held_out_in_turn",
     "machine",
     "model_folder",
     "parse_answer",

@@ -5,7 +5,7 @@ from support import cli, items, scores, solver, tiny
 from connectomebench.core.geometry import Box
 from connectomebench.core.records import Item, Scene, Task
 from connectomebench.public import Learner, Reply, Split
-from connectomebench.tasks.folds import Separation, dominant_neurons
+from connectomebench.tasks.splits import Separation, dominant_neurons
 
 
 def edit(number, neuron, stranger, segment, x_nm=0):
@@ -27,7 +27,7 @@ neurons = st.integers(0, 30).map(str)
 @given(st.lists(st.tuples(neurons, neurons, st.integers(0, 3)), min_size=1, max_size=60))
 def test_nothing_of_a_test_item_is_in_training_in_either_colour(drawn):
     pool = [item for number, fields in enumerate(drawn) for item in edit(number, *fields)]
-    splits = Separation(pool).splits(seed=1)
+    splits = [(split.train, split.test) for split in Separation(pool).splits(seed=1)]
     assert sorted(item.id for _, test in splits for item in test) == sorted(item.id for item in pool)
     assert all(shown(train).isdisjoint(shown(test, dominant_neurons(pool))) for train, test in splits)
 
@@ -35,9 +35,9 @@ def test_nothing_of_a_test_item_is_in_training_in_either_colour(drawn):
 def test_a_neuron_that_holds_most_edits_is_split_by_place():
     pool = [item for n in range(50) for item in edit(n, "giant", f"other {n}", n, x_nm=n)]
     assert dominant_neurons(pool) == {"giant"}
-    for train, test in Separation(pool).splits(seed=1):
-        tested_nm = [item.scenes[0].box.center_nm[0] for item in test]
-        assert len(train) == 80 and max(tested_nm) - min(tested_nm) == 9
+    for split in Separation(pool).splits(seed=1):
+        tested_nm = [item.scenes[0].box.center_nm[0] for item in split.test]
+        assert len(split.train) == 80 and max(tested_nm) - min(tested_nm) == 9
 
 
 def test_a_learner_with_careless_splits_of_its_own_is_still_taught_nothing_of_a_test_item(lab, monkeypatch):

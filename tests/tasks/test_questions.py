@@ -12,10 +12,9 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Item, Task
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources import load_study
-from connectomebench.tasks.folds import folds
 from connectomebench.tasks.prompts import Templates
 from connectomebench.tasks.questions import Questions
-from connectomebench.tasks.subsets import subset
+from connectomebench.tasks.splits import folds, subset
 
 
 def test_a_question_holds_no_label_or_id(drawn):

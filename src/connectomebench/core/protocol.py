@@ -20,8 +20,7 @@ class Protocol:
     """A binary reply without a readable answer is a "no". Otherwise it is wrong."""
     shares_ties: bool
     """Tied answers share the item equally. Otherwise the one given first wins."""
-    folds_by_neuron: bool
-    clean_folds: bool = False
+    clean_folds: bool
     """Training has no neuron, segment or edit that a test item shows, in either colour."""
 
 
@@ -34,7 +33,7 @@ PAPER = Protocol(
     drops_neither=("split-choice",),
     silence_is_no=True,
     shares_ties=False,
-    folds_by_neuron=False,
+    clean_folds=False,
 )
 STRICT = Protocol(
     name="strict",
@@ -45,7 +44,6 @@ STRICT = Protocol(
     drops_neither=(),
     silence_is_no=False,
     shares_ties=True,
-    folds_by_neuron=True,
     clean_folds=True,
 )
 PROTOCOLS = {protocol.name: protocol for protocol in (PAPER, STRICT)}

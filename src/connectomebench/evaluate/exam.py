@@ -1,22 +1,17 @@
-"""The questions that a cell asks, and for a learner, what it is taught first."""
+"""The questions that a cell asks, and for a learner, what it trains on first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from connectomebench.core.files import digest, digest_bytes, seeded
-from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import Dataset, Item, Reply, Vote
 from connectomebench.core.study import Study
 from connectomebench.evaluate.cells import Cell
 from connectomebench.solvers.base import Example, Learner, Request, Training
-from connectomebench.tasks.folds import Separation, dominant_neurons
 from connectomebench.tasks.questions import Question, Questions, swap
-from connectomebench.tasks.splits import may_share_neurons
-from connectomebench.tasks.subsets import subset
+from connectomebench.tasks.splits import Separation, dominant_neurons, may_share_neurons, subset
 
-CLEAN_FOLDS_SINCE = 3
-"""Items of an earlier sampling keep their folds, so that their stored replies are found."""
 LITTLE_TRAINING = 0.25
 
 
@@ -69,16 +64,14 @@ class Exam:
             return []
         if not isinstance(solver, Learner):
             return [Round(self._trials(self.items, self.identity, range(self.cell.votes)))]
-        if self._teacher != self.cell.dataset.name:
-            training = self._training(self._pool(self._teacher), ())
+        if self._trained_on != self.cell.dataset.name:
+            training = self._training(self._pool(self._trained_on), ())
             return [Round(self._trials(self.items, training.key, [0]), training)]
         pool, wanted, rounds = self._pool(self.cell.dataset.name), {item.id for item in self.items}, []
-        separation = Separation(pool) if self._rules.clean_folds else None
-        for split in solver.splits(pool, self._rules, study.seed):
-            taught = [split.train, split.validation]
-            training = self._training(
-                *(separation.apart_from(split.test, part) if separation else part for part in taught)
-            )
+        separation = Separation(pool) if self.study.rules.clean_folds else None
+        for split in solver.splits(pool, self.study.rules, study.seed):
+            parts = (split.train, split.validation)
+            training = self._training(*(separation.apart_from(split.test, p) if separation else p for p in parts))
             tested = [item for item in split.test if item.id in wanted]
             rounds.append(Round(self._trials(tested, training.key, [split.vote]), training))
         return rounds
@@ -86,15 +79,15 @@ class Exam:
     @cached_property
     def missing_input(self) -> str:
         """Why the cell's questions cannot be posed yet, if so."""
-        tested, teacher = self.cell.dataset.name, self._teacher
-        for name in filter(None, (tested, teacher)):
+        tested, trained_on = self.cell.dataset.name, self._trained_on
+        for name in filter(None, (tested, trained_on)):
             if name not in self.datasets:
                 return f"{name} has not been prepared"
             if cause := self.datasets[name].why_not(self.cell.task):
                 return cause
             if not self._pool(name):
                 return f"{name} has no labelled item for this task"
-        needed = [(tested, item) for item in self.items] + [(teacher, item) for item in self._pool(teacher)]
+        needed = [(tested, item) for item in self.items] + [(trained_on, item) for item in self._pool(trained_on)]
         options = [self.questions.option(scene, name) for name, item in needed for scene in item.scenes]
         if not all(options):
             return "its pictures have not been drawn"
@@ -115,32 +108,27 @@ class Exam:
     @property
     def note(self) -> str:
         """What a reader should know of a learner's training."""
-        name, teacher = self.cell.dataset.name, self._teacher
-        if not teacher or not self.rounds or not self._rules.clean_folds:
+        name, trained_on = self.cell.dataset.name, self._trained_on
+        if not trained_on or not self.rounds or not self.study.rules.clean_folds:
             return ""
-        if teacher != name:
-            if may_share_neurons(self.datasets[name], self.datasets[teacher]):
-                return f"{teacher} shares a file or neuron ids with {name}, so it may have seen these neurons"
+        if trained_on != name:
+            if may_share_neurons(self.datasets[name], self.datasets[trained_on]):
+                return f"{trained_on} shares a file or neuron ids with {name}, so it may have seen these neurons"
             return ""
         notes = []
         if neurons := dominant_neurons(self._pool(name)):
             names = ", ".join(sorted(neurons))
             notes.append(f"{names} is in over a third of the edits, so it trains on other parts of that neuron")
-        taught = min(len(round_.training.examples) for round_ in self.rounds if round_.training)
-        if (share := taught / len(self._examples(self._pool(name)))) < LITTLE_TRAINING:
+        fewest = min(len(round_.training.examples) for round_ in self.rounds if round_.training)
+        if (share := fewest / len(self._examples(self._pool(name)))) < LITTLE_TRAINING:
             notes.append(f"one fold leaves only {share:.0%} of the items to train on")
         return "; ".join(notes)
 
     @property
-    def _teacher(self) -> str:
+    def _trained_on(self) -> str:
         """The dataset that the solver trains on. Empty if it does not train."""
         solver = self.cell.solver
         return (solver.train_on or self.cell.dataset.name) if isinstance(solver, Learner) else ""
-
-    @property
-    def _rules(self) -> Protocol:
-        is_earlier = self.datasets[self.cell.dataset.name].sampling < CLEAN_FOLDS_SINCE
-        return replace(self.study.rules, clean_folds=False) if is_earlier else self.study.rules
 
     def _shuffled(self, items: Iterable[Item]) -> list[Item]:
         """Items are stored and chosen with their answers taking turns, which would give them away."""
@@ -176,5 +164,5 @@ class Exam:
         return [
             Example(question, swap(item.answer) if swapped else item.answer)
             for item in items
-            for swapped, question in self._posed(item, self._teacher).items()
+            for swapped, question in self._posed(item, self._trained_on).items()
         ]

@@ -18,8 +18,9 @@ from connectomebench.evaluate.given import AnswerFiles, GivenExam
 from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.ratings import RatingExam
 from connectomebench.evaluate.replies import Replies
-from connectomebench.solvers.base import FOLDS, Estimate, Request, Workload
+from connectomebench.solvers.base import Estimate, Request, Workload
 from connectomebench.tasks.questions import Questions
+from connectomebench.tasks.splits import FOLDS
 
 TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048))
 

@@ -11,7 +11,7 @@ from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.evaluate.exam import Exam, request_key
 from connectomebench.solvers.registry import is_person
 from connectomebench.tasks.prompts import Templates
-from connectomebench.tasks.subsets import subset
+from connectomebench.tasks.splits import subset
 
 PRACTICE_EDITS = 2
 EDITS_FOR_EACH_PRACTICE = 4

@@ -24,7 +24,7 @@ from connectomebench.scoring.scores import Score
 from connectomebench.scoring.votes import ItemResult
 from connectomebench.tasks.answers import TAG, answer_name
 from connectomebench.tasks.questions import Picture, Questions
-from connectomebench.tasks.subsets import subset
+from connectomebench.tasks.splits import subset
 
 EMBEDDED_ITEMS = 60
 THUMBNAIL_PX = 400

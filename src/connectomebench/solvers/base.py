@@ -12,10 +12,8 @@ from connectomebench.core.records import Category, Item, Reply, Task
 from connectomebench.core.settings import Settings
 from connectomebench.core.workspace.stores import Cache
 from connectomebench.solvers.hosted.budget import Budget
-from connectomebench.tasks.folds import Separation, folds
 from connectomebench.tasks.questions import Question
-
-FOLDS = 5
+from connectomebench.tasks.splits import FOLDS, Separation, Split, folds, held_out_in_turn
 
 
 @dataclass(frozen=True)
@@ -75,15 +73,6 @@ class Request:
 class Example:
     question: Question
     answer: str
-
-
-@dataclass(frozen=True)
-class Split:
-    train: list[Item]
-    test: list[Item]
-    validation: Sequence[Item] = ()
-    vote: int = 0
-    """Tells apart models that are tested on the same items."""
 
 
 @dataclass(frozen=True)
@@ -240,9 +229,8 @@ class Learner(Solver):
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
         """Under `strict`, whatever shares a neuron, segment or edit with a test item is then taken out of training."""
         if protocol.clean_folds:
-            return [Split(train, test) for train, test in Separation(items).splits(seed)]
-        parts = folds(items, FOLDS, protocol.folds_by_neuron, seed)
-        return [Split([item for part in parts if part is not test for item in part], test) for test in parts]
+            return Separation(items).splits(seed)
+        return held_out_in_turn(folds(items, FOLDS, by_neuron=False, seed=seed))
 
     @abstractmethod
     def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]: ...

@@ -1,22 +1,43 @@
-"""A study's items as others get them: under ids that tell nothing, in three splits that share nothing.
+"""Divides items: into a seeded subset, into folds for a solver that trains, and into the exported dataset's splits.
 
-As in strict's folds, an edit goes whole, with every neuron and segment that it shows in either colour. Here that holds
-across all tasks, and across datasets that may be of one brain. An edit that would bridge two splits is left out.
+An edit leaks into another if both show the same segment, or the same neuron in either colour (`_shown`). Folds keep
+such edits apart within a task. The exported splits do so across all tasks, and across datasets that may be of one
+brain, and leave out an edit that would bridge two splits.
 """
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
 
 from connectomebench.core.files import digest, seeded
 from connectomebench.core.records import Dataset, Item, Task
+
+FOLDS = 5
+FOLD_COUNTS = (FOLDS, 10, 20)
+"""Tried in turn, since each neuron in a test fold bars others' edits from training."""
+LEAST_TRAINING_SHARE = 0.5
+DOMINANT_SHARE, DOMINANT_EDITS = 1 / 3, 10
+PLACES = 5
+OVERFILL = 1.05
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 SHARES = ((0.2, 0.1), (0.15, 0.08), (0.1, 0.05), (0.1, 0.02), (0.06, 0.02), (0.03, 0.02))
 """Of the edits, for test and validation. They are tried in turn, until enough is kept."""
 LEAST_KEPT = 2 / 3
 PUBLIC_ID = r"q[0-9a-f]{15}"
+
+
+@dataclass(frozen=True)
+class Split:
+    train: list[Item]
+    test: list[Item]
+    validation: Sequence[Item] = ()
+    vote: int = 0
+    """Tells apart models that are tested on the same items."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +53,71 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class _Edit:
+    dataset: str
     stratum: tuple[str, ...]
     """Each split gets its share of each."""
-    shown: frozenset[str]
+    shown: set[Hashable]
     items: list[Item]
     turn: int
+
+
+def subset(items: Sequence[Item], seed: int, max_edits: int | None, max_items: int | None) -> list[Item]:
+    """The same for every solver, with the answers taking turns. A smaller subset starts each larger one."""
+    ordered = sorted(items, key=lambda item: (seeded(seed, item.edit), item.id))
+    if max_edits:
+        edits = set(list(dict.fromkeys(item.edit for item in ordered))[:max_edits])
+        ordered = [item for item in ordered if item.edit in edits or item.task is Task.SEGMENT_TYPE]
+    by_answer = _grouped(ordered, lambda item: item.answer)
+    turns = zip_longest(*(by_answer[answer] for answer in sorted(by_answer)))
+    return [item for turn in turns for item in turn if item][:max_items]
+
+
+def folds(items: Sequence[Item], count: int, by_neuron: bool, seed: int) -> list[list[Item]]:
+    """Up to `count` folds of similar size and mix of answers. With `by_neuron`, no neuron's edits are in two."""
+    groups = _grouped(items, lambda item: item.neuron if by_neuron else item.id)
+    return _dealt(groups, count, seed, _neurons if by_neuron else lambda item: ())
+
+
+def held_out_in_turn(parts: Sequence[list[Item]]) -> list[Split]:
+    return [Split([item for part in parts if part is not test for item in part], test) for test in parts]
+
+
+def dominant_neurons(items: Sequence[Item]) -> set[str]:
+    """Those that are in so many edits that holding them out would leave little to train on."""
+    edits = Counter(neuron for _, neuron in {(item.edit, neuron) for item in items for neuron in _neurons(item)})
+    least = max(DOMINANT_EDITS, DOMINANT_SHARE * len({item.edit for item in items}))
+    return {neuron for neuron, count in edits.items() if count > least}
+
+
+class Separation:
+    """Keeps what leaks into a task's test items out of training. A dominant neuron counts as one for each place."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self._items, self._dominant = items, dominant_neurons(items)
+        self._places = _places(items) if self._dominant else {}
+        edits = _grouped(items, lambda item: item.edit)
+        self._shown = {edit: _shown(own, self._parts) for edit, own in edits.items()}
+
+    def apart_from(self, test: Sequence[Item], others: Sequence[Item]) -> list[Item]:
+        """Those of `others` whose edits share nothing with the test items' edits."""
+        barred = set().union(*(self._shown[item.edit] for item in test))
+        return [item for item in others if barred.isdisjoint(self._shown[item.edit])]
+
+    def splits(self, seed: int) -> list[Split]:
+        """Each item is tested once."""
+        groups = _grouped(self._items, self._group)
+        for count in FOLD_COUNTS:
+            tests = _dealt(groups, count, seed, self._parts)
+            splits = [Split(self.apart_from(test, self._items), test) for test in tests]
+            if sum(len(s.train) * len(s.test) for s in splits) >= LEAST_TRAINING_SHARE * len(self._items) ** 2:
+                break
+        return splits
+
+    def _group(self, item: Item) -> str:
+        return f"{item.neuron} {self._places[item.edit]}" if item.neuron in self._dominant else item.neuron
+
+    def _parts(self, item: Item) -> set[tuple[str, int]]:
+        return {(neuron, self._places[item.edit] if neuron in self._dominant else 0) for neuron in _neurons(item)}
 
 
 def public_id(dataset: str, item: Item) -> str:
@@ -56,9 +137,14 @@ def entries(datasets: Sequence[Dataset], seed: int) -> list[Entry]:
             break
     _, splits = max(tried, key=lambda attempt: attempt[0])
     found = (
-        Entry(public_id(name, item), name, item, f"{tissues[name]}/{item.neuron}", splits.get(edit, ""))
+        Entry(
+            public_id(edit.dataset, item),
+            edit.dataset,
+            item,
+            f"{tissues[edit.dataset]}/{item.neuron}",
+            splits.get(edit, ""),
+        )
         for edit in edits
-        for name in edit.stratum[:1]
         for item in edit.items
     )
     return sorted(found, key=lambda entry: entry.id)
@@ -66,9 +152,53 @@ def entries(datasets: Sequence[Dataset], seed: int) -> list[Entry]:
 
 def may_share_neurons(one: Dataset, other: Dataset) -> bool:
     """Boxes of one brain may be saved as different files, and then only their ids tell."""
-    ids = [{name for item in each.items for name in (item.neuron, *item.neurons)} for each in (one, other)]
+    ids = [set().union(*map(_neurons, each.items)) for each in (one, other)]
     files = [set(each.inputs.values()) for each in (one, other)]
     return one.species.lower() == other.species.lower() and bool(files[0] & files[1] or ids[0] & ids[1])
+
+
+def _neurons(item: Item) -> set[str]:
+    return {item.neuron, *item.neurons}
+
+
+def _shown(items: Iterable[Item], neurons: Callable[[Item], Iterable[Hashable]] = _neurons) -> set[Hashable]:
+    return {name for item in items for name in (*item.segments, *neurons(item))}
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _places(items: Sequence[Item]) -> dict[str, int]:
+    """Which of equally full slabs each edit lies in, along the axis on which the edits spread most."""
+    centres = {item.edit: item.scenes[0].box.center_nm if item.scenes else (0, 0, 0) for item in reversed(items)}
+    axis = int(np.std(list(centres.values()), axis=0).argmax())
+    ranked = sorted(centres, key=lambda edit: (centres[edit][axis], edit))
+    return {edit: rank * PLACES // len(ranked) for rank, edit in enumerate(ranked)}
+
+
+def _dealt(
+    groups: Mapping[str, list[Item]], count: int, seed: int, shown: Callable[[Item], Iterable[object]]
+) -> list[list[Item]]:
+    """Largest first, each group joins the fold with room that already shows most of what it shows."""
+    everything = [item for group in groups.values() for item in group]
+    uses, room = Counter(name for item in everything for name in shown(item)), OVERFILL * len(everything) / count
+    dealt: list[list[Item]] = [[] for _ in range(count)]
+    seen: list[set[object]] = [set() for _ in range(count)]
+    for name in sorted(groups, key=lambda n: (-len(groups[n]), groups[n][0].answer, seeded(seed, "fold", n))):
+        group = groups[name]
+        names = {shown_name for item in group for shown_name in shown(item)}
+        costs = [
+            (bool(fold) and len(fold) + len(group) > room, sum(uses[new] for new in names - known), len(fold))
+            for fold, known in zip(dealt, seen, strict=True)
+        ]
+        best = costs.index(min(costs))
+        dealt[best] += group
+        seen[best] |= names
+    return [fold for fold in dealt if fold]
 
 
 def _tissues(datasets: Sequence[Dataset]) -> dict[str, str]:
@@ -83,15 +213,12 @@ def _tissues(datasets: Sequence[Dataset]) -> dict[str, str]:
 
 
 def _edits(dataset: Dataset, tissue: str, seed: int) -> Iterable[_Edit]:
-    by_edit = defaultdict(list)
-    for item in dataset.items:
-        if item.answer:
-            by_edit[item.task.subject, item.edit].append(item)
-    for (subject, name), items in by_edit.items():
-        shown = {f"{tissue}/{neuron}" for item in items for neuron in (item.neuron, *item.neurons)}
-        shown |= {f"{tissue}/{segment}" for item in items for segment in item.segments}
-        kind = items[0].answer if items[0].task is Task.SEGMENT_TYPE else ""
-        yield _Edit((dataset.name, subject, kind), frozenset(shown), items, seeded(seed, "split", dataset.name, name))
+    labelled = (item for item in dataset.items if item.answer)
+    for items in _grouped(labelled, lambda item: f"{item.task.subject} {item.edit}").values():
+        first = items[0]
+        stratum = (dataset.name, first.task.subject, first.answer if first.task is Task.SEGMENT_TYPE else "")
+        shown: set[Hashable] = {(tissue, name) for name in _shown(items)}
+        yield _Edit(dataset.name, stratum, shown, items, seeded(seed, "split", dataset.name, first.edit))
 
 
 def _divided(edits: Sequence[_Edit], *shares: float) -> dict[_Edit, str]:
@@ -104,7 +231,7 @@ def _divided(edits: Sequence[_Edit], *shares: float) -> dict[_Edit, str]:
     return splits | dict.fromkeys(free, TRAIN)
 
 
-def _grown(edits: Sequence[_Edit], quotas: Mapping[tuple[str, ...], float]) -> set[str]:
+def _grown(edits: Sequence[_Edit], quotas: Mapping[tuple[str, ...], float]) -> set[Hashable]:
     """What one split shows. It grows by the edit that bars the fewest others, from the stratum that lags most."""
     showing = defaultdict(list)
     for edit in edits:
@@ -114,7 +241,7 @@ def _grown(edits: Sequence[_Edit], quotas: Mapping[tuple[str, ...], float]) -> s
     queues: dict[tuple[str, ...], list[tuple[int, int, _Edit]]] = {stratum: [] for stratum in quotas}
     for edit, cost in costs.items():
         heapq.heappush(queues[edit.stratum], (cost, edit.turn, edit))
-    taken: set[str] = set()
+    taken: set[Hashable] = set()
     have: Counter[tuple[str, ...]] = Counter()
     while lagging := [stratum for stratum, queue in queues.items() if queue and have[stratum] < round(quotas[stratum])]:
         *_, cheapest = heapq.heappop(queues[min(lagging, key=lambda stratum: have[stratum] / quotas[stratum])])
