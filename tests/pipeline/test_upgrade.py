@@ -24,7 +24,7 @@ MAKE_FOLDER = """
 import contextlib, sys
 from connectomebench.cli import Common, app
 from connectomebench.pipeline.rate import _ratings
-from connectomebench.solvers.hosted.solvers import OpenAI
+from connectomebench.solvers.api.solvers import OpenAI
 
 assert sys.argv[1] in sys.modules["connectomebench"].__file__
 ask = OpenAI.answer_all
