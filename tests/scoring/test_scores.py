@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, roc_auc_score
 
 from connectomebench.core.protocol import PAPER, STRICT
@@ -125,6 +126,12 @@ def test_a_hit_lies_within_3000_nm_and_a_crash_is_no_miss():
     assert (wilson(0, 14).low, wilson(0, 14).high) == pytest.approx((0, 0.2153), abs=1e-4)
 
 
+@pytest.mark.parametrize(("hits", "total"), [(0, 14), (3, 7), (10, 10), (150, 296)])
+def test_wilsons_interval_is_scipys_for_whole_counts(hits, total):
+    ours = wilson(hits, total)
+    assert (ours.low, ours.high) == pytest.approx(binomtest(hits, total).proportion_ci(method="wilson"), abs=1e-6)
+
+
 def test_a_perfect_ranking_has_a_precision_of_one_until_every_error_is_found():
-    curve = Curve(np.array([0, 1, 2, 3, 3, 3.0]), np.array([0, 0, 0, 0, 1, 2.0]))
+    curve = Curve(np.array([0, 1, 2, 3, 3, 3]) / 3, np.array([0, 0, 0, 0, 1, 2]) / 2)
     assert curve.precision(0.01)[1:].round(3).tolist() == [1, 1, 1, 0.02, 0.01]

@@ -144,8 +144,8 @@ def _precision(scored: Scored, groups: Groups) -> Iterator[Plot]:
     looks = _looks([marked_name(score.sheet) for group in groups.values() for score in group])
     for axes, (group, rate) in zip(panels, ((g, r) for g in groups.values() for r in rates.values()), strict=True):
         for score in group:
-            if (curve := Curve.of(score)) and len(curve.true) > 3:
-                found = curve.true > 0
+            if (curve := Curve.of(score)) and len(curve.coverage) > 3:
+                found = curve.coverage > 0
                 axes.plot(curve.coverage[found], curve.precision(rate)[found], **looks[marked_name(score.sheet)])
         axes.set(xlabel="coverage: share of errors found", ylabel="precision", xlim=(0, 1), ylim=(0, 1.01))
     if any(axes.lines for axes in panels):

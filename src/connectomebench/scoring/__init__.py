@@ -1,1 +1,1 @@
-"""From replies to scores. docs/scoring.md states the rules."""
+"""From replies to scores. docs/protocols.md states the rules."""

@@ -11,27 +11,21 @@ from connectomebench.scoring.scores import Score
 
 @dataclass(frozen=True)
 class Curve:
-    """How many items with and without an error are flagged, from none to all."""
+    """The shares of items with and without an error that are flagged, from none to all."""
 
-    true: Floats
-    false: Floats
+    coverage: Floats
+    false_alarms: Floats
 
     @classmethod
     def of(cls, score: Score) -> "Curve | None":
-        shares = np.array([verdict.yes_share for verdict in score.verdicts.values()])
-        wanted = np.array([verdict.item.answer == YES for verdict in score.verdicts.values()])
-        if wanted.all() or not wanted.any():
+        from sklearn.metrics import roc_curve
+
+        shares = [verdict.yes_share for verdict in score.verdicts.values()]
+        wanted = [verdict.item.answer == YES for verdict in score.verdicts.values()]
+        if len(set(wanted)) < 2:
             return None
-        _, level = np.unique(-shares, return_inverse=True)
-        return cls(*(np.cumsum([0, *np.bincount(level, side)]) for side in (wanted, ~wanted)))
-
-    @property
-    def coverage(self) -> Floats:
-        return np.asarray(self.true / self.true[-1])
-
-    @property
-    def false_alarms(self) -> Floats:
-        return np.asarray(self.false / self.false[-1])
+        false_alarms, coverage, _ = roc_curve(wanted, shares, drop_intermediate=False)
+        return cls(coverage, false_alarms)
 
     def precision(self, error_rate: float) -> Floats:
         """NaN where nothing is flagged."""

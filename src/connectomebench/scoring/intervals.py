@@ -69,7 +69,7 @@ def as_share(interval: Interval, items: float, neurons: int) -> Interval:
 
 
 def wilson(hits: float, total: float) -> Interval:
-    """Wilson (1927), which stays honest at 0 hits."""
+    """Wilson (1927), which is not empty at 0 hits. Ties and balanced accuracy give fractions, which scipy's refuses."""
     if not total:
         return Interval(math.nan)
     middle = (hits + Z**2 / 2) / (total + Z**2)

@@ -112,10 +112,11 @@ def difference(one: Sequence[ItemResult], other: Sequence[ItemResult], seed: int
 
 def agreement(one: Sequence[ItemResult], other: Sequence[ItemResult]) -> tuple[float, float]:
     """The share of items on which two solvers agree, and Cohen's kappa."""
+    from sklearn.metrics import cohen_kappa_score
+
     mine, theirs = ([verdict.answer for verdict in side] for side in (one, other))
-    seen = sum(map(operator.eq, mine, theirs)) / len(mine)
-    by_chance = sum(mine.count(answer) * theirs.count(answer) for answer in set(mine)) / len(mine) ** 2
-    return seen, (seen - by_chance) / (1 - by_chance) if by_chance < 1 else math.nan
+    kappa = cohen_kappa_score(mine, theirs) if len({*mine, *theirs}) > 1 else math.nan
+    return sum(map(operator.eq, mine, theirs)) / len(mine), kappa
 
 
 def _numbered(ballots: Sequence[Ballot], number: int) -> list[Ballot]:
