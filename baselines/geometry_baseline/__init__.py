@@ -38,7 +38,7 @@ class Geometry(Learner):
         task = questions[0].task
         # Both orders of a choice show the same options, which must not count twice.
         taught = {
-            _key(option): (option, str(example.answer == str(number)) if task.is_choice else example.answer)
+            option.key: (option, str(example.answer == str(number)) if task.is_choice else example.answer)
             for example in training.examples
             for number, option in enumerate(example.question.options, 1)
         }
@@ -60,9 +60,9 @@ class Geometry(Learner):
                 raise UnavailableError("it needs meshes, and this dataset has only pictures")
             return features(subject, meshes)
 
-        named = {_key(option): option for option in options}
+        named = {option.key: option for option in options}
         found = context.cache.remember_all(f"geometry {self.version} {subject}", named, lambda new: map(measure, new))
-        return np.array([found[_key(option)] for option in options])
+        return np.array([found[option.key] for option in options])
 
 
 def fitted(features: NDArray[np.float64], labels: Sequence[str], seed: int) -> Any:
@@ -79,7 +79,3 @@ def fitted(features: NDArray[np.float64], labels: Sequence[str], seed: int) -> A
     if np.unique(labels, return_counts=True)[1].min() >= LEAST_TO_CALIBRATE:
         model = CalibratedClassifierCV(model, cv=CALIBRATION_FOLDS, ensemble=False)
     return model.fit(features, list(labels))
-
-
-def _key(option: Option) -> str:
-    return "".join(picture.key for picture in option.pictures)

@@ -58,13 +58,11 @@ class ResNet(Learner):
     def estimate(self, workload: Workload) -> Estimate:
         cores = CORES_PER_GPU if machine.torch_has_gpu() else machine.cores()
         if self.recipe == "quick":  # A choice shows the scenes of its binary task again.
-            scenes = (
-                0 if workload.task.is_choice else workload.examples / (1 if workload.task is Task.SEGMENT_TYPE else 3.2)
-            )
+            uses = 1 if workload.task is Task.SEGMENT_TYPE else 3.2
+            scenes = 0 if workload.task.is_choice else workload.examples / uses
             return Estimate(seconds=2 + scenes * CORE_SECONDS_PER_QUICK_SCENE / cores)
-        area = (workload.pictures if workload.task.subject == Subject.SPLIT else 1) * (
-            self.size_px / appendix_g.SIZE_PX
-        ) ** 2
+        side_by_side = workload.pictures if workload.task.subject == Subject.SPLIT else 1
+        area = side_by_side * (self.size_px / appendix_g.SIZE_PX) ** 2
         return Estimate(seconds=workload.examples * self.epochs * area * CORE_SECONDS_PER_STEP / cores)
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:

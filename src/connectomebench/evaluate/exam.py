@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from connectomebench.core.files import digest, digest_bytes, seeded
-from connectomebench.core.records import Dataset, Item, Reply, Vote
+from connectomebench.core.records import Dataset, Item, Reply, Status, Vote
 from connectomebench.core.study import Study
+from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.evaluate.cells import Cell
 from connectomebench.solvers.base import Example, Learner, Request, Training
 from connectomebench.tasks.questions import Question, Questions, swap
@@ -34,6 +35,22 @@ class Round:
 
     trials: list[Trial]
     training: Training | None = None
+
+
+class Replies(dict[str, Reply]):
+    """By the key of their request, failures included."""
+
+    def answers(self, key: str) -> bool:
+        return key in self and self[key].status is not Status.FAILED
+
+    @property
+    def answered(self) -> int:
+        return sum(map(self.answers, self))
+
+    def unanswered(self, trials: Iterable[Trial]) -> list[Request]:
+        """Those that have failed before come last, so that they cannot hold up the others."""
+        requests = {trial.request.key: trial.request for trial in trials if not self.answers(trial.request.key)}
+        return sorted(requests.values(), key=lambda request: request.key in self)
 
 
 def request_key(asker: str, question: Question, vote: int) -> str:
@@ -98,6 +115,15 @@ class Exam:
     @property
     def trials(self) -> Iterator[Trial]:
         return (trial for round_ in self.rounds for trial in round_.trials)
+
+    def stored_replies(self, store: ReplyStore) -> Replies:
+        found = Replies(store.find([trial.request.key for trial in self.trials]))
+        for synonym in dict.fromkeys(self.cell.solver.synonyms()):
+            keys = {request_key(synonym, t.request.question, t.vote): t.request.key for t in self.trials}
+            for old_key, reply in store.find(list(keys)).items():
+                if not found.answers(keys[old_key]):
+                    found[keys[old_key]] = reply
+        return found
 
     @property
     def is_guessed(self) -> bool:

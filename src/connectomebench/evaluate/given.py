@@ -1,14 +1,15 @@
 """Scores predictions read from a file, on the test split alone. The file is read each time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Dataset, Item, Reply, Status
 from connectomebench.core.study import Study
-from connectomebench.evaluate.exam import Exam, Round
+from connectomebench.core.workspace.stores import ReplyStore
+from connectomebench.evaluate.exam import Exam, Replies, Round
 from connectomebench.solvers.answers import Given, read_answers, some_of
 from connectomebench.solvers.base import Solver
 from connectomebench.tasks.splits import TEST, Entry, entries
@@ -20,9 +21,7 @@ class AnswerFiles:
 
     study: Study
     datasets: Mapping[str, Dataset]
-
-    def __post_init__(self) -> None:
-        self._read: dict[Path, dict[str, Given]] = {}
+    _read: dict[Path, dict[str, Given]] = field(default_factory=dict)
 
     @cached_property
     def is_prepared(self) -> bool:
@@ -82,14 +81,11 @@ class GivenExam(Exam):
         others = sum(entry.split != TEST and entry.id in given for entry in self._own)
         return f"its answers outside the test split ({others}) are not scored" if others else ""
 
-    def stored_replies(self) -> dict[str, Reply]:
-        given, ids = self.files.of(self.solver), {entry.item.id: name for name, entry in self._answered.items()}
-        return {
-            trial.request.key: given[ids[trial.item.id]].reply(self.cell.task)
-            if trial.item.id in ids
-            else Reply("not in the file", Status.FAILED)
-            for trial in self.trials
-        }
+    def stored_replies(self, store: ReplyStore) -> Replies:
+        given = self.files.of(self.solver)
+        replies = {entry.item.id: given[name].reply(self.cell.task) for name, entry in self._answered.items()}
+        missing = Reply("not in the file", Status.FAILED)
+        return Replies({trial.request.key: replies.get(trial.item.id, missing) for trial in self.trials})
 
     @cached_property
     def _own(self) -> list[Entry]:

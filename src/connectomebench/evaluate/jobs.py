@@ -13,11 +13,10 @@ from connectomebench.core.records import Category, Dataset, Scene
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import parse_record
 from connectomebench.evaluate.cells import Cell
-from connectomebench.evaluate.exam import Exam
+from connectomebench.evaluate.exam import Exam, Replies
 from connectomebench.evaluate.given import AnswerFiles, GivenExam
 from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.ratings import RatingExam
-from connectomebench.evaluate.replies import Replies
 from connectomebench.solvers.base import Estimate, Request, Workload
 from connectomebench.tasks.questions import Questions
 from connectomebench.tasks.splits import FOLDS
@@ -41,7 +40,7 @@ class Job:
         self.read_store()
 
     def read_store(self) -> None:
-        self.replies = Replies.stored(self.exam, self.workspace.replies)
+        self.replies = self.exam.stored_replies(self.workspace.replies)
         self.workload = _workload(self.exam, self.replies)
         self.estimate = self.cell.solver.estimate(self.workload) if self.workload.requests else Estimate()
 

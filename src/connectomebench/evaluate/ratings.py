@@ -36,7 +36,7 @@ class RatingExam(Exam):
         return self._shuffled(item for item in self._pool(self.cell.dataset.name) if item.edit in self._practice_edits)
 
     @cached_property
-    def _kin(self) -> list[Task]:
+    def _related_tasks(self) -> list[Task]:
         """The tasks that show the same edits."""
         return [task for task in self.study.tasks_of(self.cell.dataset) if task.subject == self.cell.task.subject]
 
@@ -44,7 +44,7 @@ class RatingExam(Exam):
     def _edits(self) -> dict[str, list[Item]]:
         """In prep's order, each with its items in all of those tasks."""
         dataset, by_edit = self.datasets.get(self.cell.dataset.name), defaultdict(list)
-        for item in (item for task in self._kin for item in dataset.labelled(task)) if dataset else ():
+        for item in (item for task in self._related_tasks for item in dataset.labelled(task)) if dataset else ():
             by_edit[item.edit].append(item)
         return by_edit
 
@@ -60,7 +60,7 @@ class RatingExam(Exam):
     def _share(self) -> list[Item]:
         """Edits go to the tasks in turn, and within a task to the answer that has had fewer."""
         entries = [spec.tasks or Task for spec in self.study.solvers if is_person(spec)] or [Task]
-        tasks = [task for task in self._kin if any(task in entry for entry in entries)]
+        tasks = [task for task in self._related_tasks if any(task in entry for entry in entries)]
         asked = sorted(self._edits.keys() - self._practice_edits, key=lambda edit: seeded(self.study.seed, edit))
         chosen, counts = [], Counter[str]()
         for edit in asked[tasks.index(self.cell.task) :: len(tasks)]:
@@ -77,7 +77,7 @@ class RatingExam(Exam):
 
     def _keyed(self, items: Iterable[Item]) -> Iterable[tuple[str, Item]]:
         templates = Templates(self.study)
-        prompts = {task: templates.prompt(task, self.cell.prompt_name) for task in self._kin}
+        prompts = {task: templates.prompt(task, self.cell.prompt_name) for task in self._related_tasks}
         for item in items:
             if (prompt := prompts[item.task]) and all(map(self.questions.option, item.scenes)):
                 question = self.questions.pose(item, prompt.text(self.cell.dataset.species, item.scenes[0]))

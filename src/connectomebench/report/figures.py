@@ -168,11 +168,8 @@ def _prompts(scored: Scored, groups: Groups) -> Iterator[Plot]:
     for axes, ((task, _), group) in zip(panels, varied.items(), strict=True):
         names = {score.sheet.solver: marked(score.sheet.solver, score.sheet.stand_in) for score in group}
         for score in group:
-            y = (
-                list(names).index(score.sheet.solver)
-                + 0.7 * (list(looks).index(score.sheet.prompt) + 0.5) / len(looks)
-                - 0.35
-            )
+            offset = 0.7 * (list(looks).index(score.sheet.prompt) + 0.5) / len(looks) - 0.35
+            y = list(names).index(score.sheet.solver) + offset
             _dot(axes, y, score.metrics[headline(task)], **looks[score.sheet.prompt])
         axes.set_yticks(range(len(names)), names.values())
         axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
@@ -205,10 +202,8 @@ def radius_plot(detections: Detections | None) -> Iterator[Plot]:
     if not detections or not finished(detections.events):
         return
     figure, (axes,) = _panels([with_note("NEURD", detections.stand_in and f"stand-in: {detections.stand_in}")], 3)
-    rates, microns = (
-        [hit_rate(detections.events, radius) for radius in CURVE_RADII_NM],
-        np.divide(CURVE_RADII_NM, 1000),
-    )
+    rates = [hit_rate(detections.events, radius) for radius in CURVE_RADII_NM]
+    microns = np.divide(CURVE_RADII_NM, 1000)
     axes.plot(microns, [rate.value for rate in rates], marker="o", label="the events", clip_on=False)
     axes.fill_between(microns, [rate.low for rate in rates], [rate.high for rate in rates], alpha=0.15)
     axes.plot(microns, [chance_rate(detections.events, r) for r in CURVE_RADII_NM], label="random points on the mesh")
@@ -227,7 +222,8 @@ def usage_plot(samples: pd.DataFrame) -> Iterator[Plot]:
     titles = {"cpu_percent": "CPU (% of one core)", "memory_mb": "memory (MB)"}
     if samples.gpu_percent.notna().any():
         titles |= {"gpu_percent": "GPU (%)", "gpu_memory_mb": "GPU memory (MB)"}
-    (figure, panels), start_s = _panels(list(titles.values()), 2.4), 0.0
+    figure, panels = _panels(list(titles.values()), 2.4)
+    start_s = 0.0
     for stage, rows in samples.groupby("stage", sort=False):
         times = pd.to_datetime(rows.time, errors="coerce")
         seconds = start_s + (times - times.min()).dt.total_seconds()

@@ -30,8 +30,8 @@ def conclude(studies: Sequence[Findings], page: Path) -> None:
         sentences = filter(None, (findings.paper, findings.best or ("" if findings.paper else findings.tested)))
         say(f"  {findings.study}: {' '.join(sentences) or ' '.join(findings.further)}")
     if step := next(filter(None, (findings.next_step for findings in studies)), None):
-        who = f" for {', '.join(step.solvers)}" if step.solvers else ""
-        say(f"Next, mend what holds back most{who}: {step.cause}")
+        who = f" of {', '.join(step.solvers)}" if step.solvers else ""
+        say(f"Most results{who} are blocked by: {step.cause}")
         say(f"Then run: {step.command}")
     else:
         say(OWN_MODEL)

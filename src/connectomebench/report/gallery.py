@@ -51,10 +51,8 @@ def gallery_of(workspace: Workspace, scored: Scored) -> Gallery | None:
             scores = [(solvers.index(marked_name(s.sheet)), s) for s in scored.answered[task, dataset]]
             for item in items:
                 said = [(n, *_said(s.verdicts[item.id])) for n, s in scores if item.id in s.verdicts]
-                scenes, right = (
-                    [workspace.pictures.stem(scene) for scene in item.scenes],
-                    answer_name(task, item.answer),
-                )
+                scenes = [workspace.pictures.stem(scene) for scene in item.scenes]
+                right = answer_name(task, item.answer)
                 file.write(to_json((task, scored.title(dataset), item.id, right, item.link, scenes, said)) + b"\n")
     firsts = filter(None, (item for turn in zip_longest(*tables.values()) for item in turn))
     thumbnails = _thumbnails(workspace, islice(firsts, EMBEDDED_ITEMS))

@@ -72,12 +72,12 @@ class StagingOnly(Probe):
     described_as: ClassVar[str] = "knows only how the scene was centred, framed and coloured"
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
-        options = {_key(option): option for question in questions for option in question.options}
+        options = {option.key: option for question in questions for option in question.options}
         in_space = context.cache.remember_all("staging", options, lambda new: map(_staging_of_meshes, new))
         found = _measured(questions, context)
 
         def staging(option: Option) -> list[float]:
-            return [*in_space[_key(option)], *(n for p in option.pictures for n in found[p.key]["staging"])]
+            return [*in_space[option.key], *(n for p in option.pictures for n in found[p.key]["staging"])]
 
         features = _side_by_side(questions, staging)
         first, second = np.hsplit(features, 2)
@@ -123,10 +123,6 @@ def _side_by_side(questions: Sequence[Question], measure: Callable[[Option], lis
     """The logarithms of two options' measures, with zeros where there is no second."""
     rows = [list(map(measure, question.options)) for question in questions]
     return np.log1p([[*first, *(rest[0] if rest else np.zeros(len(first)))] for first, *rest in rows])
-
-
-def _key(option: Option) -> str:
-    return "".join(picture.key for picture in option.pictures)
 
 
 def _measured(questions: Sequence[Question], context: Context) -> dict[str, dict[str, list[float]]]:

@@ -46,6 +46,10 @@ class Option:
     features: Callable[[], dict[str, float]] = field(default=dict, repr=False, compare=False)
     """Figures of the contact, from the volume and without its truth, if the solver has `reads_features`."""
 
+    @property
+    def key(self) -> str:
+        return "".join(picture.key for picture in self.pictures)
+
 
 @dataclass(frozen=True)
 class Question:

@@ -23,13 +23,12 @@ from connectomebench.solvers.hosted.batches import Batches, has_open_batches
 from connectomebench.solvers.hosted.direct import Dispatcher
 from connectomebench.solvers.hosted.meter import BATCH_SHARE, Meter
 from connectomebench.solvers.hosted.prices import CHARGES_FOR_CACHING, FREE, Listing, Price, catalogue, listing_of
-from connectomebench.solvers.hosted.wire import Call, Wire
+from connectomebench.solvers.hosted.wire import NO_KEY, Call, Wire
 from connectomebench.solvers.local.sizes import Sized
 
 # Guesses, for the plan. Each pair is for a plain model, then for one that reasons.
 TYPICAL_OUTPUT, TYPICAL_SECONDS = (450, 1500), (8, 25)
 MAX_OUTPUT = (4096, 16_384)
-NO_KEY = "no-key"
 LOOPBACK = re.compile(r"(?<=://)(127\.0\.0\.1|localhost|\[::1\])(?=[:/]|$)", re.IGNORECASE)
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 VLLM_IMAGE, VLLM_CUDA = "vllm/vllm-openai:v0.35.0", 13
@@ -54,6 +53,10 @@ class Served(LanguageModel):
 
     @abstractmethod
     def call(self) -> Call: ...
+
+    def _call_to(self, url: str) -> Call:
+        base_url = machine.seen_from_here(url)
+        return Call(self.model, base_url, self.meter.max_output, self.background, self.extra, self.timeout_s)
 
     @property
     def listing(self) -> Listing:
@@ -111,11 +114,8 @@ class Hosted(Served):
         return self._under(LOOPBACK_NAMES[0])
 
     def synonyms(self) -> list[str]:
-        return [
-            name
-            for name in (self.identity_at(self.version), *map(self._under, LOOPBACK_NAMES))
-            if name != self.identity
-        ]
+        names = (self.identity_at(self.version), *map(self._under, LOOPBACK_NAMES))
+        return [name for name in names if name != self.identity]
 
     def _under(self, host: str) -> str:
         """This machine is one server, whatever it is called."""
@@ -144,18 +144,9 @@ class Hosted(Served):
         key = os.environ.get(self.key_name, "").strip() or NO_KEY
         if not re.fullmatch(r"[!-~]+", key):
             raise UnavailableError(f"{self.key_name} holds spaces or unusual characters: copy the key again")
-        return Call(
-            model=self.model,
-            base_url=machine.seen_from_here(self.base_url or self.home),
-            key=key,
-            key_name=self.key_name or "api_key_env",
-            max_tokens=self.meter.max_output,
-            background=self.background,
-            extra=self.extra,
-            timeout_s=self.timeout_s,
-            is_home=not self.base_url,
-            limit_field=self.limit_field,
-        )
+        call = self._call_to(self.base_url or self.home)
+        key_name = self.key_name or "api_key_env"
+        return replace(call, key=key, key_name=key_name, is_home=not self.base_url, limit_field=self.limit_field)
 
     @property
     def last_day(self) -> date | None:
@@ -288,17 +279,7 @@ class Vllm(Served, Sized):
     def call(self) -> Call:
         if not (url := os.environ.get("CONNECTOMEBENCH_VLLM_URL")):
             raise UnavailableError("its vLLM server is not running: make eval-open starts it")
-        return Call(
-            model=self.model,
-            base_url=machine.seen_from_here(url),
-            key=NO_KEY,
-            key_name="",
-            max_tokens=self.meter.max_output,
-            background=self.background,
-            extra={"temperature": 0} | self.extra,
-            timeout_s=self.timeout_s,
-            limit_field="max_completion_tokens",
-        )
+        return replace(self._call_to(url), extra={"temperature": 0} | self.extra, limit_field="max_completion_tokens")
 
     def server_to_start(self) -> tuple[str, ...]:
         return (self.image, *self.server_arguments())

@@ -17,6 +17,7 @@ from connectomebench.core.retries import ATTEMPTS, Failure, is_passing, persist,
 from connectomebench.solvers.hosted.prices import Tokens, listing_of
 from connectomebench.tasks.questions import Picture, Question
 
+NO_KEY = "no-key"
 LONGEST_RETRY_AFTER_S = 900
 NO_MONEY = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit|credit balance|usage limits"
@@ -51,12 +52,12 @@ class Call:
 
     model: str
     base_url: str
-    key: str = field(repr=False)
-    key_name: str
     max_tokens: int
     background: str
     extra: Json
     timeout_s: float
+    key: str = field(default=NO_KEY, repr=False)
+    key_name: str = ""
     is_home: bool = False
     """Whether the server is the provider's own."""
     limit_field: str | None = None

@@ -4,7 +4,7 @@ import copy
 import gc
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
@@ -16,6 +16,9 @@ from connectomebench.solvers.base import Request
 from connectomebench.solvers.local.reuse import FAMILIES, Reuse
 from connectomebench.tasks.questions import Question
 
+if TYPE_CHECKING:
+    from connectomebench.solvers.local.model import OpenModel
+
 OPENING = "<answer>"
 GPU_BATCH, CPU_BATCH = 8, 4
 # What each family's image processor calls cutting a picture into tiles.
@@ -23,43 +26,34 @@ TILING_SWITCHES = ("crop_to_patches", "do_image_splitting")
 
 
 class Engine:
-    def __init__(
-        self,
-        folder: Path,
-        *,
-        by_likelihood: bool,
-        tiling: bool,
-        background: str,
-        max_tokens: int,
-        batch_size: int | None,
-        trust_remote_code: bool,
-    ) -> None:
+    def __init__(self, folder: Path, settings: "OpenModel") -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         gpus = machine.torch_gpus()
         on_gpu, leaves_one_out = bool(gpus), 0 < len(gpus) < torch.cuda.device_count()
         try:
             self.processor = transformers.AutoProcessor.from_pretrained(
-                folder, trust_remote_code=trust_remote_code, padding_side="left"
+                folder, trust_remote_code=settings.trust_remote_code, padding_side="left"
             )
             self.model = transformers.AutoModelForImageTextToText.from_pretrained(
                 folder,
                 dtype=torch.bfloat16 if on_gpu else torch.float32,
                 device_map="auto" if on_gpu else None,
                 max_memory={n: torch.cuda.mem_get_info(n)[0] for n in gpus} if leaves_one_out else None,
-                trust_remote_code=trust_remote_code,
+                trust_remote_code=settings.trust_remote_code,
                 use_safetensors=True,
             ).eval()
         except (OSError, ValueError) as error:
             raise UnavailableError(f"transformers cannot load it: {str(error).splitlines()[0]}") from None
         images = self.processor.image_processor
-        self.tiling = {switch: tiling for switch in TILING_SWITCHES if hasattr(images, switch)}
-        self.background = background
-        self.by_likelihood, self.max_tokens = by_likelihood, max_tokens
-        can_reuse = self.model.config.model_type in FAMILIES and not trust_remote_code
+        self.tiling = {switch: settings.tiling for switch in TILING_SWITCHES if hasattr(images, switch)}
+        self.settings = settings
+        self.by_likelihood = settings.mode == "likelihood"
+        can_reuse = self.model.config.model_type in FAMILIES and not settings.trust_remote_code
         self.reuse = Reuse(self.model, self.inputs, self.processor.tokenizer.pad_token_id or 0) if can_reuse else None
         # On a CPU, a batch pays only while writing, when each step reads all weights for a single token.
-        self.batch_size = batch_size or (GPU_BATCH if on_gpu else 1 if by_likelihood or not can_reuse else CPU_BATCH)
+        cpu_batch = 1 if self.by_likelihood or not can_reuse else CPU_BATCH
+        self.batch_size = settings.batch_size or (GPU_BATCH if on_gpu else cpu_batch)
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
         start = 0
@@ -82,7 +76,7 @@ class Engine:
     def inputs(self, questions: Sequence[Question]) -> Any:
         opening = OPENING if self.by_likelihood else ""
         texts = [self._chat(question) + opening for question in questions]
-        images = [[picture.rgb(self.background) for picture in question.pictures] for question in questions]
+        images = [[picture.rgb(self.settings.background) for picture in question.pictures] for question in questions]
         start = self.processor.tokenizer.bos_token
         inputs = self.processor(
             text=texts,
@@ -106,7 +100,7 @@ class Engine:
             if self.by_likelihood:
                 return self._likeliest(questions, inputs)
             output = self.model.generate(
-                **inputs, do_sample=False, max_new_tokens=self.max_tokens, return_dict_in_generate=True
+                **inputs, do_sample=False, max_new_tokens=self.settings.max_tokens, return_dict_in_generate=True
             )
         return [self._written(tokens.tolist()) for tokens in output.sequences[:, inputs["input_ids"].shape[1] :]]
 

@@ -90,12 +90,4 @@ class OpenModel(Sized):
         folder = model_folder(self.model, self.revision, self.trust_remote_code)
         from connectomebench.solvers.local.engine import Engine
 
-        return Engine(
-            folder,
-            by_likelihood=self.mode == "likelihood",
-            tiling=self.tiling,
-            background=self.background,
-            max_tokens=self.max_tokens,
-            batch_size=self.batch_size,
-            trust_remote_code=self.trust_remote_code,
-        )
+        return Engine(folder, self)
