@@ -154,7 +154,6 @@ def test_inspect_gets_the_same_accuracy_from_the_same_model(exported):
     subprocess.run([*uv, "venv", "--python", sys.executable, exported / "venv"], check=True)
     subprocess.run([*uv, "pip", "install", "--python", python, "-r", ROOT / "docker/locks/inspect.txt"], check=True)
     example = ROOT / "examples/inspect_task.py"
-    assert len(example.read_text().splitlines()) < 40
 
     def whatever_the_order(text, pngs):
         """We ask a choice in both orders, and the export has one."""

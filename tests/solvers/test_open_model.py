@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import sqlite3
 import subprocess
@@ -136,13 +137,22 @@ def test_the_batch_is_halved_when_memory_runs_out(internvl, drawn, monkeypatch):
     assert sizes == [8, 4, 2, 2, 2, 2]
 
 
-def test_remote_code_runs_only_when_the_study_asks(lab):
-    (folder := lab / "model").mkdir()
-    (folder / "theirs.py").write_text(f"open('{lab}/ran', 'w')")
-    mapping = {"AutoConfig": "theirs.Config", "AutoProcessor": "theirs.Processor"}
-    (folder / "config.json").write_text(json.dumps({"model_type": "theirs", "auto_map": mapping}))
-    cli("run", tiny(lab, solver("transformers", model=str(folder), max_items=1)), "--out", lab)
-    assert not (lab / "ran").exists()
+@pytest.mark.parametrize("is_trusted", [False, True])
+def test_remote_code_runs_only_when_the_study_asks(internvl, lab, monkeypatch, is_trusted):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(lab / "modules"))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    folder = shutil.copytree(internvl, lab / "model")
+    (folder / "theirs.py").write_text(
+        f"from transformers import InternVLConfig\nopen('{lab}/ran', 'w').close()\nclass Config(InternVLConfig): ..."
+    )
+    config = json.loads((folder / "config.json").read_text()) | {"auto_map": {"AutoConfig": "theirs.Config"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    keys = {"tasks": ["split-binary"], "max_items": 1, "max_tokens": 1, "tiling": False}
+    study = tiny(lab, solver("transformers", model=str(folder), trust_remote_code=is_trusted, **keys))
+    cli("reproduce", study, "--out", lab)
+    assert (lab / "ran").exists() == is_trusted
+    if not is_trusted:
+        assert [row["n"] for row in scores(lab).values()] == ["1"], "it must load, or any error would pass"
 
 
 @pytest.mark.parametrize("mode", ["generate", "likelihood"])
