@@ -20,6 +20,7 @@ from connectomebench.public import (
     Training,
     Workload,
     folds,
+    held_out_in_turn,
     machine,
 )
 from resnet_baseline import appendix_g
@@ -57,33 +58,29 @@ class ResNet(Learner):
     def estimate(self, workload: Workload) -> Estimate:
         cores = CORES_PER_GPU if machine.torch_has_gpu() else machine.cores()
         if self.recipe == "quick":  # A choice shows the scenes of its binary task again.
-            scenes = (
-                0 if workload.task.is_choice else workload.examples / (1 if workload.task is Task.SEGMENT_TYPE else 3.2)
-            )
+            uses = 1 if workload.task is Task.SEGMENT_TYPE else 3.2
+            scenes = 0 if workload.task.is_choice else workload.examples / uses
             return Estimate(seconds=2 + scenes * CORE_SECONDS_PER_QUICK_SCENE / cores)
-        area = (workload.pictures if workload.task.subject == Subject.SPLIT else 1) * (
-            self.size_px / appendix_g.SIZE_PX
-        ) ** 2
+        side_by_side = workload.pictures if workload.task.subject == Subject.SPLIT else 1
+        area = side_by_side * (self.size_px / appendix_g.SIZE_PX) ** 2
         return Estimate(seconds=workload.examples * self.epochs * area * CORE_SECONDS_PER_STEP / cores)
 
     def splits(self, items: Sequence[Item], protocol: Protocol, seed: int) -> list[Split]:
         if self.recipe == "quick" and protocol.clean_folds:  # Its models are cheap, so every item can be tested.
             return super().splits(items, protocol, seed)
 
-        def parts(of: Sequence[Item]) -> list[tuple[list[Item], list[Item]]]:
-            dealt = folds(of, appendix_g.FOLDS, protocol.folds_by_neuron, appendix_g.SEED)
-            return [([item for part in dealt if part is not held for item in part], held) for held in dealt]
+        def in_turn(pool: Sequence[Item]) -> list[Split]:
+            return held_out_in_turn(folds(pool, appendix_g.FOLDS, protocol.clean_folds, appendix_g.SEED))
 
         if protocol.clean_folds:
-            fullest = max(super().splits(items, protocol, seed), key=lambda split: len(split.train) * len(split.test))
-            rest, test = fullest.train, fullest.test
+            outer = max(super().splits(items, protocol, seed), key=lambda split: len(split.train) * len(split.test))
         else:
-            rest, test = parts(items)[0]
+            outer = in_turn(items)[0]
         is_segments = items[0].task is Task.SEGMENT_TYPE
-        if not rest or (is_segments and not protocol.folds_by_neuron):
-            return [Split(rest, test, validation=test)]  # The paper's one held-out set serves both ends.
-        inner = parts(rest)[: 1 if is_segments else None]
-        return [Split(train, test, validation, vote) for vote, (train, validation) in enumerate(inner)]
+        if not outer.train or (is_segments and not protocol.clean_folds):
+            return [Split(outer.train, outer.test, outer.test)]  # The paper's one held-out set serves both ends.
+        inner = in_turn(outer.train)[: 1 if is_segments else None]
+        return [Split(split.train, outer.test, split.test, vote) for vote, split in enumerate(inner)]
 
     def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
         classes = sorted({example.answer for example in training.examples})
