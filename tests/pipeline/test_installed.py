@@ -24,15 +24,19 @@ def test_a_solver_in_another_package_registers_itself_and_is_scored(lab):
         [*PIP, "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", lab / "site", source],
         check=True,
     )
+    gaps = {"always": 10**9, "never": -1}
     command(
         "reproduce",
-        tiny(lab, solver("touching", tasks=["split-binary"], max_gap_nm=50)),
+        tiny(lab, *(solver("touching", name=name, tasks=["split-binary"], max_gap_nm=nm) for name, nm in gaps.items())),
         "--out",
         lab,
         PYTHONPATH=lab / "site",
     )
-    (row,) = scores(lab).values()
-    assert (row["solver"], row["n"]) == ("touching", "16")
+    found = scores(lab, metric="true_positive_rate").values()
+    assert [(row["solver"], row["value"], row["n"]) for row in found] == [
+        ("always", "1.0", "16"),
+        ("never", "0.0", "16"),
+    ]
 
 
 @pytest.fixture(scope="module")
