@@ -20,7 +20,6 @@ from connectomebench.pipeline.script import Line, mounts, script
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import out_of_reach
-from connectomebench.report import report_export
 from connectomebench.solvers.registry import make_solver
 from connectomebench.sources import load_study
 
@@ -40,6 +39,8 @@ def reach(common: Common, goal: str, alone: bool = False, **options: Any) -> Non
 
 def perform(common: Common, name: str, **options: Any) -> None:
     if _reports_export(common, name):
+        from connectomebench.report import report_export
+
         report_export(Path(common.study).expanduser(), common.folder)
     else:
         target = target_of(common) if isinstance(common, ScoreTarget) and (common.model or common.answers) else None

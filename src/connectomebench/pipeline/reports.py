@@ -1,6 +1,7 @@
-"""The steps that report on a study."""
+"""The steps that report on a study. They import the report stage late, since only some images have its packages."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.terminal import say
@@ -9,16 +10,15 @@ from connectomebench.pipeline.manifest import write_manifest
 from connectomebench.pipeline.proofread import proofreading_obstacle
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.job import Job as Proofread
-from connectomebench.report import front, show_report, write_report
-from connectomebench.report.contents import Report
-from connectomebench.report.reference import update_reference, verify_reference
-from connectomebench.report.scored import Scored
-from connectomebench.report.terminal import show_tables
+
+if TYPE_CHECKING:
+    from connectomebench.report.contents import Report
 
 FIRST_RUN = ("demo", "paper", "fib25")
 
 
-def write(pipeline: Pipeline) -> Report:
+def write(pipeline: Pipeline) -> "Report":
+    from connectomebench.report import write_report
 
     workspace, study = pipeline.workspace, pipeline.study
     with pipeline.stage("report") as tally:
@@ -36,6 +36,7 @@ def write(pipeline: Pipeline) -> Report:
 
 
 def report(pipeline: Pipeline, require_all: bool = False) -> None:
+    from connectomebench.report import show_report
 
     written = write(pipeline)
     if cause := proofreading_obstacle(pipeline):
@@ -49,12 +50,15 @@ def report(pipeline: Pipeline, require_all: bool = False) -> None:
 
 def preview(pipeline: Pipeline) -> None:
     """The quick solvers' scores, while slower ones are still to come."""
+    from connectomebench.report.scored import Scored
+    from connectomebench.report.terminal import show_tables
 
     say(f"{pipeline.study.name}: first scores", "bold")
     show_tables(Scored.of(pipeline.results()))
 
 
 def conclude(pipeline: Pipeline) -> None:
+    from connectomebench.report import front
 
     studies = [findings for findings in front.every_study(pipeline.workspace) if findings.study in FIRST_RUN]
     front.conclude(studies, pipeline.workspace.front_page)
@@ -71,6 +75,7 @@ def export(pipeline: Pipeline) -> None:
 
 def dataset(pipeline: Pipeline) -> None:
     from connectomebench.report.dataset import write_dataset
+    from connectomebench.report.scored import Scored
 
     with pipeline.stage("dataset") as tally:
         pipeline.prepared()
@@ -78,5 +83,6 @@ def dataset(pipeline: Pipeline) -> None:
 
 
 def verify(pipeline: Pipeline, reference: Path = REFERENCE, update: bool = False) -> None:
+    from connectomebench.report.reference import update_reference, verify
 
-    (update_reference if update else verify_reference)(pipeline.workspace, pipeline.datasets(), reference)
+    (update_reference if update else verify)(pipeline.workspace, pipeline.datasets(), reference)

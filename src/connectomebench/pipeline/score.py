@@ -10,7 +10,6 @@ from connectomebench.evaluate.schedule import obstacles
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.pipeline import reports
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.report.terminal import show_standing, show_tables
 from connectomebench.solvers.base import Solver
 from connectomebench.solvers.registry import make_solver
 
@@ -35,6 +34,8 @@ def admit(pipeline: Pipeline, target: SolverSpec) -> None:
 
 
 def scorecard(pipeline: Pipeline, target: SolverSpec) -> None:
+    from connectomebench.report.terminal import show_standing, show_tables
+
     solver = target_solver(pipeline, target)
     sheets = [sheet_of(job, solver.obstacle()) for job in _jobs(pipeline, target)]
     cause = next((sheet.obstacle for sheet in sheets if sheet.obstacle and sheet.wanted), "")

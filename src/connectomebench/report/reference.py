@@ -45,7 +45,7 @@ def update_reference(workspace: Workspace, datasets: dict[str, Dataset], folder:
     say(f"Wrote the reference results to {folder}")
 
 
-def verify_reference(workspace: Workspace, datasets: dict[str, Dataset], folder: Path) -> None:
+def verify(workspace: Workspace, datasets: dict[str, Dataset], folder: Path) -> None:
     if not folder.is_dir():
         raise BadInputError(f"{folder}: no reference results; a clone has them for the study demo")
     problems, counts = [], []
