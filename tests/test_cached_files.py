@@ -5,7 +5,8 @@ from connectomebench.core.workspace.cached_files import FileCache, load_arrays, 
 
 
 def test_arrays_come_back_as_they_were_or_not_at_all(tmp_path):
-    assert load_arrays(path := tmp_path / "a.npz") is None
+    path = tmp_path / "a.npz"
+    assert load_arrays(path) is None
     save_arrays(path, {"ids": np.array([2**64 - 1], np.uint64)})
     whole = path.read_bytes()
     assert load_arrays(path)["ids"].tolist() == [2**64 - 1]

@@ -23,11 +23,11 @@ def paper_merge(sampler: Sampler, edit: Edit) -> list[Staged]:
 
 
 def merge_lineup(sampler: Sampler, edit: Edit) -> Lineup:
-    segmentation, random = sampler.segmentation, sampler.random(edit)
+    segmentation = sampler.segmentation
+    random = sampler.random(edit)
     site = Site((edit.whole,), _junction_nm(sampler, edit))
-    if not (
-        true := sampler.staged(site, [segmentation.mesh(edit.whole, site.region)], edit.neuron, *edit.other_neurons)
-    ):
+    whole = segmentation.mesh(edit.whole, site.region)
+    if not (true := sampler.staged(site, [whole], edit.neuron, *edit.other_neurons)):
         raise LeftOutError("a segment has no surface in the crop")
     false, segments = {}, segmentation.error_free(edit, true.shot)
     for segment, neuron, searched in segments:

@@ -105,7 +105,7 @@ class Source(ABC, Generic[Spec]):
         """Reasons to doubt its items."""
         return iter(())
 
-    def seconds(self, edits: Mapping[str, int], cores: int) -> float:
+    def seconds(self, edits: Mapping[Subject, int], cores: int) -> float:
         """For the plan: how long prep takes for so many of each subject."""
         return (self.OPENING_S + self.EDIT_S * sum(edits.values())) / min(cores, 2)
 

@@ -62,7 +62,7 @@ class FromPublished(Source[PublishedSpec]):
         files, study, omissions = self.files, self.workspace.study, Omissions()
         key = digest(self.content, "pictures", study.protocol, study.seed)
         importer = Importer(files, self.workspace.pictures, study.rules, study.seed, key)
-        readers: dict[str, tuple[Any, Any]] = {
+        readers: dict[Subject, tuple[Any, Any]] = {
             Subject.SEGMENT: (entries.segments, importer.segment),
             Subject.SPLIT: (split_errors, importer.split_error),
             Subject.MERGE: (entries.merge_errors, importer.merge_error),
@@ -83,7 +83,7 @@ class FromPublished(Source[PublishedSpec]):
         ]
         return default, exactly_timed(default, events)
 
-    def seconds(self, edits: Mapping[str, int], cores: int) -> float:
+    def seconds(self, edits: Mapping[Subject, int], cores: int) -> float:
         files = sum(FILES_PER_ENTRY[subject] * count for subject, count in edits.items())
         return max(files * PICTURE_S / cores, 0 if self.spec.folder else download_seconds(files))
 
