@@ -4,6 +4,7 @@ import gzip
 import os
 import pickle
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -28,7 +29,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
-from connectomebench.sources import load_study, recipe_for
+from connectomebench.sources import load_study, source_for
 from connectomebench.volumes.formats.folders import Folder
 from connectomebench.volumes.formats.stored import Stored
 from connectomebench.volumes.references import Reference
@@ -359,7 +360,7 @@ def test_any_path_works(tmp_path):
     study = load_study(tmp_path / "link/../inner/study.toml")
     workspace = Workspace(study, tmp_path / "link/../o")
     assert (study.folder, workspace.out) == (inner, tmp_path / "deep/o")
-    assert np.array_equal(read(recipe_for(workspace, study.datasets[0]).layout), LABELS)
+    assert np.array_equal(read(source_for(workspace, study.datasets[0]).layout), LABELS)
 
 
 @pytest.mark.slow
@@ -376,8 +377,22 @@ def test_the_same_rods_in_each_form(tmp_path, name):
     with served(folder) as url:
         (path := folder / "study.toml").write_text(path.read_text().replace("http://127.0.0.1:18741", url))
         study = load_study(path)
-        (found := recipe_for(Workspace(study, tmp_path), study.datasets[0])).make_survey(Workers(1), Tally())
+        (found := source_for(Workspace(study, tmp_path), study.datasets[0])).make_survey(Workers(1), Tally())
     table = found.survey.table
     counts = (len(table("segments")) - 1, len(table("bodies")) - 1, len(table("joins")), table("segments").merged.sum())
     assert counts == (19, 10, 8, 1) and len(table("contacts")) == 47
     assert not found.layout.image or table("contacts").image.mean() == pytest.approx(148.3, abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_server_that_never_answers_is_given_up_on(tmp_path):
+    """In a process of its own, since tensorstore takes its time limit once."""
+    impatient = "from connectomebench.volumes.formats import folders; folders.SILENCE_S = 1"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        recipe(tmp_path, automatic=f"http://127.0.0.1:{silent.getsockname()[1]}/a.zarr")
+        program = [sys.executable, "-c", f"{impatient}; from connectomebench.cli import main; main()"]
+        done = subprocess.run(
+            [*program, "prep", tmp_path / "study.toml", "--out", tmp_path], capture_output=True, text=True, timeout=90
+        )
+    assert done.returncode == 2 and "a.zarr cannot be read as zarr" in done.stderr, done.stderr
+    assert "Timeout" in done.stderr, done.stderr

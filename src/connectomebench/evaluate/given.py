@@ -1,15 +1,17 @@
 """Scores predictions read from a file, on the test split alone. The file is read each time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Dataset, Item, Reply, Status
 from connectomebench.core.study import Study
-from connectomebench.evaluate.exam import Exam, Round
-from connectomebench.solvers.answers import Answers, Given, read_answers, some_of
+from connectomebench.core.workspace.stores import ReplyStore
+from connectomebench.evaluate.exam import Exam, Replies, Round
+from connectomebench.solvers.answers import Given, read_answers, some_of
+from connectomebench.solvers.base import Solver
 from connectomebench.tasks.splits import TEST, Entry, entries
 
 
@@ -19,9 +21,7 @@ class AnswerFiles:
 
     study: Study
     datasets: Mapping[str, Dataset]
-
-    def __post_init__(self) -> None:
-        self._read: dict[Path, dict[str, Given]] = {}
+    _read: dict[Path, dict[str, Given]] = field(default_factory=dict)
 
     @cached_property
     def is_prepared(self) -> bool:
@@ -33,26 +33,26 @@ class AnswerFiles:
     def entries(self) -> dict[str, Entry]:
         return {entry.id: entry for entry in entries(list(self.datasets.values()), self.study.seed)}
 
-    def of(self, solver: Answers) -> dict[str, Given]:
-        path = self.study.folder / Path(solver.file).expanduser()
+    def of(self, solver: Solver) -> dict[str, Given]:
+        path = self.study.resolve(solver.answers_file)
         if path not in self._read:
             self._read[path] = read_answers(path)
         return self._read[path]
 
-    def unknown(self, solver: Answers) -> list[str]:
+    def unknown(self, solver: Solver) -> list[str]:
         return [name for name in self.of(solver) if name not in self.entries]
 
-    def check(self, solver: Answers) -> None:
+    def check(self, solver: Solver) -> None:
         if self.of(solver) and self.is_prepared and (unknown := self.unknown(solver)):
             raise BadInputError(
-                f"{solver.file}: the study {self.study.name} has no item {some_of(unknown)}; "
+                f"{solver.answers_file}: the study {self.study.name} has no item {some_of(unknown)}; "
                 "use the ids of its exported dataset, and name the study that it came from"
             )
 
 
 @dataclass(eq=False, kw_only=True)
 class GivenExam(Exam):
-    solver: Answers
+    solver: Solver
     files: AnswerFiles
 
     @cached_property
@@ -68,7 +68,7 @@ class GivenExam(Exam):
 
     @cached_property
     def missing_input(self) -> str:
-        name = Path(self.solver.file).name
+        name = Path(self.solver.answers_file).name
         if not self.files.is_prepared:
             return "the whole study must be prepared first"
         if self.files.unknown(self.solver):
@@ -81,14 +81,11 @@ class GivenExam(Exam):
         others = sum(entry.split != TEST and entry.id in given for entry in self._own)
         return f"its answers outside the test split ({others}) are not scored" if others else ""
 
-    def stored_replies(self) -> dict[str, Reply]:
-        given, ids = self.files.of(self.solver), {entry.item.id: name for name, entry in self._answered.items()}
-        return {
-            trial.request.key: given[ids[trial.item.id]].reply(self.cell.task)
-            if trial.item.id in ids
-            else Reply("not in the file", Status.FAILED)
-            for trial in self.trials
-        }
+    def stored_replies(self, store: ReplyStore) -> Replies:
+        given = self.files.of(self.solver)
+        replies = {entry.item.id: given[name].reply(self.cell.task) for name, entry in self._answered.items()}
+        missing = Reply("not in the file", Status.FAILED)
+        return Replies({trial.request.key: replies.get(trial.item.id, missing) for trial in self.trials})
 
     @cached_property
     def _own(self) -> list[Entry]:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from connectomebench.core.records import Dataset
 from connectomebench.core.terminal import duration, say, show_table
 from connectomebench.evaluate.schedule import Assignment, assignments
-from connectomebench.pipeline.proofread import has_ranking_to_do
-from connectomebench.pipeline.selection import Selection
+from connectomebench.pipeline.benchmark import unprepared
+from connectomebench.pipeline.proofread import has_ranking_to_do, proofreading_obstacle
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.prep import current_dataset
 from connectomebench.render import SECONDS_PER_SCENE, undrawn
 from connectomebench.solvers.base import Estimate
-from connectomebench.sources import recipe_for
+from connectomebench.sources import source_for
 
 PROOFREAD_S = 40
 """For small volumes. The plan opens none."""
@@ -19,8 +18,8 @@ PROOFREAD_S = 40
 
 def show_plan(pipeline: Pipeline) -> None:
     study, cores = pipeline.study, pipeline.workers.size
-    stale = [spec for spec, subjects in pipeline.needs if not current_dataset(pipeline.workspace, spec, subjects)]
-    datasets = {name: d for name, d in pipeline.datasets().items() if name not in [s.name for s in stale]}
+    stale = unprepared(pipeline)
+    datasets = {name: dataset for name, dataset in pipeline.datasets().items() if name not in stale}
     steps = list(_data_steps(pipeline, datasets, cores))
     show_table(
         f"Plan for {study.name} ({study.protocol} protocol, seed {study.seed})",
@@ -43,16 +42,16 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
         if spec.name in datasets:
             yield "prep", f"{spec.name}: reuse {len(datasets[spec.name].items)} items", 0
         else:
-            recipe = recipe_for(pipeline.workspace, spec)
+            recipe = source_for(pipeline.workspace, spec)
             edits = {subject: pipeline.study.guessed_edits(spec, subject) for subject in subjects}
             guessed += recipe.SCENES_PER_EDIT * sum(edits.values())
             yield "prep", f"{spec.name}: from {spec.files_from or spec.source}", recipe.seconds(edits, cores)
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))
     count = len(missing) + guessed
     yield ("render", f"draw {'~' if guessed else ''}{count} scenes, reuse {drawn}", count * SECONDS_PER_SCENE / cores)
-    if (wanted := pipeline.study.proofread) and pipeline.selection == Selection():
+    if (wanted := pipeline.study.proofread) and not pipeline.selection.is_narrowed:
         names, is_due = ", ".join(wanted.datasets), has_ranking_to_do(pipeline)
-        if cause := pipeline.proofreading_obstacle():
+        if cause := proofreading_obstacle(pipeline):
             yield "proofread", f"skip: {cause}", 0
         else:
             yield "proofread", f"{names}: {'rank' if is_due else 'reuse'} the joins", PROOFREAD_S if is_due else 0

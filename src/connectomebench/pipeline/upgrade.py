@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from connectomebench.core.files import write_json
-from connectomebench.core.records import DRAWING, FORMAT, Dataset, Detections
+from connectomebench.core.records import DRAWING, FORMAT, Category, Dataset, Detections
 from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import say
-from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
+from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.exam import Exam
@@ -22,7 +22,6 @@ from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.hosted.batches import has_open_batches
 from connectomebench.solvers.hosted.budget import Budget
-from connectomebench.solvers.human import Human
 from connectomebench.tasks.questions import Questions
 
 EDITION = f"{SAMPLING}.{DRAWING}"
@@ -81,9 +80,9 @@ class Upgrade:
             for job, old in zip(unchecked, old_jobs, strict=True):
                 job.read_store()
                 if _unmatched(old, job):
-                    replaced[job] = self._path(name)
+                    replaced[job] = self.workspace.earlier_export(name)
                 earlier.cleared.append(str(job.cell))
-            if any(collected) or self._path(name) in replaced.values():
+            if any(collected) or self.workspace.earlier_export(name) in replaced.values():
                 self._export(name, earlier)
             if unchecked:
                 write_json(self.workspace.earlier(name), earlier)
@@ -100,11 +99,12 @@ class Upgrade:
         return [job for job in jobs if job not in due]
 
     def lost_ratings(self, datasets: Callable[[], dict[str, Dataset]]) -> Iterator[str]:
-        people = [cell for cell in self.cells if cell.spec.kind == "human"]
+        people = [cell for cell in self.cells if cell.solver.category is Category.PERSON]
         for name, earlier in self._earlier() if people else ():
             present = self._jobs(Earlier(datasets()), people)
             if count := sum(map(_unmatched, self._jobs(earlier, people), present)):
-                path = self._exported(name, earlier)
+                if not (path := self.workspace.earlier_export(name)).exists():
+                    self._export(name, earlier)
                 yield f"{count} ratings are of questions that this release has changed; they are kept in {path}"
 
     def _edition(self) -> Edition:
@@ -122,19 +122,16 @@ class Upgrade:
             solver = cell.solver
             names = [solver.identity_at(solver.version), solver.identity, identity_of(cell, self.workspace)]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
-            kind = partial(RatingExam, store=self.workspace.replies) if isinstance(solver, Human) else Exam
+            kind = partial(RatingExam, store=self.workspace.replies) if solver.category is Category.PERSON else Exam
             exams = (
                 kind(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
             )
             jobs = [Job(exam, self.workspace) for exam in exams]
             yield next(filter(_has_work, jobs), jobs[0])
 
-    def _exported(self, name: str, earlier: Earlier) -> Path:
-        return self._path(name) if self._path(name).exists() else self._export(name, earlier)
-
     def _export(self, name: str, earlier: Earlier) -> Path:
         """It keeps what an earlier export holds of solvers that the study has dropped since."""
-        study, path = self.workspace.study, self._path(name)
+        study, path = self.workspace.study, self.workspace.earlier_export(name)
         names = [spec.name for spec in study.datasets if spec.name in earlier.datasets]
         kept = [sheet for sheet in Results.read(path).sheets if sheet.dataset in names] if path.exists() else []
         jobs = (job for job in self._jobs(earlier, self.cells) if _has_work(job) or not job.cell.is_audit)
@@ -143,9 +140,6 @@ class Upgrade:
         detections = read_record(self.workspace.detections, Detections)
         Results(study, tuple(earlier.datasets[n] for n in names), tuple(fullest.values()), detections).export(path)
         return path
-
-    def _path(self, name: str) -> Path:
-        return self.workspace.results / f"replies-of-edition-{name}{EXPORT_SUFFIX}"
 
 
 def _has_work(job: Job) -> bool:

@@ -11,7 +11,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions.votes import Decisions
 from connectomebench.scoring.proofreading import Proofreading
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.spec import VolumesSpec
 
 RULES = 3

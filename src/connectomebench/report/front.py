@@ -15,7 +15,7 @@ OWN_MODEL = "Next, score a model of your own: make score MODEL=name"
 
 def every_study(workspace: Workspace) -> list[Findings]:
     """The paper's first, and the demo last."""
-    paths = sorted(workspace.results.parent.glob(f"*/{workspace.findings.name}"))
+    paths = workspace.findings_of_all_studies()
     found = filter(None, (read_record(path, Findings) for path in paths))
     return sorted(found, key=lambda findings: (not findings.paper, findings.study == "demo"))
 
@@ -30,8 +30,8 @@ def conclude(studies: Sequence[Findings], page: Path) -> None:
         sentences = filter(None, (findings.paper, findings.best or ("" if findings.paper else findings.tested)))
         say(f"  {findings.study}: {' '.join(sentences) or ' '.join(findings.further)}")
     if step := next(filter(None, (findings.next_step for findings in studies)), None):
-        who = f" for {', '.join(step.solvers)}" if step.solvers else ""
-        say(f"Next, mend what holds back most{who}: {step.cause}")
+        who = f" of {', '.join(step.solvers)}" if step.solvers else ""
+        say(f"Most results{who} are blocked by: {step.cause}")
         say(f"Then run: {step.command}")
     else:
         say(OWN_MODEL)

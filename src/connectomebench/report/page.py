@@ -12,7 +12,7 @@ from connectomebench.core.terminal import duration
 from connectomebench.core.workspace import Workspace
 from connectomebench.report import figures
 from connectomebench.report.contents import Report
-from connectomebench.report.findings import KINDS, leaders
+from connectomebench.report.findings import leaders
 from connectomebench.report.gallery import gallery_of
 from connectomebench.report.html import templates
 from connectomebench.report.neurd import summary
@@ -46,7 +46,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
     stages, samples = main_runs(workspace.telemetry)
     detections = scored.results.detections
     assessed = parts(scored.study, proofreading) if proofreading else []
-    for stale in (workspace.results / "figures").glob("*.png"):
+    for stale in workspace.figures.glob("*.png"):
         stale.unlink()
     with matplotlib.rc_context(figures.STYLE):
         plots = _saved(workspace, figures.score_plots(scored))
@@ -66,7 +66,6 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             findings=report.findings,
             leaders=leaders(scored),
             waiting=report.waiting,
-            kinds=KINDS,
             wording=WORDING,
             questions={task: wording.question for task, wording in WORDING.items()},
             answered=scored.answered,
@@ -83,7 +82,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             usage_plots=usage_plots,
         )
     )
-    write(workspace.results / "report.html", page)
+    write(workspace.report_page, page)
 
 
 def _overviews(workspace: Workspace, scored: Scored) -> dict[str, str]:
@@ -96,7 +95,7 @@ def _saved(workspace: Workspace, plots: Iterable[figures.Plot]) -> list[dict[str
     for plot in plots:
         png = io.BytesIO()
         plot.figure.savefig(png, format="png", dpi=DPI)
-        write(workspace.results / "figures" / f"{plot.name}.png", png.getvalue())
+        write(workspace.figure(plot.name), png.getvalue())
         data = base64.b64encode(png.getvalue()).decode()
         shown.append({"name": plot.name, "caption": plot.caption, "in_paper": plot.in_paper, "data": data})
     return shown

@@ -52,6 +52,8 @@ class Probe(Learner):
 class SizeOnly(Probe):
     """Logistic regression on the log counts of blue and of orange pixels in each view."""
 
+    described_as: ClassVar[str] = "knows only how many pixels have each colour"
+
     def classifier(self, seed: int) -> Any:
         return _line()
 
@@ -67,13 +69,15 @@ class SizeOnly(Probe):
 class StagingOnly(Probe):
     """Where the centre and the frame lie on what is drawn, and which piece got which colour."""
 
+    described_as: ClassVar[str] = "knows only how the scene was centred, framed and coloured"
+
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
-        options = {_key(option): option for question in questions for option in question.options}
+        options = {option.key: option for question in questions for option in question.options}
         in_space = context.cache.remember_all("staging", options, lambda new: map(_staging_of_meshes, new))
         found = _measured(questions, context)
 
         def staging(option: Option) -> list[float]:
-            return [*in_space[_key(option)], *(n for p in option.pictures for n in found[p.key]["staging"])]
+            return [*in_space[option.key], *(n for p in option.pictures for n in found[p.key]["staging"])]
 
         features = _side_by_side(questions, staging)
         first, second = np.hsplit(features, 2)
@@ -82,6 +86,8 @@ class StagingOnly(Probe):
 
 class PositionOnly(Probe):
     """Where in the volume each option lies, and when the question comes."""
+
+    described_as: ClassVar[str] = "knows only where the scene lies, and when it is asked"
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
         places = np.zeros((len(questions), 2, 3))
@@ -94,6 +100,8 @@ class PositionOnly(Probe):
 
 class TextOnly(Probe):
     """All of a question but its pictures: how many there are, and the length and numbers of its text."""
+
+    described_as: ClassVar[str] = "knows only the question's text"
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
         features = np.zeros((len(questions), 2 + NUMBERS_READ))
@@ -115,10 +123,6 @@ def _side_by_side(questions: Sequence[Question], measure: Callable[[Option], lis
     """The logarithms of two options' measures, with zeros where there is no second."""
     rows = [list(map(measure, question.options)) for question in questions]
     return np.log1p([[*first, *(rest[0] if rest else np.zeros(len(first)))] for first, *rest in rows])
-
-
-def _key(option: Option) -> str:
-    return "".join(picture.key for picture in option.pictures)
 
 
 def _measured(questions: Sequence[Question], context: Context) -> dict[str, dict[str, list[float]]]:

@@ -11,7 +11,7 @@ from connectomebench.proofread.edits.truth import KNOWN_SHARE, UNTRACED, Truth
 from connectomebench.proofread.graph.keys import place_of
 from connectomebench.proofread.graph.sums import Whole
 from connectomebench.proofread.graph.tissue import Tissue
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 
 LEAST_VOXELS = 100
 """A painted outline is too rough to place a segment that only pokes into the box by less."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from connectomebench.core.files import digest, digest_bytes
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 
 
 def place_of(recipe: FromVolumes) -> str:

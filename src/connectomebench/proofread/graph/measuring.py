@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Point
+from connectomebench.core.workspace.cached_files import Arrays
 from connectomebench.proofread.graph.greys import SHARP, Grey
 from connectomebench.proofread.graph.membranes import membrane_sums
 from connectomebench.proofread.graph.patchwork import Patchwork
@@ -16,8 +17,7 @@ from connectomebench.proofread.graph.shapes import FIRST, SECOND, length
 from connectomebench.proofread.graph.sums import Floats, Sums, Whole, summed, turned
 from connectomebench.proofread.graph.surroundings import surroundings
 from connectomebench.volumes.blocks import Block, Voxel
-from connectomebench.volumes.chunks import Chunk, grown
-from connectomebench.volumes.scan import Arrays
+from connectomebench.volumes.chunks import Chunk, face_voxels, grown
 from connectomebench.volumes.volume import Numbers
 
 GREY_EDGES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)

@@ -16,6 +16,7 @@ from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
 from connectomebench.core.proofreading import SCORING
 from connectomebench.core.terminal import Tally
+from connectomebench.core.workspace.cached_files import Arrays
 from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.graph.greys import Grey
 from connectomebench.proofread.graph.measuring import CONTACT, PIECE, PROFILES, SLABS, Measured, measure
@@ -23,10 +24,10 @@ from connectomebench.proofread.graph.membranes import Membranes
 from connectomebench.proofread.graph.patchwork import Patchwork
 from connectomebench.proofread.graph.sums import Graph, Sums, stacked, summed
 from connectomebench.proofread.graph.surroundings import RADII
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.chunks import HIGHS, LOWS, chunks
-from connectomebench.volumes.scan import Arrays, Scanner, blank_slices
+from connectomebench.volumes.scan import Scanner, blank_slices
 from connectomebench.volumes.volume import Ids
 
 SIDE = 160

@@ -25,7 +25,7 @@ from connectomebench.proofread.graph.tissue import Tissue, names
 from connectomebench.proofread.learn.calibration import Calibration
 from connectomebench.proofread.learn.model import CellSizes, Model
 from connectomebench.solvers.trees import fitted, log_odds
-from connectomebench.sources.volumes.recipe import FromVolumes
+from connectomebench.sources.volumes.source import FromVolumes
 
 SLABS = 3
 NO_SLAB = -1

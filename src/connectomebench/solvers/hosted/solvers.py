@@ -7,40 +7,42 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
 from connectomebench.core import machine
-from connectomebench.core.errors import UnavailableError
+from connectomebench.core.errors import UnavailableError, near_names
 from connectomebench.core.records import Reply, Status
 from connectomebench.core.settings import Count, Length
 from connectomebench.core.terminal import clauses
-from connectomebench.solvers.base import Answerer, Context, Estimate, Request, Workload
+from connectomebench.solvers.base import Context, Estimate, LanguageModel, Request, Workload
 from connectomebench.solvers.hosted.batches import Batches, has_open_batches
 from connectomebench.solvers.hosted.direct import Dispatcher
 from connectomebench.solvers.hosted.meter import BATCH_SHARE, Meter
 from connectomebench.solvers.hosted.prices import CHARGES_FOR_CACHING, FREE, Listing, Price, catalogue, listing_of
-from connectomebench.solvers.hosted.wire import Call, Wire
+from connectomebench.solvers.hosted.wire import NO_KEY, Call, Wire
 from connectomebench.solvers.local.sizes import Sized
 
 # Guesses, for the plan. Each pair is for a plain model, then for one that reasons.
 TYPICAL_OUTPUT, TYPICAL_SECONDS = (450, 1500), (8, 25)
 MAX_OUTPUT = (4096, 16_384)
-NO_KEY = "no-key"
 LOOPBACK = re.compile(r"(?<=://)(127\.0\.0\.1|localhost|\[::1\])(?=[:/]|$)", re.IGNORECASE)
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 VLLM_IMAGE, VLLM_CUDA = "vllm/vllm-openai:v0.35.0", 13
 
 
-class Served(Answerer):
+class Served(LanguageModel):
     """A model that answers over HTTP."""
 
     service: ClassVar[str] = "api"
-    sdk: ClassVar[str] = "openai"
+    locks: ClassVar[tuple[str, ...]] = ("api",)
+    sdk: ClassVar[str]
+    wire_class: ClassVar[str]
+    """As module:class, since importing it imports the SDK."""
 
-    model: str
     max_tokens: Count | None = None
     background: Literal["as-is", "white", "black"] = "as-is"
     """What shows through transparent pictures. The paper left that to the provider."""
@@ -51,6 +53,10 @@ class Served(Answerer):
 
     @abstractmethod
     def call(self) -> Call: ...
+
+    def _call_to(self, url: str) -> Call:
+        base_url = machine.seen_from_here(url)
+        return Call(self.model, base_url, self.meter.max_output, self.background, self.extra, self.timeout_s)
 
     @property
     def listing(self) -> Listing:
@@ -68,9 +74,8 @@ class Served(Answerer):
 
     @cached_property
     def wire(self) -> Wire:
-        from connectomebench.solvers.hosted.openai_wire import OpenAIWire
-
-        return OpenAIWire(self.call())
+        wire: type[Wire] = resolve_name(f"{__package__}.{self.wire_class}")
+        return wire(self.call())
 
     def obstacle(self) -> str:
         return machine.missing_extra("api", self.sdk)
@@ -83,9 +88,12 @@ class Served(Answerer):
         return Dispatcher(self.wire, self.meter, context.budget, self.concurrency, self.is_random).answer(requests)
 
 
-class OpenAI(Served):
+class Hosted(Served):
+    """A model behind a provider's API, or behind a server that speaks the same."""
+
     is_random: ClassVar[bool] = True
-    home: ClassVar[str] = "https://api.openai.com/v1"
+    home: ClassVar[str]
+    """The provider's own address."""
 
     base_url: str | None = None
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z][A-Z0-9_]*$", exclude=True)
@@ -106,11 +114,8 @@ class OpenAI(Served):
         return self._under(LOOPBACK_NAMES[0])
 
     def synonyms(self) -> list[str]:
-        return [
-            name
-            for name in (self.identity_at(self.version), *map(self._under, LOOPBACK_NAMES))
-            if name != self.identity
-        ]
+        names = (self.identity_at(self.version), *map(self._under, LOOPBACK_NAMES))
+        return [name for name in names if name != self.identity]
 
     def _under(self, host: str) -> str:
         """This machine is one server, whatever it is called."""
@@ -133,26 +138,15 @@ class OpenAI(Served):
 
     @cached_property
     def meter(self) -> Meter:
-        # Only OpenAI's own server is told not to cache, since another may refuse the field.
-        writes = self.sdk == "openai" and bool(self.base_url or not CHARGES_FOR_CACHING.search(self.model))
-        return replace(super().meter, share=BATCH_SHARE if self.batch else 1, always_writes=writes)
+        return replace(super().meter, share=BATCH_SHARE if self.batch else 1)
 
     def call(self) -> Call:
         key = os.environ.get(self.key_name, "").strip() or NO_KEY
         if not re.fullmatch(r"[!-~]+", key):
             raise UnavailableError(f"{self.key_name} holds spaces or unusual characters: copy the key again")
-        return Call(
-            model=self.model,
-            base_url=machine.seen_from_here(self.base_url or self.home),
-            key=key,
-            key_name=self.key_name or "api_key_env",
-            max_tokens=self.meter.max_output,
-            background=self.background,
-            extra=self.extra,
-            timeout_s=self.timeout_s,
-            is_home=not self.base_url,
-            limit_field=self.limit_field,
-        )
+        call = self._call_to(self.base_url or self.home)
+        key_name = self.key_name or "api_key_env"
+        return replace(call, key=key, key_name=key_name, is_home=not self.base_url, limit_field=self.limit_field)
 
     @property
     def last_day(self) -> date | None:
@@ -179,10 +173,12 @@ class OpenAI(Served):
         return bool(self.api_key_env or not self.base_url) and not machine.is_set(self.key_name)
 
     def refusal(self) -> str:
-        """The server's words and near names, if it does not know the model. Finding out costs nothing."""
         if self._lacks_key or self.has_ended() or self._redirection or super().obstacle():
             return ""
         return self.wire.unknown_model(may_ask=self.tariff == FREE)
+
+    def spelling_hint(self, name: str) -> str:
+        return "" if self.base_url or self.model in catalogue() else near_names(name, catalogue())
 
     @property
     def _redirection(self) -> str:
@@ -203,7 +199,6 @@ class OpenAI(Served):
         return has_open_batches(context.folder) and self._batches(context).holds_any(requests)
 
     def collect(self, requests: Sequence[Request], context: Context) -> Iterator[tuple[str, Reply]]:
-        """The usable replies of the batches that hold any of these."""
         collected = self._batches(context).collect(requests)
         return ((key, reply) for key, reply in collected if reply.status is not Status.FAILED)
 
@@ -239,8 +234,20 @@ class OpenAI(Served):
         return Batches(self._checked_wire, replace(self.meter, share=BATCH_SHARE), context.budget, context.folder)
 
 
-class Anthropic(OpenAI):
+class OpenAI(Hosted):
+    sdk: ClassVar[str] = "openai"
+    wire_class: ClassVar[str] = "openai_wire:OpenAIWire"
+    home: ClassVar[str] = "https://api.openai.com/v1"
+
+    @cached_property
+    def meter(self) -> Meter:
+        # Only OpenAI's own server is told not to cache, since another may refuse the field.
+        return replace(super().meter, always_writes=bool(self.base_url or not CHARGES_FOR_CACHING.search(self.model)))
+
+
+class Anthropic(Hosted):
     sdk: ClassVar[str] = "anthropic"
+    wire_class: ClassVar[str] = "anthropic_wire:AnthropicWire"
     home: ClassVar[str] = "https://api.anthropic.com"
 
     @property
@@ -248,17 +255,13 @@ class Anthropic(OpenAI):
         price = super().tariff
         return price and price.model_copy(update={"cache_write": price.cache_write or 1.25 * price.input})
 
-    @cached_property
-    def wire(self) -> Wire:
-        from connectomebench.solvers.hosted.anthropic_wire import AnthropicWire
-
-        return AnthropicWire(self.call())
-
 
 class Vllm(Served, Sized):
     """A large open model in the vLLM container that Make starts. Greedy."""
 
     service: ClassVar[str] = "vllm"
+    sdk: ClassVar[str] = "openai"
+    wire_class: ClassVar[str] = OpenAI.wire_class
     version: ClassVar[int] = 2
 
     background: Literal["as-is", "white", "black"] = "black"
@@ -276,17 +279,10 @@ class Vllm(Served, Sized):
     def call(self) -> Call:
         if not (url := os.environ.get("CONNECTOMEBENCH_VLLM_URL")):
             raise UnavailableError("its vLLM server is not running: make eval-open starts it")
-        return Call(
-            model=self.model,
-            base_url=machine.seen_from_here(url),
-            key=NO_KEY,
-            key_name="",
-            max_tokens=self.meter.max_output,
-            background=self.background,
-            extra={"temperature": 0} | self.extra,
-            timeout_s=self.timeout_s,
-            limit_field="max_completion_tokens",
-        )
+        return replace(self._call_to(url), extra={"temperature": 0} | self.extra, limit_field="max_completion_tokens")
+
+    def server_to_start(self) -> tuple[str, ...]:
+        return (self.image, *self.server_arguments())
 
     def server_arguments(self) -> list[str]:
         arguments = [

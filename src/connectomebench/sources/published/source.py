@@ -1,4 +1,4 @@
-"""The recipe for the paper's finished pictures."""
+"""The source for the paper's finished pictures."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -16,8 +16,8 @@ from connectomebench.sources.published.importer import STRAY_PIXELS, Importer
 from connectomebench.sources.published.rows import edit_records
 from connectomebench.sources.published.spec import PublishedSpec
 from connectomebench.sources.published.splits import OUTPUT, split_errors
-from connectomebench.sources.recipe import LackingError, Offer, Recipe
 from connectomebench.sources.segmentation import Omissions
+from connectomebench.sources.source import LackingError, Offer, Source
 from connectomebench.tasks.colours import colour_counts
 
 SCENES_CHECKED = 10
@@ -33,7 +33,7 @@ STRICT_NOTE = (
 )
 
 
-class FromPublished(Recipe[PublishedSpec]):
+class FromPublished(Source[PublishedSpec]):
     SCENES_PER_EDIT, IS_OPTIONAL = 0, True
 
     @cached_property
@@ -62,7 +62,7 @@ class FromPublished(Recipe[PublishedSpec]):
         files, study, omissions = self.files, self.workspace.study, Omissions()
         key = digest(self.content, "pictures", study.protocol, study.seed)
         importer = Importer(files, self.workspace.pictures, study.rules, study.seed, key)
-        readers: dict[str, tuple[Any, Any]] = {
+        readers: dict[Subject, tuple[Any, Any]] = {
             Subject.SEGMENT: (entries.segments, importer.segment),
             Subject.SPLIT: (split_errors, importer.split_error),
             Subject.MERGE: (entries.merge_errors, importer.merge_error),
@@ -83,7 +83,7 @@ class FromPublished(Recipe[PublishedSpec]):
         ]
         return default, exactly_timed(default, events)
 
-    def seconds(self, edits: Mapping[str, int], cores: int) -> float:
+    def seconds(self, edits: Mapping[Subject, int], cores: int) -> float:
         files = sum(FILES_PER_ENTRY[subject] * count for subject, count in edits.items())
         return max(files * PICTURE_S / cores, 0 if self.spec.folder else download_seconds(files))
 
