@@ -1,9 +1,11 @@
 import gzip
 import json
 
+import pytest
 from support import cli, solver, tiny
 
 
+@pytest.mark.slow
 def test_an_export_with_kinds_alone_still_tells_people_and_needs_no_solver_installed(lab):
     study = tiny(lab, *(solver("constant", name=name, tasks=["split-binary"]) for name in ("ada", "theirs")))
     cli("reproduce", study, "--out", lab)
