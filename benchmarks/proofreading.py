@@ -13,7 +13,7 @@ from tissues import blackened, halves, measured, with_margin
 from benchmarks.common import stages
 from connectomebench.core.workspace import Workspace
 from connectomebench.proofread.export.handover import handovers
-from connectomebench.proofread.job import Job
+from connectomebench.proofread.job import ProofreadJob
 from connectomebench.proofread.learn import check
 from connectomebench.sources import load_study
 
@@ -79,7 +79,7 @@ def _runs(folder, pairs):
         study = tissues.write_lab(out, None if is_saved else train, target, **how)
         command("proofread", study, "--out", out)
         workspace = Workspace(load_study(study), out)
-        (handover,) = handovers(workspace, Job(workspace).finished())
+        (handover,) = handovers(workspace, ProofreadJob(workspace).finished())
         found[name] = measured(out, target), handover.result(), target.bodies
     return found
 

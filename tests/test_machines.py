@@ -15,8 +15,8 @@ from standins.models import Models
 from support import ROOT, cli, command, make, model, proofreading_study, scores, solver, write_study
 
 from connectomebench.core import machine
+from connectomebench.proofread.learn import trees
 from connectomebench.public import UnavailableError
-from connectomebench.solvers import trees
 from connectomebench.solvers.hosted.solvers import Vllm
 from connectomebench.solvers.local.model import OpenModel
 from connectomebench.telemetry.probes import gpu_usage

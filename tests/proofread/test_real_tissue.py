@@ -16,7 +16,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
 from connectomebench.proofread.decisions.votes import Verdict
 from connectomebench.proofread.export.handover import handovers
-from connectomebench.proofread.job import Job, volumes_of
+from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.proofread.review.queue import Review
 from connectomebench.sources import load_study
 
@@ -50,7 +50,7 @@ def study_of(lab, entries, datasets, train_on="train"):
 
 def check_by_the_truth(lab, target):
     workspace = Workspace(load_study(lab / "study.toml"), lab)
-    (handover,) = handovers(workspace, Job(workspace).finished())
+    (handover,) = handovers(workspace, ProofreadJob(workspace).finished())
     queue = Review(handover, "Ana", ["target"], volumes_of(workspace, "target").layout.region)
     while queue.status[0].startswith("Check"):
         one, other = target.bodies[list(map(int, queue.join.pair))]

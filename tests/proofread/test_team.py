@@ -11,7 +11,7 @@ from connectomebench.core.errors import BenchError
 from connectomebench.core.workspace import Workspace
 from connectomebench.proofread.decisions.votes import Decision, Decisions, Verdict
 from connectomebench.proofread.export.handover import handovers
-from connectomebench.proofread.job import Job, volumes_of
+from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.proofread.review.queue import Review
 from connectomebench.sources import load_study
 
@@ -20,7 +20,7 @@ YES, NO, UNSURE = Verdict
 
 def review(lab, name="Ana"):
     workspace = Workspace(load_study(lab / "study.toml"), lab)
-    (handover,) = handovers(workspace, Job(workspace).finished())
+    (handover,) = handovers(workspace, ProofreadJob(workspace).finished())
     return Review(handover, name, ["rest"], volumes_of(workspace, "rest").layout.region)
 
 

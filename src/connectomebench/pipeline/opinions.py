@@ -11,7 +11,6 @@ from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.decisions.votes import Verdict
 from connectomebench.proofread.edits.pairs import Pair, pair_of
-from connectomebench.proofread.job import Job
 from connectomebench.scoring.votes import decide, read_vote
 
 VERDICTS = {YES: Verdict.YES, NO: Verdict.NO}

@@ -16,10 +16,10 @@ from connectomebench.pipeline.opinions import for_second_opinions, second_opinio
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.decisions.votes import Decisions
 from connectomebench.proofread.item_features import contacts_shown, measure_items
-from connectomebench.proofread.job import Job, volumes_of
+from connectomebench.proofread.job import ProofreadJob, volumes_of
+from connectomebench.proofread.learn.trees import missing_openmp
 from connectomebench.proofread.uncertain_joins import stage_doubts, staged_doubts
 from connectomebench.scoring.proofreading import Outcome, Proofreading
-from connectomebench.solvers.trees import missing_openmp
 from connectomebench.telemetry.watch import watching
 
 if TYPE_CHECKING:
@@ -32,12 +32,12 @@ MOST_NAME_CHARACTERS = 60
 
 def proofreading_obstacle(pipeline: Pipeline) -> str:
     """What keeps this machine from ranking the study's joins, unless that has been done."""
-    is_stuck = pipeline.study.proofread and missing_openmp() and not Job(pipeline.workspace).finished()
+    is_stuck = pipeline.study.proofread and missing_openmp() and not ProofreadJob(pipeline.workspace).finished()
     return missing_openmp() if is_stuck else ""
 
 
 def has_ranking_to_do(pipeline: Pipeline) -> bool:
-    job = Job(pipeline.workspace)
+    job = ProofreadJob(pipeline.workspace)
     return job.is_due() or bool(_unstaged(job))
 
 
@@ -45,7 +45,7 @@ def proofread(pipeline: Pipeline) -> None:
     from connectomebench.proofread.ranking import Ranking
 
     for_second_opinions(pipeline)  # Bad solvers are refused before the long work.
-    job = Job(pipeline.workspace)
+    job = ProofreadJob(pipeline.workspace)
     if not has_ranking_to_do(pipeline):
         say(f"{pipeline.study.name}: the joins are ranked already")
         return
@@ -59,7 +59,7 @@ def proofread(pipeline: Pipeline) -> None:
             stage_doubts(job, name, pipeline.workers, tally)
 
 
-def _unstaged(job: Job) -> list[str]:
+def _unstaged(job: ProofreadJob) -> list[str]:
     return [name for name in job.wanted.datasets if job.wanted.second_opinion and not staged_doubts(job, name)]
 
 
@@ -92,7 +92,7 @@ def hand_over(pipeline: Pipeline) -> None:
             _tell(handover, result := handover.write(opinions))
             others -= set(result.decisions)
             tally.done += 1
-        for name in sorted({made.dataset for made in others} - set(Job(pipeline.workspace).wanted.datasets)):
+        for name in sorted({made.dataset for made in others} - set(ProofreadJob(pipeline.workspace).wanted.datasets)):
             say(f"  there are decisions on '{name}', whose volume is not proofread now; they apply again with it")
 
 
@@ -137,7 +137,7 @@ def review(pipeline: Pipeline, port: int, reviewer: str) -> None:
 
 def _to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:
     """The chosen boxes of one volume, and a layout that shows as much of it as the first one's files can."""
-    job, study = Job(pipeline.workspace), pipeline.study
+    job, study = ProofreadJob(pipeline.workspace), pipeline.study
     chosen = [one for one in _finished(job).outcomes if pipeline.selection.has_dataset(study.dataset(one.dataset))]
     if len({outcome.boxes for outcome in chosen}) == 1:
         layouts = {name: volumes_of(pipeline.workspace, name).survey.layout for name in chosen[0].boxes}
@@ -155,7 +155,7 @@ def _reviewer(name: str) -> str:
     return name
 
 
-def _finished(job: Job) -> Proofreading:
+def _finished(job: ProofreadJob) -> Proofreading:
     if not (done := job.finished()):
         raise BenchError(f"{job.workspace.study.name} has not been proofread from its present settings; run proofread")
     return done
@@ -164,7 +164,7 @@ def _finished(job: Job) -> Proofreading:
 def _handovers(pipeline: Pipeline) -> list["Handover"]:
     from connectomebench.proofread.export.handover import handovers
 
-    return handovers(pipeline.workspace, _finished(Job(pipeline.workspace)))
+    return handovers(pipeline.workspace, _finished(ProofreadJob(pipeline.workspace)))
 
 
 def _tell(handover: "Handover", result: "Result") -> None:

@@ -9,7 +9,7 @@ from connectomebench.pipeline import REFERENCE
 from connectomebench.pipeline.manifest import write_manifest
 from connectomebench.pipeline.proofread import proofreading_obstacle
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.proofread.job import Job as Proofread
+from connectomebench.proofread.job import ProofreadJob
 
 if TYPE_CHECKING:
     from connectomebench.report.contents import Report
@@ -28,7 +28,7 @@ def write(pipeline: Pipeline) -> "Report":
             say(f"  {line}")
         results = pipeline.results()
         manifest = write_manifest(workspace, results.datasets)
-        if proofreading := Proofread(workspace).finished() if study.proofread else None:
+        if proofreading := ProofreadJob(workspace).finished() if study.proofread else None:
             from connectomebench.proofread.export.handover import with_applied
 
             proofreading = with_applied(workspace, proofreading)

@@ -21,7 +21,7 @@ from connectomebench.pipeline.manifest import note_stage
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.upgrade import Upgrade
 from connectomebench.prep import Needs, is_outdated
-from connectomebench.proofread.job import Job as Proofread
+from connectomebench.proofread.job import ProofreadJob
 from connectomebench.proofread.uncertain_joins import staged_doubts
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.hosted.budget import Budget
@@ -123,6 +123,6 @@ class Pipeline:
 
     def _dataset(self, spec: DatasetSpec) -> Dataset | None:
         if spec.name in self.uncertain:
-            return staged_doubts(Proofread(self.workspace), spec.name)
+            return staged_doubts(ProofreadJob(self.workspace), spec.name)
         found = self.workspace.load_labelled(spec)
         return found if found and not is_outdated(self.workspace, spec, found) else None

@@ -12,7 +12,7 @@ from connectomebench.pipeline.plan import show_plan
 from connectomebench.pipeline.rate import serve_ratings
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.view import view
-from connectomebench.proofread.job import Job as Proofread
+from connectomebench.proofread.job import ProofreadJob
 from connectomebench.solvers.base import Solver
 
 
@@ -134,7 +134,7 @@ GOALS = {
 def steps_to(pipeline: Pipeline, goal: str, alone: bool = False) -> list[str]:
     """With `alone`, without those that only bring earlier stages up to date. Refuses a goal that is out of reach."""
     if goal in ("proofread", "review"):
-        _ = Proofread(pipeline.workspace).wanted
+        _ = ProofreadJob(pipeline.workspace).wanted
         if cause := proofread.proofreading_obstacle(pipeline):
             raise UnavailableError(cause)
     if goal == "dataset":

@@ -10,7 +10,7 @@ from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.terminal import say
 from connectomebench.core.workspace import Workspace
 from connectomebench.pipeline.stages import Pipeline
-from connectomebench.proofread.job import Job, volumes_of
+from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.volumes.states import Json
 
 
@@ -44,5 +44,5 @@ def _show(workspace: Workspace, name: str) -> None:
 def _result(workspace: Workspace, name: str) -> Json | None:
     """Its neuroglancer.json, unless that was made from other files, whose ids may mean other segments."""
     wanted, path = workspace.study.proofread, workspace.viewer_state(name)
-    is_current = wanted and name in wanted.datasets and path.exists() and Job(workspace).finished()
+    is_current = wanted and name in wanted.datasets and path.exists() and ProofreadJob(workspace).finished()
     return json.loads(path.read_bytes()) if is_current else None

@@ -25,7 +25,7 @@ def volumes_of(workspace: Workspace, name: str) -> FromVolumes:
 
 
 @dataclass
-class Job:
+class ProofreadJob:
     workspace: Workspace
 
     @property
@@ -50,7 +50,7 @@ class Job:
 
     @property
     def model_path(self) -> Path | None:
-        return self.workspace.study.folder / Path(self.wanted.model).expanduser() if self.wanted.model else None
+        return self.workspace.study.resolve(self.wanted.model) if self.wanted.model else None
 
     @property
     def training_key(self) -> str:

@@ -25,7 +25,7 @@ from connectomebench.proofread.edits.truth import Truth, assess
 from connectomebench.proofread.export.handover import handovers
 from connectomebench.proofread.graph.keys import place_of, volume_key
 from connectomebench.proofread.graph.tissue import Tissue, mean_side_nm, names
-from connectomebench.proofread.job import Job
+from connectomebench.proofread.job import ProofreadJob
 from connectomebench.proofread.learn import check
 from connectomebench.proofread.learn.domain_shift import differences, misfits, more_doubt, voxel_differences
 from connectomebench.proofread.learn.model import Model
@@ -41,7 +41,7 @@ LEAST_JUDGED = 0.8
 
 @dataclass
 class Ranking:
-    job: Job
+    job: ProofreadJob
     workers: Workers
     tally: Tally
 
@@ -129,7 +129,7 @@ class Ranking:
         if not self.job.wanted.learn_from_review:
             return {}
         if last := read_record(workspace.proofreading, Proofreading):
-            with suppress(BenchError, FileNotFoundError):
+            with suppress(BenchError):
                 unseen = {pair for one in handovers(workspace, last) for pair in one.result().sample.pair}
         for name, boxes in self._volumes.items():
             votes = votes_by_pair(_identity(self._tissue(boxes)).own(Decisions(workspace).all()))

@@ -10,7 +10,7 @@ from connectomebench.core.records import DRAWING, Dataset, Item, Scene, Task
 from connectomebench.core.terminal import Tally, progress
 from connectomebench.core.workspace.meshes import MeshStore
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.proofread.job import Job, volumes_of
+from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.sites import Site, stage
 from connectomebench.sources.segmentation import Segmentation
 
@@ -18,17 +18,18 @@ UNKNOWN = "?"
 """Stands for the right answer."""
 
 
-def staged_doubts(job: Job, name: str) -> Dataset | None:
+def staged_doubts(job: ProofreadJob, name: str) -> Dataset | None:
     """If they are those of the present ranking."""
     found = read_record(job.workspace.doubts(name), Dataset)
     is_current = found and found.settings == _key(job)
     return found if found and is_current and all(job.workspace.can_show(i.scenes[0]) for i in found.items) else None
 
 
-def stage_doubts(job: Job, name: str, workers: Workers, tally: Tally) -> None:
+def stage_doubts(job: ProofreadJob, name: str, workers: Workers, tally: Tally) -> None:
     from connectomebench.sources.volumes.segmentation import Volumes
 
     recipe, workspace = volumes_of(job.workspace, name), job.workspace
+    recipe.make_survey(workers, tally)
     work = partial(_item, Volumes(recipe.survey), workspace.meshes, workspace.study.rules.one_scale)
     sites, items = list(_sites(job, name)), []
     with progress(f"{name}, uncertain joins", len(sites)) as advance:
@@ -40,11 +41,11 @@ def stage_doubts(job: Job, name: str, workers: Workers, tally: Tally) -> None:
     write_json(workspace.doubts(name), doubts)
 
 
-def _key(job: Job) -> str:
+def _key(job: ProofreadJob) -> str:
     return digest((done := job.finished()) and done.run, job.wanted.opinions, job.workspace.study.protocol, DRAWING)
 
 
-def _sites(job: Job, name: str) -> Iterator[Site]:
+def _sites(job: ProofreadJob, name: str) -> Iterator[Site]:
     from connectomebench.proofread.decisions.ranked import Ranked
 
     survey, done = volumes_of(job.workspace, name).survey, job.finished()

@@ -11,25 +11,25 @@ from connectomebench.solvers.base import Solver
 
 GROUP = "connectomebench.solvers"
 BUILT_IN = {
-    "answers": "answers:Answers",
-    "anthropic": "hosted.solvers:Anthropic",
-    "constant": "constant:Constant",
-    "human": "human:Human",
-    "openai": "hosted.solvers:OpenAI",
-    "proofreader": "trees:Proofreader",
-    "size-only": "probes:SizeOnly",
-    "staging-only": "probes:StagingOnly",
-    "position-only": "probes:PositionOnly",
-    "text-only": "probes:TextOnly",
-    "transformers": "local.model:OpenModel",
-    "vllm": "hosted.solvers:Vllm",
+    "answers": "solvers.answers:Answers",
+    "anthropic": "solvers.hosted.solvers:Anthropic",
+    "constant": "solvers.constant:Constant",
+    "human": "solvers.human:Human",
+    "openai": "solvers.hosted.solvers:OpenAI",
+    "proofreader": "proofread.solver:Proofreader",
+    "size-only": "solvers.probes:SizeOnly",
+    "staging-only": "solvers.probes:StagingOnly",
+    "position-only": "solvers.probes:PositionOnly",
+    "text-only": "solvers.probes:TextOnly",
+    "transformers": "solvers.local.model:OpenModel",
+    "vllm": "solvers.hosted.solvers:Vllm",
 }
-PROBES = tuple(kind for kind, place in BUILT_IN.items() if place.startswith("probes:"))
+PROBES = tuple(kind for kind, place in BUILT_IN.items() if place.startswith("solvers.probes:"))
 
 
 @cache
 def _kinds() -> dict[str, EntryPoint]:
-    built_in = {kind: EntryPoint(kind, f"{__package__}.{place}", GROUP) for kind, place in BUILT_IN.items()}
+    built_in = {kind: EntryPoint(kind, f"connectomebench.{place}", GROUP) for kind, place in BUILT_IN.items()}
     return {entry.name: entry for entry in entry_points(group=GROUP)} | built_in
 
 

@@ -97,6 +97,9 @@ class Workspace:
     def ranking(self, dataset: str, key: str) -> Path:
         return self.work / "proofread" / dataset / f"ranking-{key}.npz"
 
+    def rankings(self) -> list[Path]:
+        return list(self.work.glob("proofread/*/ranking*.npz"))
+
     def opinions(self, dataset: str) -> Path:
         return self.work / "proofread" / dataset / "opinions.json"
 

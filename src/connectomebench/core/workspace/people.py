@@ -51,8 +51,7 @@ class People:
 
     def set_label(self, person: str, dataset: str, segment: str, letter: str | None) -> None:
         with self._changing() as record:
-            own = record.labels if person == NAMELESS else record.labels_by.setdefault(person, {})
-            labels = own.setdefault(dataset, {})
+            labels = record.labels_by.setdefault(person, {}).setdefault(dataset, {})
             labels.pop(segment, None)
             labels |= {segment: letter} if letter else {}
 

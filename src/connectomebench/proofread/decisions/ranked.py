@@ -1,15 +1,14 @@
 """One volume's ranked joins, as the proofread stage stores them."""
 
-import io
-import zipfile
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from connectomebench.core.errors import BenchError
-from connectomebench.core.files import write, write_json
+from connectomebench.core.files import write_json
 from connectomebench.core.workspace import Workspace
+from connectomebench.core.workspace.cached_files import load_arrays, save_arrays
 from connectomebench.proofread.decisions.identity import Identity
 from connectomebench.proofread.edits.neurons import Traced
 from connectomebench.proofread.edits.pairs import pair_of
@@ -27,15 +26,13 @@ class Ranked:
 
     @classmethod
     def load(cls, workspace: Workspace, done: Proofreading, outcome: Outcome) -> "Ranked":
-        try:
-            with np.load(path := workspace.ranking(outcome.boxes[0], done.run)) as archive:
-                joins, touching, tracing = pd.DataFrame(archive["joins"]), archive["touching"], archive["tracing"]
-        except (zipfile.BadZipFile, EOFError, ValueError):
-            path.unlink()
-            raise BenchError(f"{path} was damaged; run the same command again to make it anew") from None
+        if not (arrays := load_arrays(path := workspace.ranking(outcome.boxes[0], done.run))):
+            path.unlink(missing_ok=True)
+            raise BenchError(f"{path} was damaged; run the same command again to make it anew")
+        joins = pd.DataFrame(arrays["joins"])
         joins["pair"] = pd.Series(list(map(pair_of, joins.segment_a, joins.segment_b)), dtype=object)
-        identity = Identity(outcome.volume, outcome.fingerprint, touching)
-        return cls(joins, identity, [Traced(*row) for row in tracing.tolist()])
+        identity = Identity(outcome.volume, outcome.fingerprint, arrays["touching"])
+        return cls(joins, identity, [Traced(*row) for row in arrays["tracing"].tolist()])
 
 
 def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) -> None:
@@ -44,8 +41,7 @@ def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) 
     with workspace.handing_over():
         for name, ranked in rankings.items():
             joins, tracing = ranked.joins.to_records(index=False), np.array(list(map(tuple, ranked.tracing)), TRACED)
-            np.savez(file := io.BytesIO(), joins=joins, touching=ranked.identity.touching, tracing=tracing)
-            write(paths[name], file.getvalue())
+            save_arrays(paths[name], {"joins": joins, "touching": ranked.identity.touching, "tracing": tracing})
         write_json(workspace.proofreading, done)
-        for earlier in set(workspace.proofreading.parent.glob("*/ranking*.npz")) - set(paths.values()):
+        for earlier in set(workspace.rankings()) - set(paths.values()):
             earlier.unlink()

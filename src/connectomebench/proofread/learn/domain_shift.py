@@ -10,8 +10,8 @@ from connectomebench.core.geometry import Point
 from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.graph.membranes import Membranes
 from connectomebench.proofread.graph.sums import Graph
+from connectomebench.proofread.learn.trees import fitted, log_odds
 from connectomebench.scoring.proofreading import Assessment
-from connectomebench.solvers.trees import fitted, log_odds
 from connectomebench.volumes.layout import sized
 
 OTHER_VOXELS, FOREIGN_VOXELS = 1.1, 2.0

@@ -15,8 +15,8 @@ from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.edits.joining import CachedScorer, Caution, Scorer
 from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.learn.calibration import Calibration
+from connectomebench.proofread.learn.trees import log_odds
 from connectomebench.scoring.proofreading import Assessment
-from connectomebench.solvers.trees import log_odds
 
 MAX_MODEL_BYTES = 200 * 10**6
 MODEL_FORMAT = 2

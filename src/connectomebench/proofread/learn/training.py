@@ -24,7 +24,7 @@ from connectomebench.proofread.graph.sums import Floats, Graph, Whole, side_by_s
 from connectomebench.proofread.graph.tissue import Tissue, names
 from connectomebench.proofread.learn.calibration import Calibration
 from connectomebench.proofread.learn.model import CellSizes, Model
-from connectomebench.solvers.trees import fitted, log_odds
+from connectomebench.proofread.learn.trees import fitted, log_odds
 from connectomebench.sources.volumes.source import FromVolumes
 
 SLABS = 3

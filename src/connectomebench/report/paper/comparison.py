@@ -9,7 +9,7 @@ from connectomebench.core.records import NO, NO_PROMPT, SEGMENT_CLASSES, YES, Sh
 from connectomebench.core.terminal import clauses
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.paper import figures
-from connectomebench.report.paper.figures import SOURCES, TASKS, Printed
+from connectomebench.report.paper.figures import SETTINGS, TASKS, Printed
 from connectomebench.report.scored import Scored, row_name
 from connectomebench.report.waiting import Commands, Wait, waits_of
 from connectomebench.scoring.detections import finished, hit_rate
@@ -206,9 +206,9 @@ class _Comparison:
 
 def _belongs(sheet: Sheet, row: str) -> bool:
     solver, _, prompt = row.partition("+")
-    key = "model" if "model" in SOURCES[solver] else "kind"
+    key = "model" if "model" in SETTINGS[solver] else "kind"
     prompts = [prompt.lower()] if prompt else [NO_PROMPT, "description"]
-    return sheet.settings.get(key) == SOURCES[solver][key] and sheet.prompt in prompts
+    return sheet.settings.get(key) == SETTINGS[solver][key] and sheet.prompt in prompts
 
 
 def _judged(cell: Compared, same: bool, rule: str) -> Compared:

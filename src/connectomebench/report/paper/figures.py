@@ -24,7 +24,7 @@ FEWEST_ITEMS = {"Human": 45, "ResNet-50": 20}
 FEWEST_MODEL_ITEMS = 95
 """A run on fewer items than about the paper's is partial: its wide interval would agree with anything."""
 
-SOURCES: dict[str, dict[str, Any]] = {
+SETTINGS: dict[str, dict[str, Any]] = {
     "Claude Sonnet 4": {"kind": "anthropic", "model": "claude-sonnet-4-20250514"},
     "Claude Sonnet 3.7": {"kind": "anthropic", "model": "claude-3-7-sonnet-20250219"},
     "o4-mini": {"kind": "openai", "model": "o4-mini"},
@@ -58,6 +58,6 @@ def printed() -> list[Printed]:
 
 def recipe(solver: str, task: Task) -> dict[str, Any]:
     """A sheet's settings when it was run as the paper ran that solver."""
-    is_sampled = solver_class(SOURCES[solver]["kind"]).is_random
+    is_sampled = solver_class(SETTINGS[solver]["kind"]).is_random
     votes = SEGMENT_VOTES if task is Task.SEGMENT_TYPE else OTHER_VOTES
-    return SOURCES[solver] | {"votes": votes if is_sampled else 1}
+    return SETTINGS[solver] | {"votes": votes if is_sampled else 1}

@@ -103,8 +103,7 @@ class FromPublished(Source[PublishedSpec]):
         count, neuron = self.spec.known_count(Subject.MERGE), LANDMARKS[self.spec.species]
         try:
             merges, segments = (
-                self.files.read(f"{self.spec.species}_{kind}_annotations.jsonl")
-                for kind in ("merge_error", Subject.SEGMENT)
+                self.files.read(f"{self.spec.species}_{kind}_annotations.jsonl") for kind in ("merge_error", "segment")
             )
         except AbsentError:
             merges = segments = b""

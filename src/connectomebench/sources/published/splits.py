@@ -106,7 +106,7 @@ def _pictures(line: bytes) -> list[tuple[str, str]]:
 def _found(files: Files, species: str) -> dict[str, Options]:
     """In whichever of the species' folders holds split errors. The mouse's is known, and the fly's is not."""
     parents = [name for name in files.folders(OUTPUT) if re.search(SPECIES_NAMES[species], name.lower())]
-    for parent in sorted(parents, key=lambda name: ("2048nm" not in name, Subject.MERGE not in name, name)):
+    for parent in sorted(parents, key=lambda name: ("2048nm" not in name, "merge" not in name, name)):
         names = files.folders(f"{OUTPUT}/{parent}")
         if any(map(FOLDER.fullmatch, names)):
             return {f"{OUTPUT}/{parent}/{name}": {} for name in names}

@@ -1,0 +1,55 @@
+"""Gradient-boosted trees on the features of a contact."""
+
+import ctypes
+import platform
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+ROUNDS = 400
+SETTINGS = {
+    "objective": "binary",
+    "learning_rate": 0.07,
+    "extra_trees": True,
+    "feature_fraction": 0.3,
+    "lambda_l2": 5,
+    "max_bin": 63,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,  # Its threads crawl when the cores are shared. Models are trained side by side instead.
+    "verbose": -1,
+}
+LEAF_SIZES = (3, 30)
+
+
+@cache
+def missing_openmp() -> str:
+    """What to install, if LightGBM does not load. Its wheels rely on the system's OpenMP."""
+    try:
+        package = Path(getattr(find_spec("lightgbm"), "origin", "")).parent
+        if library := next(package.glob("lib/lib_lightgbm.*"), None):
+            ctypes.cdll.LoadLibrary(str(library))  # The import takes over a second, which every plan would pay.
+        else:
+            import lightgbm  # noqa: F401
+    except OSError:
+        if platform.system() == "Darwin":
+            return "LightGBM needs OpenMP: run brew install libomp"
+        return "LightGBM needs OpenMP: run apt-get install libgomp1, or dnf install libgomp"
+    return ""
+
+
+def fitted(features: ArrayLike, is_join: ArrayLike, weights: ArrayLike | None, seed: int, rounds: int = ROUNDS) -> Any:
+    import lightgbm
+
+    leaf = int(np.clip(np.size(is_join) // 40, *LEAF_SIZES))
+    examples = lightgbm.Dataset(np.asarray(features), np.asarray(is_join), weight=weights)
+    return lightgbm.train(SETTINGS | {"min_data_in_leaf": leaf, "seed": seed % 2**31}, examples, rounds)
+
+
+def log_odds(trees: Any, features: ArrayLike) -> NDArray[np.float64]:
+    rows = np.asarray(features)
+    return np.asarray(trees.predict(rows, raw_score=True, num_threads=1) if len(rows) else [], float)

@@ -1,0 +1,50 @@
+"""The solver `proofreader`: the scorer's features and kind of trees, trained on the benchmark's items alone."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from connectomebench.core.proofreading import SCORING
+from connectomebench.core.records import NO, YES, Reply
+from connectomebench.proofread.learn.trees import fitted, log_odds, missing_openmp
+from connectomebench.solvers.base import Context, Estimate, Learner, Training, Workload
+from connectomebench.tasks.questions import Question
+
+SECONDS_TO_FIT = 3
+
+
+class Proofreader(Learner):
+    """A choice is made by scoring each option alone."""
+
+    described_as: ClassVar[str] = (
+        "a classifier that reads the voxels and neighbours at the contact in place of pictures"
+    )
+    version: ClassVar[int] = SCORING + 1
+    reads_features: ClassVar[bool] = True
+
+    def obstacle(self) -> str:
+        return missing_openmp()
+
+    def estimate(self, workload: Workload) -> Estimate:
+        return Estimate(seconds=SECONDS_TO_FIT)
+
+    def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
+        # Both orders of a choice show the same options, which must not count twice.
+        taught = {
+            option.pictures: (option.features(), example.answer == str(number))
+            for example in training.examples
+            for number, option in enumerate(example.question.options, 1)
+        }
+        features, is_join = zip(*taught.values(), strict=True)
+        names = [name for name in features[0] if name in questions[0].options[0].features()]
+        trees = fitted([[row[name] for name in names] for row in features], is_join, None, context.seed)
+        replies = []
+        for question in questions:
+            rows = (option.features() for option in question.options)
+            odds = np.exp(log_odds(trees, [[row[name] for name in names] for row in rows]))
+            answers = question.answers
+            if question.task.is_binary:
+                answers, odds = (YES, NO), np.append(odds, 1)
+            replies.append(Reply.answering(answers[odds.argmax()], float(odds.max() / odds.sum())))
+        return replies
