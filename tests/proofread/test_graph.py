@@ -109,7 +109,8 @@ def test_a_runaway_is_stopped(tmp_path):
     graph = measured(tmp_path, row_of(*[2] * 20, 9)).graph
     joining = Joining(graph, sure(0.99), Caution(most_gain_nm3=3 * graph.volumes_nm3[1]))
     joining.descend(0.8)
-    assert np.bincount(joining.groups).max() == 4 and joining.stopped
+    assert np.bincount(joining.groups).max() == 4 and set(joining.stopped.values()) == {0.99}
+    assert (joining.lowest_before_runaway(sure=1), joining.lowest_before_runaway(sure=0.95)) == (0.995, 0.3)
 
 
 @pytest.mark.parametrize("seed", range(3))

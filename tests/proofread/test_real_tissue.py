@@ -132,7 +132,8 @@ def test_unlike_data_applies_nothing_and_cannot_run_away(lab, train, capsys):
     proofread(write_lab(lab, train, specks := tissues.neuroproof("supervoxels"), "image"))
     assert not neurons(lab) and "none is applied, since" in capsys.readouterr().out
     check_by_the_truth(lab, specks)
-    assert measured(lab, specks).lowered >= 0
+    run = measured(lab, specks)
+    assert run.lowered >= 0 and run.merged < 0.15
 
 
 def test_a_saved_model_earns_its_joins_through_the_check(lab, target):

@@ -56,7 +56,7 @@ def test_a_join_is_handed_to_one_reviewer_and_the_queue_ends(ranked):
     while ana.join:
         decided.append(answer(ana, YES))
     assert ana.status[1].startswith(f"{len(decided)} reviewed") and "and 0 left" in ana.status[1]
-    assert "95% interval" in ana.status[2]
+    assert "98% interval" in ana.status[2]
 
 
 def test_opposite_verdicts_are_shown_and_stay_apart_until_most_agree(ranked):

@@ -144,7 +144,8 @@ class Ranking:
         caution = model.cells.caution(graph.volumes_nm3[1:].sum())
         joining = Joining(graph, model.scorer(), caution, *starting_pieces(tissue, neurons))
         joining.descend(lowest := min(threshold, EVEN_ODDS) if wanted.threshold == "lowest-vi" else wanted.floor)
-        identity, joins = _identity(tissue), self._joins(tissue, joining, neurons)
+        lowest = max(lowest, joining.lowest_before_runaway(wanted.precision))
+        identity, joins = _identity(tissue), self._joins(tissue, joining, neurons, lowest)
         shared = Outcome(
             boxes=tuple(box.spec.name for box in boxes),
             volume=identity.key,
@@ -166,8 +167,9 @@ class Ranking:
         self.tally.done += len(boxes)
         return Ranked(joins, identity, tracing), outcomes
 
-    def _joins(self, tissue: Tissue, joining: Joining, traced_neurons: Neurons) -> pd.DataFrame:
+    def _joins(self, tissue: Tissue, joining: Joining, traced_neurons: Neurons, lowest: float) -> pd.DataFrame:
         joins = joining.ranked()
+        joins.loc[joins.level < lowest, "level"] = 0
         joins = joins.assign(segment_a=tissue.ids[joins.segment_a], segment_b=tissue.ids[joins.segment_b])
         places = joins[["x_a", "y_a", "z_a"]].to_numpy()
         joins["box"] = np.argmax([box.layout.region.holds(places) for box in tissue.boxes], axis=0)

@@ -66,7 +66,7 @@ class Check:
     joins: int = 0
     """Those from the threshold up; or if there are none, all that the scorer would make."""
     precision: tuple[float, float, float] | None = None
-    """Of those joins, once the check is done: the estimate, and the ends of its 95% interval."""
+    """Of those joins, once the check is done: the estimate, and the ends of its 98% interval."""
 
     def __str__(self) -> str:
         if not self.precision:
@@ -74,7 +74,7 @@ class Check:
         value, low, high = self.precision
         which = "the scorer would make" if self.threshold > 1 else "the scorer applies"
         figure = (
-            f"of the {self.joins:,} joins that {which}, {value:.1%} are right (95% interval {low:.1%} to {high:.1%})"
+            f"of the {self.joins:,} joins that {which}, {value:.1%} are right (98% interval {low:.1%} to {high:.1%})"
         )
         verdict = ". That is too few or too unsure, so none is applied" if self.threshold > 1 else ""
         return f"by a check of {self.answered} on this volume, {self.wrong} of them wrong: {figure}{verdict}"

@@ -65,8 +65,8 @@ class Joining:
         self._cells = np.full(graph.size, FREE) if cells is None else cells
         self._start_nm3 = self.graph.volumes_nm3
         self._made = [self._table(np.zeros(0, np.int64), 0)]
-        self.stopped: set[int] = set()
-        """The pieces that were kept from outgrowing the limit."""
+        self.stopped: dict[int, float] = {}
+        """The pieces that were kept from outgrowing the limit, each with the level at which it first would have."""
 
     def descend(self, threshold: float) -> None:
         """Until no pair is as likely as this."""
@@ -84,7 +84,7 @@ class Joining:
         ends = graph.ends[rows]
         small, large = np.take_along_axis(ends, sizes[ends].argsort(axis=1, kind="stable"), axis=1).T
         _, best = np.unique(small, return_index=True)
-        best = best[self._within_limit(small[best], large[best], self.probabilities[rows[best]])]
+        best = best[self._within_limit(small[best], large[best], self.probabilities[rows[best]], threshold)]
         if not len(best):
             return False
         parents = _roots(graph.size, small[best], large[best])
@@ -93,6 +93,11 @@ class Joining:
         self.graph, self.groups = graph.joined(parents), parents[self.groups]
         self.probabilities = self._score(self.graph)
         return True
+
+    def lowest_before_runaway(self, sure: float) -> float:
+        """The last level before a piece hit the limit through joins under `sure`. Others were then running away too."""
+        first = max((level for level in self.stopped.values() if level < sure), default=0)
+        return min(level for level in (*THRESHOLDS, 1) if level > first)
 
     def made(self) -> pd.DataFrame:
         return pd.concat(self._made, ignore_index=True)
@@ -107,7 +112,7 @@ class Joining:
         one, other = self._cells[self.graph.ends].T
         return np.asarray((one != other) & (one != FREE) & (other != FREE))
 
-    def _within_limit(self, small: Whole, large: Whole, probabilities: Floats) -> NDArray[np.bool_]:
+    def _within_limit(self, small: Whole, large: Whole, probabilities: Floats, level: float) -> NDArray[np.bool_]:
         """Which of a round's joins to make. A piece that would outgrow the limit takes only the surest that fit."""
         volumes_nm3, roots = self.graph.volumes_nm3, _roots(self.graph.size, small, large)[small]
         joins = pd.DataFrame({"root": roots, "added": volumes_nm3[small]}).iloc[
@@ -115,7 +120,7 @@ class Joining:
         ]
         room_nm3 = self._caution.most_gain_nm3 + self._start_nm3[roots] - volumes_nm3[roots]
         is_runaway = joins.groupby("root").added.transform("sum").sort_index().to_numpy() > room_nm3
-        self.stopped |= set(roots[is_runaway].tolist())
+        self.stopped = dict.fromkeys(roots[is_runaway].tolist(), level) | self.stopped
         joins = joins[((large == roots) & (volumes_nm3[small] <= room_nm3))[joins.index]]
         fits = joins.groupby("root").added.cumsum().reindex(range(len(small))).to_numpy() <= room_nm3
         return np.asarray(~is_runaway | fits)

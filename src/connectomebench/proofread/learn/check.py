@@ -21,8 +21,10 @@ SIZE_EDGES = (1 / 3, 2 / 3)
 """As shares of all the volume that the joins move."""
 STRATA = (len(PROBABILITY_EDGES) + 1) * (len(SIZE_EDGES) + 1)
 MIDDLE_ODDS = 3
-PRIOR_MEANS, PRIOR_SPREADS, STRATUM_SPREAD = (2.5, 0.7, 0), (1.5, 0.4, 0.3), 0.4
+PRIOR_MEANS, PRIOR_SPREADS, STRATUM_SPREAD = (2.5, 0.7, 0), (1.5, 0.4, 0.6), 0.4
 """Of the log odds of being right at MIDDLE_ODDS and the mean size, and of their slopes in the two."""
+NO_SLOPE = 0.25
+"""The prior chance that on this volume the scorer's surer joins are no better than its others."""
 PRIOR_DRAWS, DRAWS = 50_000, 2000
 
 
@@ -63,7 +65,7 @@ def checked(eligible: pd.DataFrame, size: int, answers: Mapping[int, bool], want
             np.minimum((precisions >= wanted.precision).mean(0), (harms <= wanted.most_harm).mean(0)) >= CONFIDENCE
         )
     last = np.flatnonzero(is_safe)[-1] if is_safe.any() else -1
-    low, high = np.quantile(precisions[:, last], (0.025, 0.975)).tolist()
+    low, high = np.quantile(precisions[:, last], (0.01, 0.99)).tolist()
     threshold, wrong = float(levels[last]) if is_safe.any() else NEVER, size - sum(answers.values())
     return Check(size, size, wrong, threshold, int(counts[last]), (float(precisions[:, last].mean()), low, high))
 
@@ -84,6 +86,7 @@ def _posterior(joins: pd.DataFrame) -> tuple[Floats, Floats, Floats, Floats, Flo
     prior = rng.normal(
         [*PRIOR_MEANS, *[0] * STRATA], [*PRIOR_SPREADS, *[STRATUM_SPREAD] * STRATA], (PRIOR_DRAWS, len(terms))
     )
+    prior[: int(NO_SLOPE * PRIOR_DRAWS), 1] = 0
     fits = log_expit((2 * kinds.right.to_numpy()[is_seen] - 1) * (prior @ terms[:, is_seen])) @ counts[is_seen]
     posterior = prior[rng.choice(PRIOR_DRAWS, DRAWS, p=softmax(fits))]
     right = rng.binomial(counts, np.where(is_seen, kinds.right, expit(posterior @ terms)))
