@@ -86,6 +86,7 @@ def test_a_newcomer_is_told_what_to_pick_and_practises_without_being_scored(brow
     with serving(tiny(lab)) as url:
         page = browser.new_page(viewport={"width": 1280, "height": 720})
         page.goto(url)
+        expect(page.locator("[autofocus]")).to_be_focused()  # The browser gives the focus a frame after loading.
         page.keyboard.type("प्रिया\n")
         for task in ("merge-choice", "split-binary", "merge-choice"):  # Coming back does not end the practice.
             page.select_option("#task", task)
