@@ -16,7 +16,7 @@ from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions.identity import Identity
 from connectomebench.proofread.decisions.ranked import Ranked, save
-from connectomebench.proofread.decisions.votes import Decisions, Verdict, votes_by_pair
+from connectomebench.proofread.decisions.votes import Decisions, settled, votes_by_pair
 from connectomebench.proofread.edits.joining import Joining
 from connectomebench.proofread.edits.neurons import Neurons
 from connectomebench.proofread.edits.pairs import Pair, pair_of
@@ -133,7 +133,7 @@ class Ranking:
                 unseen = {pair for one in handovers(workspace, last) for pair in one.result().sample.pair}
         for name, boxes in self._volumes.items():
             votes = votes_by_pair(_identity(self._tissue(boxes)).own(Decisions(workspace).all()))
-            taught[name] = {p: v.verdict == Verdict.YES for p, v in votes.items() if v.is_settled and p not in unseen}
+            taught[name] = {pair: is_join for pair, is_join in settled(votes).items() if pair not in unseen}
         return taught
 
     def _rank(self, tissue: Tissue, model: Model, threshold: float) -> tuple[Ranked, list[Outcome]]:

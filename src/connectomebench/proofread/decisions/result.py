@@ -1,13 +1,13 @@
 """A volume's joins and neurons, once the decisions so far are laid over its ranking."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from connectomebench.proofread.decisions.ranked import Ranked
-from connectomebench.proofread.decisions.votes import Decision, Verdict, Votes, votes_by_pair
+from connectomebench.proofread.decisions.votes import Decision, Verdict, Votes, settled, votes_by_pair
 from connectomebench.proofread.edits.neurons import Neurons
 from connectomebench.proofread.edits.pairs import Pair
 from connectomebench.proofread.learn import check
@@ -21,6 +21,8 @@ class Result:
     ranked: Ranked
     stored: list[Decision]
     """On any volume."""
+    _checks: dict[object, Check] = field(default_factory=dict)
+    """By their answers. Later results of this ranking share it, since most decisions leave the check as it is."""
 
     @cached_property
     def decisions(self) -> list[Decision]:
@@ -32,7 +34,7 @@ class Result:
 
     @cached_property
     def verdicts(self) -> dict[Pair, bool]:
-        return {pair: votes.verdict == Verdict.YES for pair, votes in self.votes.items() if votes.is_settled}
+        return settled(self.votes)
 
     @cached_property
     def sample(self) -> pd.DataFrame:
@@ -42,7 +44,9 @@ class Result:
     @cached_property
     def check(self) -> Check:
         answers = {row: self.verdicts[pair] for row, pair in self.sample.pair.items() if pair in self.verdicts}
-        return check.checked(self._eligible, len(self.sample), answers, self.done.wanted)
+        if (key := (len(self.sample), *answers.items())) not in self._checks:
+            self._checks[key] = check.checked(self._eligible, len(self.sample), answers, self.done.wanted)
+        return self._checks[key]
 
     @property
     def threshold(self) -> float:

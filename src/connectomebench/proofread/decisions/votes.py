@@ -1,7 +1,7 @@
 """What reviewers decided. Nothing is ever deleted: a decision that is undone is marked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
 from enum import StrEnum
@@ -111,3 +111,8 @@ def votes_by_pair(decisions: Sequence[Decision]) -> dict[Pair, Votes]:
     for decision in reversed(decisions):
         found[decision.pair].append(decision)
     return {pair: Votes(made[::-1]) for pair, made in found.items()}
+
+
+def settled(votes: Mapping[Pair, Votes]) -> dict[Pair, bool]:
+    """For each pair with a yes or a no: whether it is joined."""
+    return {pair: own.verdict == Verdict.YES for pair, own in votes.items() if own.is_settled}

@@ -53,7 +53,7 @@ class Handover:
             opinions = {name: {tuple(pair): verdict for pair, verdict in rows} for name, rows in kept.items()}
             for outcome in result.done.outcomes:
                 if outcome.dataset in result.outcome.boxes:
-                    _write(self.workspace.handed_over(outcome.dataset), result, outcome, opinions)
+                    _write(self.workspace, result, outcome, opinions)
         return result
 
     def latest(self) -> Result:
@@ -90,7 +90,8 @@ def warnings(result: Result) -> Iterator[str]:
         yield f"{count} decisions give way to the tracing, or to later ones. See disagreements.csv."
 
 
-def _write(folder: Path, result: Result, outcome: Outcome, opinions: Opinions) -> None:
+def _write(workspace: Workspace, result: Result, outcome: Outcome, opinions: Opinions) -> None:
+    folder = workspace.handed_over(outcome.dataset)
     box = outcome.boxes.index(outcome.dataset)
     write_table(folder / "mapping.csv", ("segment_id", "neuron_id"), result.neurons.mapping())
     columns = _columns(result, result.joins[result.joins.box == box], opinions)
@@ -99,9 +100,8 @@ def _write(folder: Path, result: Result, outcome: Outcome, opinions: Opinions) -
     write_table(folder / "decisions.csv", ("segment_a", "segment_b", "decision", "reviewer", "time"), rows)
     header = ("segment_a", "segment_b", "decision", "reviewer", "joined", "cause")
     write_table(folder / "disagreements.csv", header, _disagreements(result))
-    write_json(
-        folder / "neuroglancer.json", viewer_state(outcome, result.queue[result.queue.box == box], result.neurons)
-    )
+    state = viewer_state(outcome, result.queue[result.queue.box == box], result.neurons)
+    write_json(workspace.viewer_state(outcome.dataset), state)
 
 
 def _disagreements(result: Result) -> Iterator[tuple[object, ...]]:
