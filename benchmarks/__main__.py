@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baselines, drawing, gpu, open_models, proofreading, scale, services, volumes
+from benchmarks import baselines, cuts, drawing, gpu, open_models, proofreading, scale, services, volumes
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say
 
@@ -27,6 +27,7 @@ BENCHMARKS = {
     "proofread": proofreading.proofread,
     "fresh": proofreading.fresh,
     "checks": proofreading.checks,
+    "cuts": cuts.cuts,
     "pinky": proofreading.pinky,
     "peers": proofreading.peers,
 }

@@ -10,11 +10,12 @@ import pytest
 from skimage.metrics import variation_of_information
 from support import rows, shared, write_study
 
+from connectomebench.proofread.edits.joining import groups_of
 from connectomebench.proofread.learn import check
 from connectomebench.sources.fib25 import write_fib25
 
 MOUSE_NM, FLY_NM = (18, 18, 30), (10, 10, 10)
-ARRAYS = {"automatic": "auto", "proofread": "truth", "image": "em", "boundary": "boundary"}
+ARRAYS = {"automatic": "auto", "proofread": "truth", "image": "em", "boundary": "boundary", "supervoxels": "parts"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ class Tissue:
         if not (path := folder / f"{self.key}.npz").exists():
             np.savez(path, **self.arrays)
         roles = ["automatic", *["proofread"] * (truth and "truth" in self.arrays), *filter(None, [grey])]
+        roles += ["supervoxels"] * ("parts" in self.arrays)
         volumes = "".join(f'{role} = "{path.name}:{ARRAYS[role]}"\n' for role in roles)
         head = f'[[datasets]]\nname = "{name}"\nsource = "volumes"\nspecies = "any"\naxes = "zyx"\nitems = false\n'
         return head + "voxel_nm = {{ x = {}, y = {}, z = {} }}\n".format(*self.voxel_nm) + f"{volumes}{keys}\n"
@@ -74,6 +76,29 @@ def gala(part):
 def neuroproof(segments):
     arrays = np.load(shared("data/neuroproof/sample.npz"))
     return Tissue({"auto": arrays[segments], "truth": arrays["truth"], "em": arrays["em"]}, FLY_NM)
+
+
+def agglomerated(tissue, segments):
+    """With these segments, and its own as their supervoxels."""
+    return tissue.replace(auto=segments, parts=tissue["auto"])
+
+
+def snemi3d_agglomerated():
+    """In halves, each of which was agglomerated alone."""
+    return halves(agglomerated(snemi3d(), np.load(shared("data/snemi3d/agglomerated.npz"))["agglomerated"]), "y")
+
+
+def by_mean_boundary(tissue, highest):
+    """Agglomerated: each two supervoxels are joined whose contact has a mean boundary value under `highest`."""
+    labels, faces = tissue["auto"].astype(np.int64), []
+    for axis in range(3):
+        own, values = np.moveaxis(labels, axis, 0), np.moveaxis(tissue["boundary"], axis, 0)
+        is_face = own[1:] != own[:-1]
+        one, other = np.sort([own[1:][is_face], own[:-1][is_face]], axis=0)
+        faces.append(pd.DataFrame({"one": one, "other": other, "value": np.maximum(values[1:], values[:-1])[is_face]}))
+    means = pd.concat(faces).groupby(["one", "other"], as_index=False).value.mean()
+    groups = groups_of(labels.max() + 1, means.query(f"one > 0 and value < {highest}")[["one", "other"]].to_numpy())
+    return agglomerated(tissue, groups[labels])
 
 
 def dojo():
@@ -161,6 +186,25 @@ def measured(out, target):
     is_judged = ~np.isnan(one + other)
     figures = (variation(target["truth"], labels) for labels in (target["auto"], joined))
     return Run(*figures, int(is_judged.sum()), int((one != other)[is_judged].sum()))
+
+
+def after_cuts(out, target):
+    """The target's voxels, each with the neuron that supervoxels.csv gives it."""
+    neuron = {int(row["supervoxel_id"]): int(row["neuron_id"]) for row in handed(out, "supervoxels")}
+    ids, numbers = np.unique(target["parts"], return_inverse=True)
+    return np.array([neuron.get(supervoxel, 0) for supervoxel in ids.tolist()], np.uint64)[numbers]
+
+
+def judged_cuts(out, target):
+    """The rows of cuts.csv whose two sides have a truth, each with whether their main bodies differ."""
+    voxels = pd.DataFrame({"part": target["parts"].ravel(), "body": target["truth"].ravel()})
+    counts, found = voxels.query("body > 0").value_counts().reset_index(), []
+    for cut in handed(out, "cuts"):
+        sides = (counts[counts.part.isin(map(int, cut[f"{end}_supervoxels"].split()))] for end in "ab")
+        one, other = (side.groupby("body")["count"].sum() for side in sides)
+        if len(one) and len(other):
+            found.append((cut, one.idxmax() != other.idxmax()))
+    return found
 
 
 def simulated_check(result, bodies, seed):

@@ -126,7 +126,7 @@ class Queue:
         self.verdicts, self.errors, self.written, self.at = [], {}, 0, 0
 
     @property
-    def join(self):
+    def edit(self):
         ends = {"x_a": 19, "x_b": 20, "y_a": 20, "y_b": 20, "z_a": 8 + 200 * self.at, "z_b": 8 + 200 * self.at}
         return SimpleNamespace(segment_a=1, segment_b=2 + self.at, **ends) if self.at < self.length else None
 
@@ -255,7 +255,7 @@ def test_a_blank_image_is_left_out_and_said_to_be(tmp_path):
     labels = np.arange(1, 3, dtype=np.uint32).repeat(20) * np.ones((40, 40, 1), np.uint32)
     named = write.zarr_2(tmp_path / "a", labels), write.zarr_2(tmp_path / "em", 0 * labels)
     layout = volumes_of(workspace_in(tmp_path, 'automatic = "{}"\nimage = "{}"'.format(*named)), "v").layout
-    picture = picture_of(layout, Queue().join, Queue().pieces)
+    picture = picture_of(layout, Queue().edit, Queue().pieces)
     assert picture.notes == ["The image is blank here, so it is left out."]
     assert picture.state["layers"][0]["name"] == "segments" and picture.state["layers"][0]["visible"]
 

@@ -25,7 +25,7 @@ def review(lab, name="Ana"):
 
 
 def answer(queue, verdict):
-    pair = queue.join.pair
+    pair = queue.edit.pair
     queue.decide(verdict)
     queue.move_on()
     return pair
@@ -44,16 +44,16 @@ def rank(lab, keys='train_on = ["tissue"]', automatic="rest.npz:automatic"):
 
 def test_a_join_is_handed_to_one_reviewer_and_the_queue_ends(ranked):
     ana, bo = review(ranked), review(ranked, "Bo")
-    first = bo.join.pair
-    assert ana.join.pair != first and ana.status[0].startswith("Check") and "probability 0." not in ana.status[0]
+    first = bo.edit.pair
+    assert ana.edit.pair != first and ana.status[0].startswith("Check") and "probability 0." not in ana.status[0]
     decided = []
-    while ana.join:
+    while ana.edit:
         decided.append(answer(ana, NO if len(decided) % 5 == 0 else YES))
     assert first not in decided and len(set(decided)) == len(decided) and "1 that others have open" in ana.status[0]
     bo.close()
     ana.refresh()
-    assert ana.join.pair == first
-    while ana.join:
+    assert ana.edit.pair == first
+    while ana.edit:
         decided.append(answer(ana, YES))
     assert ana.status[1].startswith(f"{len(decided)} reviewed") and "and 0 left" in ana.status[1]
     assert "98% interval" in ana.status[2]
@@ -67,7 +67,7 @@ def test_opposite_verdicts_are_shown_and_stay_apart_until_most_agree(ranked):
     (row,) = handed(ranked, "disagreements")
     assert (row["decision"], row["reviewer"], row["joined"]) == ("disputed", "Ana: no; Bo: yes", "False")
     ana.move_on()
-    assert "Ana: no; Bo: yes" in ana.status[0] and answer(ana, NO) == pair != ana.join.pair
+    assert "Ana: no; Bo: yes" in ana.status[0] and answer(ana, NO) == pair != ana.edit.pair
     cy = review(ranked, "Cy")
     assert answer(cy, YES) == pair
     cy.handover.write()

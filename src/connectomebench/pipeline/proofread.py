@@ -86,13 +86,14 @@ def measure_features(pipeline: Pipeline) -> None:
 
 def hand_over(pipeline: Pipeline) -> None:
     with pipeline.stage("hand-over") as tally:
-        others = set(Decisions(pipeline.workspace).all())
+        others = {made.number: made.dataset for made in Decisions(pipeline.workspace).all()}
         for handover in _handovers(pipeline):
             opinions = second_opinions(pipeline, list(handover.outcome.boxes))
             _tell(handover, result := handover.write(opinions))
-            others -= set(result.decisions)
+            for made in result.decisions:
+                others.pop(made.number, None)
             tally.done += 1
-        for name in sorted({made.dataset for made in others} - set(ProofreadJob(pipeline.workspace).wanted.datasets)):
+        for name in sorted(set(others.values()) - set(ProofreadJob(pipeline.workspace).wanted.datasets)):
             say(f"  there are decisions on '{name}', whose volume is not proofread now; they apply again with it")
 
 
@@ -102,10 +103,10 @@ def relabel_volumes(pipeline: Pipeline) -> None:
     workspace = pipeline.workspace
     with pipeline.stage("relabel") as tally, pipeline.workers:
         for handover in _handovers(pipeline):
-            mapping = handover.result().neurons.mapping()
+            result = handover.result()
             for name in handover.outcome.boxes:
-                path = workspace.neuron_volume(name)
-                relabel(volumes_of(workspace, name).survey.layout, mapping, path, pipeline.workers, tally)
+                layout, path = volumes_of(workspace, name).survey.layout, workspace.neuron_volume(name)
+                relabel(layout, result.mapping, path, pipeline.workers, tally, result.supervoxels)
                 say(f"  {path}")
 
 
@@ -144,7 +145,7 @@ def _to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:
         first, whole = layouts[chosen[0].dataset], reduce(or_, (layout.region for layout in layouts.values()))
         region = reduce(and_, (grey.block for grey in first.greys.values()), whole)
         if all(layouts[one.dataset].region | region == region for one in chosen):
-            return chosen, replace(first, region=region)
+            return chosen, replace(first.by_supervoxels, region=region)
     names = ", ".join(job.wanted.datasets)
     raise BadInputError(f"{study.path}: review takes one volume; choose with DATASETS or --datasets: {names}")
 
@@ -171,11 +172,16 @@ def _tell(handover: "Handover", result: "Result") -> None:
     from connectomebench.proofread.export.handover import warnings
 
     name, segments = ", ".join(result.outcome.boxes), result.outcome.segments
-    joined = sum(segment != neuron for segment, neuron in result.neurons.mapping())
-    traced = f", {count:,} segments traced" if (count := sum(row.is_joined for row in result.ranked.tracing)) else ""
+    if (table := result.supervoxels) is None:
+        fewer = sum(segment != neuron for segment, neuron in result.mapping)
+        cuts, pieces, file = "", "segments", "mapping.csv"
+    else:
+        fewer = table.segment.nunique() - table.neuron.nunique()
+        cuts, pieces, file = f"{result.cuts.accepted.sum():,} cuts and ", "supervoxels", "supervoxels.csv"
+    traced = f", {count:,} {pieces} traced" if (count := sum(row.is_joined for row in result.ranked.tracing)) else ""
     say(
-        f"  {name}: {result.joins.accepted.sum():,} joins accepted{traced} and {len(result.votes):,} reviewed, "
-        f"so {segments:,} segments become {segments - joined:,}: {handover.folder / 'mapping.csv'}"
+        f"  {name}: {cuts}{result.joins.accepted.sum():,} joins accepted{traced} and {len(result.votes):,} reviewed, "
+        f"so {segments:,} segments become {segments - fewer:,}: {handover.folder / file}"
     )
     for warning in warnings(result):
         say(f"Warning: {name}: {warning}", "bold")

@@ -37,7 +37,8 @@ def _show(workspace: Workspace, name: str) -> None:
     recipe, page = volumes_of(workspace, name), Page(workspace, "view", name)
     recipe.provide_files()
     result = _result(workspace, name)
-    page.show(whole_state(recipe.survey.layout, result, lambda cause: page.tell([f"{cause}. Then reload this page."])))
+    layout = recipe.survey.layout.by_supervoxels if result else recipe.survey.layout
+    page.show(whole_state(layout, result, lambda cause: page.tell([f"{cause}. Then reload this page."])))
     say(f"Open {page.url} in a browser for {name}{', with its neurons and joins' if result else ''}.", "bold")
 
 

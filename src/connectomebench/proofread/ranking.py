@@ -1,37 +1,40 @@
-"""Trains or loads the scorer, and ranks the joins of each volume that the study wants proofread."""
+"""Trains or loads the scorer, and ranks the edits of each volume that the study wants proofread."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.proofread.decisions.identity import Identity
 from connectomebench.proofread.decisions.ranked import Ranked, save
 from connectomebench.proofread.decisions.votes import Decisions, settled, votes_by_pair
 from connectomebench.proofread.edits.joining import Joining
-from connectomebench.proofread.edits.neurons import Neurons
-from connectomebench.proofread.edits.pairs import Pair, pair_of
-from connectomebench.proofread.edits.tracing import starting_pieces, traced
-from connectomebench.proofread.edits.truth import Truth, assess
+from connectomebench.proofread.edits.pairs import Pair
+from connectomebench.proofread.edits.tracing import traced
 from connectomebench.proofread.export.handover import handovers
-from connectomebench.proofread.graph.keys import place_of, volume_key
+from connectomebench.proofread.graph.keys import place_of
+from connectomebench.proofread.graph.supervoxels import Supervoxels, with_segments
 from connectomebench.proofread.graph.tissue import Tissue, mean_side_nm, names
 from connectomebench.proofread.job import ProofreadJob
-from connectomebench.proofread.learn import check
-from connectomebench.proofread.learn.domain_shift import differences, misfits, more_doubt, voxel_differences
+from connectomebench.proofread.learn.domain_shift import (
+    differences,
+    misfits,
+    more_doubt,
+    other_agglomeration,
+    voxel_differences,
+)
 from connectomebench.proofread.learn.model import Model
 from connectomebench.proofread.learn.threshold import earned
-from connectomebench.proofread.learn.training import EVEN_ODDS, reviewed, train
-from connectomebench.scoring.proofreading import NEVER, Outcome, Proofreading
+from connectomebench.proofread.learn.training import reviewed, train
+from connectomebench.proofread.volume_ranking import VolumeRanking, identity_of, keys_of
+from connectomebench.scoring.proofreading import NEVER, Assessment, CutOutcome, Outcome, Proofreading
 from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.addresses import viewer_sources
 
@@ -50,18 +53,25 @@ class Ranking:
         for recipe in job.recipes:
             recipe.check()
         greys, _ = self._needs
+        self._require_supervoxels()
         for recipe in job.recipes:
             self._other_voxels(recipe)
         for recipe in job.recipes:
             say(f"  {recipe.spec.name}: reading")
             recipe.describe(self.workers, self.tally)
+            if self._has_supervoxels:  # Bad nesting is refused before the long work.
+                Supervoxels.of(recipe).overlaps(self.workers, self.tally)
         model = self._saved or self._trained()
         threshold, rankings, outcomes = earned(model.held_out, job.wanted), {}, []
         for name, boxes in self._volumes.items():
-            rankings[name], own = self._rank(self._tissue(boxes), model, threshold)
+            rankings[name], own = self._rank(boxes, model)
             outcomes += own
         trained = (model.trained_on, model.is_synthetic, greys, model.held_out)
-        save(job.workspace, Proofreading(job.key, learned, job.wanted, *trained, threshold, tuple(outcomes)), rankings)
+        done = Proofreading(job.key, learned, job.wanted, *trained, threshold, tuple(outcomes))
+        if model.cuts and self._has_supervoxels:
+            cuts = model.cuts.held_out
+            done = replace(done, held_out_cuts=cuts, cut_threshold=earned(cuts, job.wanted))
+        save(job.workspace, done, rankings)
 
     @cached_property
     def _saved(self) -> Model | None:
@@ -95,29 +105,66 @@ class Ranking:
                 )
         return saved.greys, saved.unit_nm
 
+    @property
+    def _has_supervoxels(self) -> bool:
+        return any(recipe.spec.supervoxels for recipe in self.job.targets)
+
+    def _require_supervoxels(self) -> None:
+        """Of all datasets, or of no target."""
+        having = names([recipe for recipe in self.job.recipes if recipe.spec.supervoxels])
+        if not self._has_supervoxels:
+            if having:
+                say(f"Warning: the supervoxels of {having} are not used, since no dataset to proofread has any", "bold")
+            return
+        if lacking := [recipe for recipe in self.job.recipes if not recipe.spec.supervoxels]:
+            raise BadInputError(
+                f"{lacking[0].where}: has no supervoxels, and {having} has; cuts are learned from them and made "
+                "between them, so add supervoxels to every dataset of train_on and datasets"
+            )
+        if self._saved and not self._saved.cuts:
+            raise BadInputError(
+                f"{self.job.model_path}: was trained without supervoxels, and {having} has them; "
+                "train it on a box with supervoxels, or delete that key to only join"
+            )
+        for boxes in self._volumes.values():
+            if len(set(map(place_of, self._by_pieces(boxes)))) > 1:
+                raise BadInputError(
+                    f"{boxes[0].where}: {names(boxes)} share their automatic volume; name one volume of supervoxels for all"
+                )
+
+    def _by_pieces(self, boxes: Sequence[FromVolumes]) -> Sequence[FromVolumes]:
+        """As the scorer reads them."""
+        return list(map(Supervoxels.of, boxes)) if self._has_supervoxels else boxes
+
     def _other_voxels(self, recipe: FromVolumes) -> list[str]:
         trained_nm = self._saved.voxel_nm if self._saved else self.job.training_sets[0].layout.voxel_nm
         return voxel_differences(recipe.layout.voxel_nm, trained_nm, recipe.where)
 
     def _tissue(self, boxes: list[FromVolumes]) -> Tissue:
-        return Tissue.measured(boxes, *self._needs, self.workers, self.tally)
+        if not self._has_supervoxels:
+            return Tissue.measured(boxes, *self._needs, self.workers, self.tally)
+        parts = list(map(Supervoxels.of, boxes))
+        overlaps = [one.overlaps(self.workers, self.tally) for one in parts]
+        return with_segments(Tissue.measured(parts, *self._needs, self.workers, self.tally), overlaps)
 
     @cached_property
     def _training_tissues(self) -> list[Tissue]:
         return [self._tissue([recipe]) for recipe in self.job.training_sets]
 
     def _trained(self) -> Model:
-        """It is kept, so that another threshold or target costs no training."""
+        """It is kept, so that another target costs no training, nor another threshold unless there are cuts."""
         workspace, taught = self.job.workspace, {name: own for name, own in self._taught.items() if own}
         decided = [(self._volumes[name][0].content, sorted(verdicts.items())) for name, verdicts in taught.items()]
-        kept = workspace.scratch("scorers", f"{digest(self.job.training_key, self._needs, decided)}.json")
+        wanted = self.job.wanted
+        for_cuts = self._has_supervoxels and (wanted.precision, wanted.threshold)
+        kept = workspace.scratch("scorers", f"{digest(self.job.training_key, self._needs, decided, for_cuts)}.json")
         try:
             model = Model.load(kept)
         except BadInputError:
             more = [reviewed(self._tissue(self._volumes[name]), verdicts) for name, verdicts in taught.items()]
             if more:
                 say(f"  learning from {sum(map(len, taught.values()))} decisions too")
-            model = train(self._training_tissues, more, *self._needs, workspace.study.seed, self.workers)
+            model = train(self._training_tissues, more, *self._needs, wanted, workspace.study.seed, self.workers)
             model.save(kept)
         model.save(workspace.scorer)
         return model
@@ -132,72 +179,71 @@ class Ranking:
             with suppress(BenchError):
                 unseen = {pair for one in handovers(workspace, last) for pair in one.result().sample.pair}
         for name, boxes in self._volumes.items():
-            votes = votes_by_pair(_identity(self._tissue(boxes)).own(Decisions(workspace).all()))
+            votes = votes_by_pair(identity_of(self._tissue(boxes)).own(Decisions(workspace).all()))
             taught[name] = {pair: is_join for pair, is_join in settled(votes).items() if pair not in unseen}
         return taught
 
-    def _rank(self, tissue: Tissue, model: Model, threshold: float) -> tuple[Ranked, list[Outcome]]:
-        graph, boxes, wanted = tissue.graph, tissue.boxes, self.job.wanted
-        say(f"  {names(boxes)}: joining")
-        tracing = traced(tissue, self.job.training_sets)
-        neurons = Neurons((), {}, tracing)
-        caution = model.cells.caution(graph.volumes_nm3[1:].sum())
-        joining = Joining(graph, model.scorer(), caution, *starting_pieces(tissue, neurons))
-        joining.descend(lowest := min(threshold, EVEN_ODDS) if wanted.threshold == "lowest-vi" else wanted.floor)
-        lowest = max(lowest, joining.lowest_before_runaway(wanted.precision))
-        identity, joins = _identity(tissue), self._joins(tissue, joining, neurons, lowest)
+    def _rank(self, boxes: list[FromVolumes], model: Model) -> tuple[Ranked, list[Outcome]]:
+        tissue = self._tissue(boxes)
+        say(f"  {names(boxes)}: {'cutting and ' * self._has_supervoxels}joining")
+        tracing = traced(tissue, self._by_pieces(self.job.training_sets))
+        own = VolumeRanking(tissue, model, self.job.wanted, tracing, self._taught.get(boxes[0].spec.name, {}).keys())
+        segments = np.unique(np.concatenate([box.survey.table("segments").id for box in boxes]))
+        ranked, (held, cuts_held) = own.ranked(int(segments[-1]), self.workers), self._reasons_to_hold(own)
         shared = Outcome(
             boxes=tuple(box.spec.name for box in boxes),
-            volume=identity.key,
-            fingerprint=identity.fingerprint,
-            segments=graph.size - 1,
-            pairs=len(graph.ends),
-            held=next(self._reasons_to_hold(tissue, joining, model, threshold), ""),
-            warnings=tuple(_warnings(tissue, joining)),
+            volume=ranked.identity.key,
+            fingerprint=ranked.identity.fingerprint,
+            segments=len(segments) - 1,
+            pairs=len(tissue.graph.ends),
+            held=held,
+            warnings=tuple(_warnings(tissue, own.joining)),
             voxel_nm=boxes[0].layout.voxel_nm,
         )
         outcomes = []
-        for box in boxes:
-            assessment = (
-                assess(graph, joining, Truth.of(box.survey, tissue.ids), lowest) if box.spec.proofread else None
-            )
-            outcomes += [
-                replace(shared, dataset=box.spec.name, sources=viewer_sources(box.layout), assessment=assessment)
-            ]
+        for box in tissue.boxes:
+            outcome = replace(shared, dataset=box.spec.name, sources=viewer_sources(box.layout))
+            if own.cutting:
+                figures = own.assessed_with_cuts(box) if box.spec.proofread else (None, {})
+                outcome = replace(outcome, cuts=CutOutcome(len(tissue.ids) - 1, *keys_of(boxes), cuts_held, *figures))
+            elif box.spec.proofread:
+                outcome = replace(outcome, assessment=own.assessed(box))
+            outcomes.append(outcome)
         self.tally.done += len(boxes)
-        return Ranked(joins, identity, tracing), outcomes
+        return ranked, outcomes
 
-    def _joins(self, tissue: Tissue, joining: Joining, traced_neurons: Neurons, lowest: float) -> pd.DataFrame:
-        joins = joining.ranked()
-        joins.loc[joins.level < lowest, "level"] = 0
-        joins = joins.assign(segment_a=tissue.ids[joins.segment_a], segment_b=tissue.ids[joins.segment_b])
-        places = joins[["x_a", "y_a", "z_a"]].to_numpy()
-        joins["box"] = np.argmax([box.layout.region.holds(places) for box in tissue.boxes], axis=0)
-        pairs = pd.Series(list(map(pair_of, joins.segment_a, joins.segment_b)), dtype=object)
-        is_taught = pairs.isin(self._taught.get(tissue.boxes[0].spec.name, {}).keys())
-        joins = check.drawn(joins, (joins.level > 0) & ~is_taught)
-        return joins[~pairs.map(traced_neurons.are_apart).astype(bool)]
+    def _reasons_to_hold(self, own: VolumeRanking) -> tuple[str, str]:
+        """The likeliest cause for the joins, and for the cuts."""
+        if first := next(self._misfits(own.tissue, own.model), ""):
+            return first, first
+        trained, model = [one.graph for one in self._training_tissues], own.model
+        unlike = next(differences(own.tissue.graph, trained, self.job.workspace.study.seed), "")
+        for_cuts = ""
+        if own.cutting and model.cuts:
+            levels, held_out = own.cutting.cuts.level, model.cuts.held_out
+            unlike = unlike or next(other_agglomeration(levels, model.cuts, own.cut_threshold), "")
+            unlike = unlike or next(more_doubt(levels[levels >= own.cut_threshold], held_out, "cuts"), "")
+            for_cuts = next(_untried(held_out, own.cut_threshold, "cuts"), unlike)
+            if own.cut_threshold != NEVER:  # The joins were tried after the cuts, so they wait with them.
+                unlike = for_cuts
+        doubt = next(more_doubt(own.joining.made().level, model.held_out), "")
+        return next(_untried(model.held_out, own.threshold, "joins"), unlike or doubt), for_cuts
 
-    def _reasons_to_hold(self, tissue: Tissue, joining: Joining, model: Model, threshold: float) -> Iterator[str]:
-        """The likeliest cause comes first."""
+    def _misfits(self, tissue: Tissue, model: Model) -> Iterator[str]:
         yield from misfits(tissue.graph, tissue.membranes, model.membranes)
         yield from self._other_voxels(tissue.boxes[0])
         if self._saved:
             yield "the scorer is a saved model, which has not been tried on it"
-        if misplaced := [recipe for recipe in self.job.training_sets if any(recipe.warnings())]:
+        if misplaced := [recipe for recipe in self._by_pieces(self.job.training_sets) if any(recipe.warnings())]:
             yield f"the two volumes of {names(misplaced)} hardly agree"
-        if threshold == NEVER:
-            yield "no threshold gave what was asked on the training box"
-        level = model.held_out.at(threshold)
-        if level.judged < LEAST_JUDGED * level.joins:
-            yield f"the tracing judges only {level.judged:,} of the {level.joins:,} joins in its own box"
-        trained = [one.graph for one in self._training_tissues]
-        yield from differences(tissue.graph, trained, self.job.workspace.study.seed)
-        yield from more_doubt(joining.made().level, model.held_out)
 
 
-def _identity(tissue: Tissue) -> Identity:
-    return Identity(volume_key(tissue.boxes), tissue.boxes[0].inputs()["automatic"], tissue.ids[tissue.graph.ends])
+def _untried(held_out: Assessment, threshold: float, kind: str) -> Iterator[str]:
+    if threshold == NEVER:
+        yield "no threshold gave what was asked on the training box"
+    level = held_out.at(threshold)
+    if level.judged < LEAST_JUDGED * level.joins:
+        yield f"the tracing judges only {level.judged:,} of the {level.joins:,} {kind} in its own box"
 
 
 def _warnings(tissue: Tissue, joining: Joining) -> Iterator[str]:

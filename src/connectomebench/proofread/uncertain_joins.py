@@ -52,7 +52,8 @@ def _sites(job: ProofreadJob, name: str) -> Iterator[Site]:
     assert done
     (outcome,) = (outcome for outcome in done.outcomes if outcome.dataset == name)
     ids = survey.table("segments").id.to_numpy()
-    joins = Ranked.load(job.workspace, done, outcome).joins
+    joins = (ranked := Ranked.load(job.workspace, done, outcome)).joins
+    joins = joins.assign(**{end: ranked.segments_of(joins[end]) for end in ("segment_a", "segment_b")})
     joins = joins[(joins.box == outcome.boxes.index(name)) & joins.segment_a.isin(ids) & joins.segment_b.isin(ids)]
     doubt = (0.5 - (joins.probability - 0.5).abs()) * joins.smaller_nm3**0.5
     top = joins.loc[doubt.nlargest(job.wanted.opinions).index]

@@ -65,7 +65,7 @@ def proofreading_plots(parts: Sequence[Part]) -> Iterator[Plot]:
         assessment = part.assessment
         left.plot(*np.reshape(assessment.precisions, (-1, 2)).T, color=BLUE)
         left.set(
-            xlabel="joins made that can be judged",
+            xlabel=f"{part.kind} made that can be judged",
             ylabel="share that is right",
             ylim=(min(0.8, left.get_ylim()[0]), 1.005),
         )
@@ -76,9 +76,10 @@ def proofreading_plots(parts: Sequence[Part]) -> Iterator[Plot]:
             right.plot(joins, [getattr(state, name) for state in states], label=name)
         right.axhline(assessment.oracle.total, color=GREY, linestyle="--", label="the oracle's total")
         right.axvline(part.after.joins, color=GREY, linestyle=":")
-        right.set(xlabel="joins made", ylabel="bits", ylim=(0, None))
+        right.set(xlabel=f"{part.kind} made", ylabel="bits", ylim=(0, None))
         _legend(figure)
-        yield Plot(f"proofreading-{number}", f"Joins in {part.title}. Dotted: the last that is accepted.", figure)
+        caption = f"{part.kind.capitalize()} in {part.title}. Dotted: the last that is accepted."
+        yield Plot(f"proofreading-{number}", caption, figure)
 
 
 def _panels(

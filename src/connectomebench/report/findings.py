@@ -141,18 +141,19 @@ def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
     for outcome in done.outcomes:
         applied = done.applied[outcome.dataset]
         part = next((part for part in parts(scored.study, done) if part.name == outcome.dataset), None)
+        cut = f"made {applied.cuts.joins:,} cuts and " if applied.cuts else ""
         if part and part.after.judged:
             yield (
-                f"Automatic proofreading of {part.title} joined {part.after.joins:,} pairs of pieces, "
+                f"Automatic proofreading of {part.title} {cut}joined {part.after.joins:,} pairs of pieces, "
                 f"{part.after.wrong_share:.0%} of the {part.after.judged:,} that could be judged wrongly. It "
                 f"{'removed' if part.lowered >= 0 else 'added'} {abs(part.lowered):.0%} of its error, whose merge part "
-                f"went from {part.assessment.before.merge:.2f} to {part.after.variation.merge:.2f} bits."
+                f"went from {part.before.merge:.2f} to {part.after.variation.merge:.2f} bits."
             )
-        elif outcome.held and not applied.check.precision:
+        elif outcome.held and not applied.check.precision and not (applied.cuts and applied.cuts.joins):
             yield f"Automatic proofreading of {outcome.dataset} ranked its joins, and applies none before a check."
         else:
             checked = f"; {applied.check}" if applied.check.size else ""
-            yield f"Automatic proofreading of {outcome.dataset} joined {applied.joins:,} pairs of pieces{checked}."
+            yield f"Automatic proofreading of {outcome.dataset} {cut}joined {applied.joins:,} pairs of pieces{checked}."
 
 
 def _paper(comparison: Sequence[Compared]) -> str:

@@ -18,7 +18,7 @@ from connectomebench.report.html import templates
 from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.export import paper_tables
-from connectomebench.report.proofreading import parts, trust
+from connectomebench.report.proofreading import parts, trust, with_cuts
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.report.usage import main_runs
 from connectomebench.report.waiting import SharedCommands
@@ -45,7 +45,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
     scored, proofreading = report.scored, report.proofreading
     stages, samples = main_runs(workspace.telemetry)
     detections = scored.results.detections
-    assessed = parts(scored.study, proofreading) if proofreading else []
+    assessed = with_cuts(parts(scored.study, proofreading)) if proofreading else []
     for stale in workspace.figures.glob("*.png"):
         stale.unlink()
     with matplotlib.rc_context(figures.STYLE):

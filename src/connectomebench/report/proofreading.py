@@ -1,14 +1,14 @@
-"""How far to trust the proofreader's joins: as a table, in the terminal and as a figure."""
+"""How far to trust the proofreader's edits: as a table, in the terminal and as a figure."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from connectomebench.core.study import Study
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say, show_table, with_note
 from connectomebench.report.waiting import Commands
-from connectomebench.scoring.proofreading import Applied, Assessment, Level, Outcome, Proofreading
+from connectomebench.scoring.proofreading import Applied, Assessment, Check, Level, Outcome, Proofreading, Variation
 
 HELD_OUT, SYNTHETIC = "held out", "synthetic data"
 COLUMNS = ("part", "state", "threshold", "joins", "judged", "wrong", "vi_split", "vi_merge", "vi", "note")
@@ -24,6 +24,7 @@ CHECK_COLUMNS = (
     "low",
     "high",
     "note",
+    "kind",
 )
 
 
@@ -35,6 +36,13 @@ class Part:
     assessment: Assessment
     after: Level
     mark: str
+    kind: str = "joins"
+    cuts: "Part | None" = None
+    """Its cuts alone, if it has supervoxels. The joins follow them."""
+
+    @property
+    def before(self) -> Variation:
+        return (self.cuts or self).assessment.before
 
     @property
     def title(self) -> str:
@@ -42,22 +50,43 @@ class Part:
 
     @property
     def lowered(self) -> float:
-        before = self.assessment.before.total
+        before = self.before.total
         return 1 - self.after.variation.total / before if before else 0
 
 
 def parts(study: Study, done: Proofreading) -> list[Part]:
-    found = [(f"{done.trained_on}, {HELD_OUT}", done.held_out, done.threshold, done.is_synthetic)]
+    name, is_made = f"{done.trained_on}, {HELD_OUT}", done.is_synthetic
+    cuts = done.held_out_cuts and _cuts_alone(name, done.held_out_cuts, done.cut_threshold, is_made)
+    found = [_part(name, done.held_out, done.threshold, is_made, cuts)]
     for outcome in done.outcomes:
-        if outcome.assessment:
-            name = outcome.dataset
-            found.append((name, outcome.assessment, done.applied[name].threshold, study.dataset(name).synthetic))
-    return [Part(name, each, each.at(level), SYNTHETIC if is_made else "") for name, each, level, is_made in found]
+        name, applied = outcome.dataset, done.applied[outcome.dataset]
+        joins, cuts, is_made = outcome.assessment, None, study.dataset(name).synthetic
+        if outcome.cuts and outcome.cuts.assessment and applied.cuts:
+            cuts = _cuts_alone(name, outcome.cuts.assessment, applied.cuts.threshold, is_made)
+            joins = outcome.cuts.joins_after[cuts.after.threshold]
+        if joins:
+            found.append(_part(name, joins, applied.threshold, is_made, cuts))
+    return found
+
+
+def with_cuts(found: Iterable[Part]) -> list[Part]:
+    """Each after its own cuts alone."""
+    return [one for part in found for one in (part.cuts, part) if one]
+
+
+def _part(name: str, assessment: Assessment, threshold: float, is_synthetic: bool, cuts: Part | None) -> Part:
+    return Part(name, assessment, assessment.at(threshold), SYNTHETIC if is_synthetic else "", cuts=cuts)
+
+
+def _cuts_alone(name: str, assessment: Assessment, threshold: float, is_synthetic: bool) -> Part:
+    return replace(_part(f"{name}, cuts alone", assessment, threshold, is_synthetic, None), kind="cuts")
 
 
 def write_proofreading(folder: Path, study: Study, done: Proofreading) -> None:
-    write_table(folder / "proofread" / "vi.csv", COLUMNS, (row for part in parts(study, done) for row in _rows(part)))
-    rows = (_check_row(name, applied, study.dataset(name).synthetic) for name, applied in done.applied.items())
+    figures = (row for part in with_cuts(parts(study, done)) for row in _rows(part))
+    write_table(folder / "proofread" / "vi.csv", COLUMNS, figures)
+    kinds = ((name, kind) for name, applied in done.applied.items() for kind in (applied, applied.cuts) if kind)
+    rows = (_check_row(name, applied, study.dataset(name).synthetic) for name, applied in kinds)
     write_table(folder / "proofread" / "check.csv", CHECK_COLUMNS, rows)
 
 
@@ -68,16 +97,23 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
             f"{part.after.joins:,}",
             f"{part.after.judged:,}",
             f"{part.after.wrong_share:.1%}" if part.after.judged else "",
-            *(f"{vi.total:.2f} ({vi.merge:.2f})" for vi in (part.assessment.before, part.after.variation)),
+            *(f"{vi.total:.2f} ({vi.merge:.2f})" for vi in (part.before, part.after.variation)),
             f"{part.assessment.oracle.total:.2f}",
         )
-        for part in parts(study, done)
+        for part in with_cuts(parts(study, done))
     ]
-    header = ("Tissue", "Joins", "Judged", "Wrong", "VI* before (merge)", "After (merge)", "Oracle")
-    show_table("Proofreading, on tissue that has a truth", header, rows)
-    say(
-        "* variation of information from the truth, in bits, and its merge part: less is better. No join mends a merge."
+    header = (
+        "Tissue",
+        "Edits" if done.held_out_cuts else "Joins",
+        "Judged",
+        "Wrong",
+        "VI* before (merge)",
+        "After (merge)",
+        "Oracle",
     )
+    show_table("Proofreading, on tissue that has a truth", header, rows)
+    note = "The joins follow the cuts." if done.held_out_cuts else "No join mends a merge."
+    say(f"* variation of information from the truth, in bits, and its merge part: less is better. {note}")
     for outcome in done.outcomes:
         if outcome.dataset == outcome.boxes[0]:
             say(trust(done, outcome, done.applied[outcome.dataset], commands), "bold")
@@ -86,24 +122,40 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
 
 
 def trust(done: Proofreading, outcome: Outcome, applied: Applied, commands: Commands) -> str:
-    """One line on how far to trust a volume's mapping, and what to do next."""
-    name, check, wanted = ", ".join(outcome.boxes), applied.check, done.wanted
-    command = _review(done, outcome, commands)
+    """How far to trust a volume's result, and what to do next."""
+    name, command = ", ".join(outcome.boxes), _review(done, outcome, commands)
     if not outcome.pairs:
         return f"{name}: no two segments touch, so there is nothing to join."
+    kinds = [(applied.cuts, outcome.cuts.held)] if applied.cuts and outcome.cuts else []
+    kinds.append((applied, outcome.held))
+    first, *others = (_state(done, *kind) for kind in kinds)
+    states = ". ".join([f"{name}: {first}", *(state[0].upper() + state[1:] for state in others)])
+    checks = [kind.check for kind, _ in kinds if kind.check.size]
+    if not checks:
+        return f"{states}. To review them: {command}"
+    if not (left := " and ".join(_left(check) for check in checks if not check.precision)):
+        return f"{states}."
+    is_held = any(held and kind.check.size for kind, held in kinds)
+    return f"{states}. {'First' if is_held else 'To learn the precision on this volume,'} check {left}: {command}"
+
+
+def _state(done: Proofreading, applied: Applied, held: str) -> str:
+    check, wanted = applied.check, done.wanted
     if not check.size:
-        cause = outcome.held or "the scorer is sure of none"
-        return f"{name}: no join is applied, since {cause}. To review them: {command}"
+        return f"no {check.kind.removesuffix('s')} is applied, since {held or 'the scorer is sure of none'}"
     if check.precision:
-        return f"{name}: {check}{f', from a threshold of {check.threshold:g}' if check.threshold <= 1 else ''}."
-    left = f"{check.size - check.answered} {'more ' if check.answered else ''}joins: {command}"
-    if outcome.held:
-        return f"{name}: the joins are ranked, and none is applied, since {outcome.held}. First check {left}"
+        return f"{check}{f', from a threshold of {check.threshold:g}' if check.threshold <= 1 else ''}"
+    if held:
+        return f"the {check.kind} are ranked, and none is applied, since {held}"
     aim = "the lowest VI" if wanted.threshold == "lowest-vi" else f"a precision of at least {100 * wanted.precision:g}%"
     return (
-        f"{name}: joins are applied from a threshold of {applied.threshold:g}, which gave {aim} held out on the "
-        f"training box. To learn the precision on this volume, check {left}"
+        f"{check.kind} are applied from a threshold of {applied.threshold:g}, which gave {aim} held out on the "
+        "training box"
     )
+
+
+def _left(check: Check) -> str:
+    return f"{check.size - check.answered} {'more ' if check.answered else ''}{check.kind}"
 
 
 def _review(done: Proofreading, outcome: Outcome, commands: Commands) -> str:
@@ -113,12 +165,12 @@ def _review(done: Proofreading, outcome: Outcome, commands: Commands) -> str:
 def _check_row(name: str, applied: Applied, is_synthetic: bool) -> tuple[object, ...]:
     check, note = applied.check, SYNTHETIC if is_synthetic else ""
     figures = (check.wrong, check.joins, *check.precision) if check.precision else [""] * 5
-    return name, applied.threshold, applied.joins, check.size, check.answered, *figures, note
+    return name, applied.threshold, applied.joins, check.size, check.answered, *figures, note, check.kind
 
 
 def _rows(part: Part) -> Iterator[tuple[object, ...]]:
     assessment = part.assessment
-    for state, vi in (("before", assessment.before), ("oracle", assessment.oracle)):
+    for state, vi in (("before", part.before), ("oracle", assessment.oracle)):
         yield part.name, state, "", "", "", "", vi.split, vi.merge, vi.total, part.mark
     for state, level in (("after", part.after), *(("at threshold", level) for level in assessment.levels)):
         vi, counts = level.variation, (level.joins, level.judged, level.wrong)

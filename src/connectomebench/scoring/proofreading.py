@@ -27,7 +27,7 @@ class Variation:
 
 @dataclass(frozen=True)
 class Level:
-    """How things stand once every join of at least this probability is made."""
+    """How things stand once every join of at least this probability is made; or in an assessment of cuts, every cut."""
 
     threshold: float
     joins: int
@@ -67,22 +67,38 @@ class Check:
     """Those from the threshold up; or if there are none, all that the scorer would make."""
     precision: tuple[float, float, float] | None = None
     """Of those joins, once the check is done: the estimate, and the ends of its 98% interval."""
+    kind: str = "joins"
+    """Or "cuts", if it is of those."""
 
     def __str__(self) -> str:
         if not self.precision:
-            return f"{self.answered} of the {self.size} joins of its check are judged"
+            return f"{self.answered} of the {self.size} {self.kind} of its check are judged"
         value, low, high = self.precision
         which = "the scorer would make" if self.threshold > 1 else "the scorer applies"
-        figure = (
-            f"of the {self.joins:,} joins that {which}, {value:.1%} are right (98% interval {low:.1%} to {high:.1%})"
-        )
+        interval = f"98% interval {low:.1%} to {high:.1%}"
+        figure = f"of the {self.joins:,} {self.kind} that {which}, {value:.1%} are right ({interval})"
         verdict = ". That is too few or too unsure, so none is applied" if self.threshold > 1 else ""
         return f"by a check of {self.answered} on this volume, {self.wrong} of them wrong: {figure}{verdict}"
 
 
 @dataclass(frozen=True)
+class CutOutcome:
+    """What an Outcome adds if its dataset has supervoxels. Its `volume` and `pairs` are then theirs."""
+
+    supervoxels: int
+    segments_volume: str
+    segments_fingerprint: str
+    held: str
+    """As for the joins."""
+    assessment: Assessment | None = None
+    """Of the cuts alone, if the dataset has a truth."""
+    joins_after: dict[float, Assessment] = field(default_factory=dict)
+    """Likewise of the joins, after the cuts from each threshold up."""
+
+
+@dataclass(frozen=True)
 class Outcome:
-    """Of one dataset that was proofread. Datasets that are boxes of one volume differ only in the last three fields."""
+    """Of one dataset that was proofread. Boxes of one volume differ only in their name, sources and assessments."""
 
     boxes: tuple[str, ...]
     """The datasets on its automatic volume."""
@@ -99,7 +115,8 @@ class Outcome:
     sources: dict[str, Any] = field(default_factory=dict)
     """By role, for a viewer."""
     assessment: Assessment | None = None
-    """If the dataset has a truth."""
+    """If the dataset has a truth, and no supervoxels."""
+    cuts: CutOutcome | None = None
 
 
 @dataclass(frozen=True)
@@ -109,6 +126,8 @@ class Applied:
     threshold: float
     joins: int
     check: Check
+    cuts: "Applied | None" = None
+    """The same for its cuts, if it has supervoxels."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +144,9 @@ class Proofreading:
     threshold: float
     """The one that the held-out figures earn."""
     outcomes: tuple[Outcome, ...]
+    held_out_cuts: Assessment | None = None
+    """With supervoxels. `held_out` is then of the joins that follow the cuts from `cut_threshold` up."""
+    cut_threshold: float = NEVER
     applied: dict[str, Applied] = field(default_factory=dict)
     """By dataset. It is filled in for the report."""
     format: int = FORMAT

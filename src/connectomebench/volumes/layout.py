@@ -31,6 +31,12 @@ class Layout:
     proofread: Volume | None = None
     image: Volume | None = None
     boundary: Volume | None = None
+    supervoxels: Volume | None = None
+
+    @property
+    def by_supervoxels(self) -> "Layout":
+        """With the supervoxels, if there are any, in the place of the automatic volume."""
+        return replace(self, automatic=self.supervoxels or self.automatic, supervoxels=None)
 
     @property
     def volumes(self) -> dict[str, Volume]:
@@ -79,9 +85,9 @@ def lay_out(spec: VolumesSpec, files: Mapping[str, Opened], where: str) -> Layou
         content = digest(labelled.content, sorted(spec.unlabelled))
         volumes[spec.labelled_role] = replace(labelled, unlabelled=spec.unlabelled, content=content)
     layout = Layout(_region(spec, volumes, where), voxel_nm, **volumes)
-    for grey in layout.greys.values():
-        if grey.block & layout.region != layout.region:
-            raise grey.reference.error(f"covers {grey.block}, and the labels {layout.region}; set a box within both")
+    for other in filter(None, (*layout.greys.values(), layout.supervoxels)):
+        if other.block & layout.region != layout.region:
+            raise other.reference.error(f"covers {other.block}, and the labels {layout.region}; set a box within both")
     return layout
 
 

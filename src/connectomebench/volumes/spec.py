@@ -56,6 +56,7 @@ class VolumesSpec(DatasetSpec):
     source: Literal["volumes"]
     automatic: str
     proofread: str | None = None
+    supervoxels: str | None = _if_given()
     image: str | None = _if_given()
     boundary: str | None = _if_given()
     axes: Annotated[Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"], AnyCase] | None = None
@@ -88,5 +89,5 @@ class VolumesSpec(DatasetSpec):
 
     @property
     def volumes(self) -> dict[str, str]:
-        named = {role: getattr(self, role) for role in ("automatic", "proofread", "image", "boundary")}
+        named = {role: getattr(self, role) for role in ("automatic", "proofread", "supervoxels", "image", "boundary")}
         return {role: text for role, text in named.items() if text is not None}

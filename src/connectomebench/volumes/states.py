@@ -33,12 +33,13 @@ LayerSource = Any
 
 @dataclass(frozen=True)
 class Line:
-    """A join, from a voxel in one segment to a voxel in the other."""
+    """A join or a cut, from a voxel in one segment to a voxel in the other."""
 
     rank: int
     probability: float
     segments: tuple[str, str]
     ends: ArrayLike
+    is_cut: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ def neurons_state(
     lines = [
         {
             "type": "line",
-            "id": f"join-{join.rank}",
-            "description": f"rank {join.rank}, probability {join.probability:.2f}",
+            "id": f"{'cut' if join.is_cut else 'join'}-{join.rank}",
+            "description": f"{'cut, ' * join.is_cut}rank {join.rank}, probability {join.probability:.2f}",
             **dict(zip(("pointA", "pointB"), _centres(join.ends), strict=True)),
             "segments": [list(join.segments)],
             "props": [join.probability],

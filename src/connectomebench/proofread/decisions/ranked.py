@@ -1,38 +1,70 @@
-"""One volume's ranked joins, as the proofread stage stores them."""
+"""One volume's ranked edits, as the proofread stage stores them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import write_json
 from connectomebench.core.workspace import Workspace
-from connectomebench.core.workspace.cached_files import load_arrays, save_arrays
+from connectomebench.core.workspace.cached_files import Arrays, load_arrays, save_arrays
 from connectomebench.proofread.decisions.identity import Identity
+from connectomebench.proofread.edits.agglomeration import Agglomeration
+from connectomebench.proofread.edits.joining import ENDS
 from connectomebench.proofread.edits.neurons import Traced
-from connectomebench.proofread.edits.pairs import pair_of
+from connectomebench.proofread.edits.pairs import pairs_of
 from connectomebench.scoring.proofreading import Outcome, Proofreading
+from connectomebench.volumes.volume import Ids
 
 TRACED = np.dtype([("segment", "U20"), ("tracing", int), ("cell", "U20"), ("is_joined", bool)])
 
 
 @dataclass(frozen=True)
 class Ranked:
-    joins: pd.DataFrame
-    """By probability, with their places in voxels. `box` counts in the outcome's `boxes`."""
+    edits: pd.DataFrame
+    """The joins and then the cuts, each by probability, with their places in voxels.
+
+    `segment_a` and `segment_b` are supervoxels, if there are any. `box` counts in the outcome's `boxes`. Every link has
+    a cut, and `is_proposed` marks those that are worth a look.
+    """
     identity: Identity
     tracing: list[Traced]
+    agglomeration: Agglomeration | None = None
+    points: pd.DataFrame | None = None
+    """For each proposed cut, by its row as `edit`: some voxels `x`, `y`, `z` of each `side`, with their `supervoxel`."""
+
+    @property
+    def joins(self) -> pd.DataFrame:
+        return self.edits[~self.edits.is_cut]
 
     @classmethod
     def load(cls, workspace: Workspace, done: Proofreading, outcome: Outcome) -> "Ranked":
         if not (arrays := load_arrays(path := workspace.ranking(outcome.boxes[0], done.run))):
             path.unlink(missing_ok=True)
             raise BenchError(f"{path} was damaged; run the same command again to make it anew")
-        joins = pd.DataFrame(arrays["joins"])
-        joins["pair"] = pd.Series(list(map(pair_of, joins.segment_a, joins.segment_b)), dtype=object)
+        edits, tracing = pd.DataFrame(arrays["edits"]), [Traced(*row) for row in arrays["tracing"].tolist()]
+        edits["pair"] = pd.Series(pairs_of(edits[ENDS]), dtype=object)
         identity = Identity(outcome.volume, outcome.fingerprint, arrays["touching"])
-        return cls(joins, identity, [Traced(*row) for row in arrays["tracing"].tolist()])
+        if not (cuts := outcome.cuts):
+            return cls(edits, identity, tracing)
+        agglomeration = Agglomeration(*(arrays[field.name] for field in fields(Agglomeration)))
+        touching = np.sort(agglomeration.segments_of(identity.touching))
+        identity = replace(identity, segments=Identity(cuts.segments_volume, cuts.segments_fingerprint, touching))
+        return cls(edits, identity, tracing, agglomeration, pd.DataFrame(arrays["points"]))
+
+    def segments_of(self, ids: ArrayLike) -> Ids:
+        """The automatic volume's segments, for ids as `edits` has them."""
+        return self.agglomeration.segments_of(ids) if self.agglomeration else np.asarray(ids, np.uint64)
+
+    def arrays(self) -> Arrays:
+        tracing, touching = np.array(list(map(tuple, self.tracing)), TRACED), self.identity.touching
+        arrays = {"edits": self.edits.to_records(index=False), "touching": touching, "tracing": tracing}
+        if self.agglomeration and self.points is not None:
+            arrays |= {field.name: getattr(self.agglomeration, field.name) for field in fields(Agglomeration)}
+            arrays["points"] = self.points.to_records(index=False)
+        return arrays
 
 
 def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) -> None:
@@ -40,8 +72,7 @@ def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) 
     paths = {name: workspace.ranking(name, done.run) for name in rankings}
     with workspace.handing_over():
         for name, ranked in rankings.items():
-            joins, tracing = ranked.joins.to_records(index=False), np.array(list(map(tuple, ranked.tracing)), TRACED)
-            save_arrays(paths[name], {"joins": joins, "touching": ranked.identity.touching, "tracing": tracing})
+            save_arrays(paths[name], ranked.arrays())
         write_json(workspace.proofreading, done)
         for earlier in set(workspace.rankings()) - set(paths.values()):
             earlier.unlink()

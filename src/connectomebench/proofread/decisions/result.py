@@ -1,6 +1,6 @@
-"""A volume's joins and neurons, once the decisions so far are laid over its ranking."""
+"""A volume's edits and neurons, once the decisions so far are laid over its ranking."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,12 @@ import pandas as pd
 from connectomebench.proofread.decisions.ranked import Ranked
 from connectomebench.proofread.decisions.votes import Decision, Verdict, Votes, settled, votes_by_pair
 from connectomebench.proofread.edits.neurons import Neurons
-from connectomebench.proofread.edits.pairs import Pair
+from connectomebench.proofread.edits.pairs import Pair, pairs_of
 from connectomebench.proofread.learn import check
 from connectomebench.scoring.proofreading import NEVER, Applied, Check, Outcome, Proofreading
+
+CUT = "cut"
+"""In the mapping, in place of a neuron's id: no one id would be right for all of a segment that is cut."""
 
 
 @dataclass(frozen=True)
@@ -34,51 +37,108 @@ class Result:
 
     @cached_property
     def verdicts(self) -> dict[Pair, bool]:
+        """Whether each pair is one neuron. So a yes makes a join, and a no makes a cut."""
         return settled(self.votes)
 
     @cached_property
     def sample(self) -> pd.DataFrame:
-        """The joins of the check."""
-        return check.sample(self._eligible, self._eligible.pair.isin(self.votes.keys() - self.verdicts.keys()))
+        """The edits of both checks."""
+        undecidable, sizes = self.votes.keys() - self.verdicts.keys(), {True: check.CUTS_SIZE, False: check.SIZE}
+        kinds = {is_cut: self._eligible(is_cut) for is_cut in sizes}
+        return pd.concat(check.sample(own, own.pair.isin(undecidable), sizes[kind]) for kind, own in kinds.items())
 
     @cached_property
     def check(self) -> Check:
-        answers = {row: self.verdicts[pair] for row, pair in self.sample.pair.items() if pair in self.verdicts}
-        if (key := (len(self.sample), *answers.items())) not in self._checks:
-            self._checks[key] = check.checked(self._eligible, len(self.sample), answers, self.done.wanted)
-        return self._checks[key]
+        return self._checked(is_cut=False)
+
+    @cached_property
+    def cut_check(self) -> Check:
+        return replace(self._checked(is_cut=True), kind="cuts")
 
     @property
     def threshold(self) -> float:
-        if self.check.precision:
-            return self.check.threshold
-        return NEVER if self.outcome.held else self.done.threshold
+        return _threshold(self.check, self.outcome.held, self.done.threshold)
+
+    @property
+    def cut_threshold(self) -> float:
+        cuts = self.outcome.cuts
+        return _threshold(self.cut_check, cuts.held, self.done.cut_threshold) if cuts else NEVER
+
+    @cached_property
+    def edits(self) -> pd.DataFrame:
+        """Joins and cuts each have their own `rank`: those that the scorer applies, and then the rest."""
+        edits = self.ranked.edits
+        edits = edits.assign(accepted=edits.level >= np.where(edits.is_cut, self.cut_threshold, self.threshold))
+        edits = edits.sort_values("accepted", ascending=False, kind="stable")
+        return edits.assign(rank=edits.groupby("is_cut").cumcount() + 1)
 
     @cached_property
     def joins(self) -> pd.DataFrame:
-        """By `rank`: those that the scorer applies, and then the rest."""
-        joins = self.ranked.joins.assign(accepted=self.ranked.joins.level >= self.threshold)
-        return joins.sort_values("accepted", ascending=False, kind="stable").assign(rank=np.arange(len(joins)) + 1)
+        return self.edits[~self.edits.is_cut]
+
+    @cached_property
+    def cuts(self) -> pd.DataFrame:
+        return self.edits[self.edits.is_cut]
 
     @cached_property
     def neurons(self) -> Neurons:
-        """A pair that is disputed stays apart."""
-        said = {pair: votes.verdict == Verdict.YES for pair, votes in self.votes.items() if votes.standing}
-        return Neurons(self.joins.pair[self.joins.accepted], said, self.ranked.tracing)
+        """Of supervoxels, if there are any."""
+        cuts, agglomeration = list(self.cuts.pair[self.cuts.accepted]), self.ranked.agglomeration
+        is_cut = set(cuts).__contains__
+        links = (pair for pair in pairs_of(agglomeration.links) if not is_cut(pair)) if agglomeration else ()
+        return Neurons(self.joins.pair[self.joins.accepted], self._said, self.ranked.tracing, links, cuts)
+
+    @cached_property
+    def known(self) -> Neurons:
+        """By the tracing and the decisions alone."""
+        return Neurons((), self._said, self.ranked.tracing)
+
+    @cached_property
+    def supervoxels(self) -> pd.DataFrame | None:
+        """As `Agglomeration.assigned` gives them."""
+        return self.ranked.agglomeration.assigned(self.neurons) if self.ranked.agglomeration else None
+
+    @cached_property
+    def mapping(self) -> list[tuple[str, str]]:
+        """The segments that an edit has changed, each with its neuron's id, or CUT."""
+        if (table := self.supervoxels) is None:
+            return self.neurons.mapping()
+        is_changed = table.is_cut | (table.groupby("neuron").part.transform("nunique") > 1)
+        rows = table[is_changed].drop_duplicates("segment").sort_values(["is_cut", "neuron", "segment"])
+        return list(zip(rows.segment.astype(str), rows.neuron.astype(str).mask(rows.is_cut, CUT), strict=True))
 
     @cached_property
     def queue(self) -> pd.DataFrame:
-        """In the order of review. A look is worth most where the mapping is likely wrong about a large piece."""
-        joins = self.joins
+        """In the order of review. A look is worth most where the result is likely wrong about a large piece."""
+        edits = self.edits[self.edits.is_proposed]
         if self.done.wanted.review == "rank":
-            return joins
-        priority = (joins.accepted - joins.probability).abs() * np.sqrt(joins.smaller_nm3)
-        return joins.loc[priority.sort_values(ascending=False, kind="stable").index]
+            return edits
+        priority = (edits.accepted - edits.probability).abs() * np.sqrt(edits.smaller_nm3)
+        return edits.loc[priority.sort_values(ascending=False, kind="stable").index]
 
     def applied(self, dataset: str) -> Applied:
-        is_own = self.joins.box == self.outcome.boxes.index(dataset)
-        return Applied(self.threshold, int((self.joins.accepted & is_own).sum()), self.check)
+        is_cut = self.edits.is_cut[self.edits.accepted & (self.edits.box == self.outcome.boxes.index(dataset))]
+        cuts = Applied(self.cut_threshold, int(is_cut.sum()), self.cut_check) if self.outcome.cuts else None
+        return Applied(self.threshold, int((~is_cut).sum()), self.check, cuts)
 
-    @cached_property
-    def _eligible(self) -> pd.DataFrame:
-        return self.ranked.joins[self.ranked.joins.draw != check.NOT_DRAWN]
+    @property
+    def _said(self) -> dict[Pair, bool]:
+        """A pair that is disputed stays apart."""
+        return {pair: votes.verdict == Verdict.YES for pair, votes in self.votes.items() if votes.standing}
+
+    def _eligible(self, is_cut: bool) -> pd.DataFrame:
+        edits = self.ranked.edits
+        return edits[(edits.draw != check.NOT_DRAWN) & (edits.is_cut == is_cut)]
+
+    def _checked(self, is_cut: bool) -> Check:
+        pairs = self.sample.pair[self.sample.is_cut == is_cut]
+        answers = {row: self.verdicts[pair] != is_cut for row, pair in pairs.items() if pair in self.verdicts}
+        if (key := (len(pairs), *answers.items())) not in self._checks:
+            self._checks[key] = check.checked(self._eligible(is_cut), len(pairs), answers, self.done.wanted)
+        return self._checks[key]
+
+
+def _threshold(found: Check, held: str, earned: float) -> float:
+    if found.precision:
+        return found.threshold
+    return NEVER if held else earned

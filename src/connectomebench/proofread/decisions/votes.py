@@ -15,6 +15,8 @@ from connectomebench.proofread.edits.pairs import Pair
 COLUMNS = "dataset, segment_a, segment_b, verdict, reviewer, time, volume"
 TABLE = f"decisions (number INTEGER PRIMARY KEY, {COLUMNS}, undone DEFAULT 0)"
 DISPUTED = "disputed"
+MERGED = "merged"
+"""In place of a verdict, it flags the piece on the side of `segment_a` as holding several neurons."""
 
 
 class Verdict(StrEnum):
@@ -109,7 +111,8 @@ def votes_by_pair(decisions: Sequence[Decision]) -> dict[Pair, Votes]:
     """The pair that was decided last comes first."""
     found = defaultdict(list)
     for decision in reversed(decisions):
-        found[decision.pair].append(decision)
+        if decision.verdict != MERGED:
+            found[decision.pair].append(decision)
     return {pair: Votes(made[::-1]) for pair, made in found.items()}
 
 

@@ -9,13 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from connectomebench.core.proofreading import RISKIEST
 from connectomebench.proofread.graph.sums import Floats, Graph, Whole
 
 THRESHOLDS = (0.999, 0.995, 0.99, 0.98, 0.97, 0.95, 0.93, *(percent / 100 for percent in range(90, 29, -5)))
 SITE = [f"{name}_{end}" for end in "ab" for name in ("segment", "x", "y", "z")]
+ENDS = ["segment_a", "segment_b"]
 FREE = 0
+BARRED = -1
+"""In place of a probability, for a pair that is neither joined nor listed."""
 
 Scorer = Callable[[Graph], Floats]
 
@@ -74,8 +79,8 @@ class Joining:
             while self.join_once(level):
                 pass
 
-    def join_once(self, threshold: float) -> bool:
-        """Each piece may join its best larger neighbour. Returns whether any did."""
+    def join_once(self, threshold: float) -> int:
+        """Each piece may join its best larger neighbour. Returns how many did."""
         graph, sureness = self.graph, self._caution.discounted(self.probabilities, self.graph.smaller_nm3)
         rows = np.flatnonzero((sureness >= threshold) & ~graph.is_blind & ~self._are_apart)
         rows = rows[np.argsort(-self.probabilities[rows], kind="stable")]
@@ -86,13 +91,13 @@ class Joining:
         _, best = np.unique(small, return_index=True)
         best = best[self._within_limit(small[best], large[best], self.probabilities[rows[best]], threshold)]
         if not len(best):
-            return False
+            return 0
         parents = _roots(graph.size, small[best], large[best])
         self._made.append(self._table(rows[best], threshold))
         self._start_nm3 = np.asarray(pd.Series(self._start_nm3).groupby(parents).transform("max"))
         self.graph, self.groups = graph.joined(parents), parents[self.groups]
         self.probabilities = self._score(self.graph)
-        return True
+        return len(best)
 
     def lowest_before_runaway(self, sure: float) -> float:
         """The last level before a piece hit the limit through joins under `sure`. Others were then running away too."""
@@ -104,7 +109,7 @@ class Joining:
 
     def ranked(self) -> pd.DataFrame:
         """The joins that were made, each with the `level` of its round, and the pairs that are left, with 0."""
-        every = pd.concat([self.made(), self._table(np.arange(len(self.probabilities)), 0)])
+        every = pd.concat([self.made(), self._table(np.flatnonzero(self.probabilities != BARRED), 0)])
         return every.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
 
     @property
@@ -132,6 +137,13 @@ class Joining:
         return table.assign(
             probability=self.probabilities[rows], level=float(level), smaller_nm3=smaller, larger_nm3=larger
         )
+
+
+def groups_of(count: int, pairs: Whole) -> Whole:
+    """For each of so many rows, the first row that these pairs connect it to."""
+    links = csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
+    groups = connected_components(links, directed=False)[1]
+    return np.asarray(np.unique(groups, return_index=True)[1][groups])
 
 
 def _roots(count: int, children: Whole, parents: Whole) -> Whole:

@@ -20,8 +20,18 @@ class Traced(NamedTuple):
 
 
 class Neurons:
-    def __init__(self, accepted: Iterable[Pair], verdicts: Mapping[Pair, bool], tracing: Iterable[Traced] = ()) -> None:
-        """The tracing counts first, then the verdicts, then the joins. What contradicts an earlier one gives way."""
+    def __init__(
+        self,
+        accepted: Iterable[Pair],
+        verdicts: Mapping[Pair, bool],
+        tracing: Iterable[Traced] = (),
+        links: Iterable[Pair] = (),
+        cuts: Iterable[Pair] = (),
+    ) -> None:
+        """The tracing counts first, then the verdicts, then the joins. What contradicts an earlier one gives way.
+
+        If its segments are supervoxels, the `links` that the scorer leaves and its `cuts` come before the joins.
+        """
         self._sets = DisjointSet()
         self._apart: dict[str, set[str]] = defaultdict(set)
         """For each neuron's root, segments that it must not take in."""
@@ -37,6 +47,10 @@ class Neurons:
         for pair, is_join in verdicts.items():
             if not (self._join(pair) if is_join else self._part(pair)):
                 self.overruled.append(pair)
+        for pair in links:
+            self._join(pair)
+        for pair in cuts:
+            self._part(pair)
         for pair in accepted:
             self._join(pair)
 
@@ -44,7 +58,7 @@ class Neurons:
         return self._root(pair[0]) == self._root(pair[1])
 
     def are_apart(self, pair: Pair) -> bool:
-        """Whether a "no" or the tracing stands between their neurons."""
+        """Whether a "no", a cut or the tracing stands between their neurons."""
         one, other = sorted(map(self._root, pair), key=lambda root: len(self._apart.get(root, ())))
         cells = self.cells.get(other, {})
         is_traced = any(cells.get(tracing, cell) != cell for tracing, cell in self.cells.get(one, {}).items())

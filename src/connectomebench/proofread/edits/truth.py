@@ -1,15 +1,16 @@
-"""Judges joins by a proofread volume. Voxels that either volume leaves unlabelled do not count, unless it is sparse."""
+"""Judges edits by a proofread volume. Voxels that either volume leaves unlabelled do not count, unless it is sparse."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import block_diag, csr_array
-from scipy.sparse.csgraph import connected_components
 
-from connectomebench.proofread.edits.joining import THRESHOLDS, Joining
+from connectomebench.proofread.edits.cutting import Cutting
+from connectomebench.proofread.edits.joining import ENDS, THRESHOLDS, Joining, groups_of
 from connectomebench.proofread.graph.sums import Graph, Whole
 from connectomebench.scoring.proofreading import NEVER, Assessment, Level, Variation
 from connectomebench.volumes.survey import Survey
@@ -74,7 +75,7 @@ class Truth:
 
     def oracle(self, graph: Graph) -> Whole:
         is_judged, is_right = judge(self.bodies[graph.ends])
-        return _groups(graph.size, graph.ends[is_judged & is_right])
+        return groups_of(graph.size, graph.ends[is_judged & is_right])
 
 
 def judge(bodies: Whole) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -84,23 +85,62 @@ def judge(bodies: Whole) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
 
 def assess(graph: Graph, joining: Joining, truth: Truth, lowest: float = 0) -> Assessment:
     """Of the joins made, from the lowest level up. One is wrong if its segments lie mostly in two bodies."""
-    made, levels = joining.made().sort_values(["level", "probability"], ascending=False, kind="stable"), []
-    pairs = made[["segment_a", "segment_b"]].to_numpy()
-    is_judged, is_right = judge(truth.bodies[pairs])
-    start = np.column_stack([np.arange(graph.size), joining.start])
-    for threshold in (threshold for threshold in THRESHOLDS if threshold >= lowest):
+    return _assess_joins(graph, joining, truth, truth.bodies, joining.start, lowest)
+
+
+def assess_after_cuts(graph: Graph, joining: Joining, truth: Truth, start: Whole, lowest: float = 0) -> Assessment:
+    """Of joins between supervoxels, if they are applied to the pieces of `start`, and judged by those."""
+    pieces = truth.joined(start)
+    return replace(_assess_joins(graph, joining, truth, pieces.bodies[start], start, lowest), before=pieces.variation)
+
+
+def assess_cuts(graph: Graph, cutting: Cutting, truth: Truth, lowest: float = 0) -> Assessment:
+    """A cut is wrong if the two pieces that its link joined lie mostly in one body."""
+    made = _by_level(cutting.cuts[cutting.cuts.level > 0])
+    bodies = made[ENDS].to_numpy(copy=True)
+    for number, rows in made.groupby("round").indices.items():
+        groups = cutting.rounds[number]
+        bodies[rows] = truth.joined(groups).bodies[groups[bodies[rows]]]
+    is_judged, is_one = judge(bodies)
+    states = {level: truth.joined(cutting.pieces(level)).variation for level in _levels(lowest)}
+    return _assessment(states[NEVER], truth.joined(truth.oracle(graph)).variation, made, is_judged, ~is_one, states)
+
+
+def _assess_joins(
+    graph: Graph, joining: Joining, truth: Truth, bodies: Whole, start: Whole, lowest: float
+) -> Assessment:
+    made, first = _by_level(joining.made()), np.column_stack([np.arange(graph.size), start])
+    pairs = made[ENDS].to_numpy()
+    states = {
+        level: truth.joined(groups_of(graph.size, np.vstack([first, pairs[made.level >= level]]))).variation
+        for level in _levels(lowest)
+    }
+    oracle = truth.joined(truth.oracle(graph)).variation
+    return _assessment(truth.variation, oracle, made, *judge(bodies[pairs]), states)
+
+
+def _assessment(
+    before: Variation,
+    oracle: Variation,
+    made: pd.DataFrame,
+    is_judged: NDArray[np.bool_],
+    is_right: NDArray[np.bool_],
+    states: Mapping[float, Variation],
+) -> Assessment:
+    levels = []
+    for threshold, variation in states.items():
         count = int((made.level >= threshold).sum())
-        variation = truth.joined(_groups(graph.size, np.vstack([start, pairs[:count]]))).variation
         judged = is_right[:count][is_judged[:count]]
         levels.append(Level(threshold, count, len(judged), int((~judged).sum()), variation))
-    before_rounds = Level(NEVER, 0, 0, 0, truth.joined(joining.start).variation)
     is_right = is_right[is_judged]
     counts = np.unique(np.linspace(0, len(is_right), CURVE_POINTS).astype(int))[1:]
     precisions = zip(counts.tolist(), (is_right.cumsum()[counts - 1] / counts).tolist(), strict=True)
-    oracle = truth.joined(truth.oracle(graph)).variation
-    return Assessment(truth.variation, oracle, (before_rounds, *levels), tuple(precisions))
+    return Assessment(before, oracle, tuple(levels), tuple(precisions))
 
 
-def _groups(count: int, pairs: Whole) -> Whole:
-    links = csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
-    return np.asarray(connected_components(links, directed=False)[1])
+def _by_level(edits: pd.DataFrame) -> pd.DataFrame:
+    return edits.sort_values(["level", "probability"], ascending=False, kind="stable")
+
+
+def _levels(lowest: float) -> list[float]:
+    return [NEVER, *(threshold for threshold in THRESHOLDS if threshold >= lowest)]

@@ -1,9 +1,10 @@
 """The files that a lab takes away. docs/formats.md describes them."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,13 @@ from connectomebench.proofread.decisions.identity import is_same
 from connectomebench.proofread.decisions.ranked import Ranked
 from connectomebench.proofread.decisions.result import Result
 from connectomebench.proofread.decisions.votes import Decisions
-from connectomebench.proofread.edits.pairs import Pair
+from connectomebench.proofread.edits.joining import ENDS
+from connectomebench.proofread.edits.pairs import Pair, pairs_of
+from connectomebench.proofread.export.cuts import CUT_HEADER, cut_row, listed_cuts
 from connectomebench.proofread.export.state import viewer_state
 from connectomebench.scoring.proofreading import Outcome, Proofreading
+
+SUPERVOXELS = ("supervoxel_a", "supervoxel_b")
 
 Opinions = Mapping[str, Mapping[Pair, str]]
 """By column, a solver's verdict on each join that it was asked about."""
@@ -80,12 +85,12 @@ def with_applied(workspace: Workspace, done: Proofreading) -> Proofreading:
 
 
 def warnings(result: Result) -> Iterator[str]:
-    own = set(result.decisions)
-    if count := sum(made.dataset in result.outcome.boxes and made not in own for made in result.stored):
+    own = {made.number for made in result.decisions}
+    if count := sum(made.dataset in result.outcome.boxes and made.number not in own for made in result.stored):
         yield f"{count} decisions were made on another volume. They are kept and set aside, and apply again with it."
     if count := sum(votes.disagree for votes in result.votes.values()):
         tied = sum(votes.disagree and not votes.is_settled for votes in result.votes.values())
-        yield f"Reviewers disagree on {count} joins; the {tied} with no majority stay apart. See disagreements.csv."
+        yield f"Reviewers disagree on {count} edits; the {tied} with no majority stay apart. See disagreements.csv."
     if count := len(result.neurons.overruled):
         yield f"{count} decisions give way to the tracing, or to later ones. See disagreements.csv."
 
@@ -93,15 +98,33 @@ def warnings(result: Result) -> Iterator[str]:
 def _write(workspace: Workspace, result: Result, outcome: Outcome, opinions: Opinions) -> None:
     folder = workspace.handed_over(outcome.dataset)
     box = outcome.boxes.index(outcome.dataset)
-    write_table(folder / "mapping.csv", ("segment_id", "neuron_id"), result.neurons.mapping())
+    write_table(folder / "mapping.csv", ("segment_id", "neuron_id"), result.mapping)
     columns = _columns(result, result.joins[result.joins.box == box], opinions)
     write_table(folder / "joins.csv", list(columns), zip(*columns.values(), strict=True))
-    rows = ((*made.pair, made.verdict, made.reviewer, made.time) for made in result.decisions)
-    write_table(folder / "decisions.csv", ("segment_a", "segment_b", "decision", "reviewer", "time"), rows)
-    header = ("segment_a", "segment_b", "decision", "reviewer", "joined", "cause")
-    write_table(folder / "disagreements.csv", header, _disagreements(result))
+    _write_cuts(folder, result, box)
+    rows = ((made.pair, made.verdict, made.reviewer, made.time) for made in result.decisions)
+    _write_by_pair(folder / "decisions.csv", result, ("decision", "reviewer", "time"), rows)
+    header = ("decision", "reviewer", "joined", "cause")
+    _write_by_pair(folder / "disagreements.csv", result, header, _disagreements(result))
     state = viewer_state(outcome, result.queue[result.queue.box == box], result.neurons)
     write_json(workspace.viewer_state(outcome.dataset), state)
+
+
+def _write_cuts(folder: Path, result: Result, box: int) -> None:
+    cuts, supervoxels = folder / "cuts.csv", folder / "supervoxels.csv"
+    if (table := result.supervoxels) is None:  # Those of an earlier run would contradict the mapping.
+        cuts.unlink(missing_ok=True)
+        supervoxels.unlink(missing_ok=True)
+    else:
+        write_table(cuts, CUT_HEADER, (cut_row(result, cut) for cut in listed_cuts(result) if cut.edit.box == box))
+        write_table(supervoxels, ("supervoxel_id", "neuron_id"), zip(table.supervoxel, table.neuron, strict=True))
+
+
+def _write_by_pair(path: Path, result: Result, header: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> None:
+    """Each row begins with a pair, which is written as its segments; and if it is of supervoxels, also as those."""
+    more = SUPERVOXELS if result.ranked.agglomeration else ()
+    cells = ((*result.ranked.segments_of(pair), *rest, *pair[: len(more)]) for pair, *rest in rows)
+    write_table(path, (*ENDS, *header, *more), cells)
 
 
 def _disagreements(result: Result) -> Iterator[tuple[object, ...]]:
@@ -109,17 +132,19 @@ def _disagreements(result: Result) -> Iterator[tuple[object, ...]]:
     for pair, votes in result.votes.items():
         if votes.disagree or pair in overruled:
             cause = "opposite verdicts" if votes.disagree else "contradicts the tracing or later decisions"
-            yield *pair, votes.verdict, votes.reviewers, result.neurons.are_one(pair), cause
+            yield pair, votes.verdict, votes.reviewers, result.neurons.are_one(pair), cause
 
 
 def _columns(result: Result, joins: pd.DataFrame, opinions: Opinions) -> dict[str, list[object]]:
     ends = (joins[[f"{axis}_{end}" for axis in "xyz"]].to_numpy() for end in "ab")
     a_nm, b_nm = ((voxels + 0.5) * result.outcome.voxel_nm for voxels in ends)
     decided = [result.votes.get(pair) for pair in joins.pair]
+    segments = result.ranked.segments_of(joins[ENDS])
+    supervoxels = dict(zip(SUPERVOXELS, joins[ENDS].to_numpy().T, strict=True)) if result.ranked.agglomeration else {}
     columns = {
         "rank": joins["rank"],
-        "segment_a": joins.segment_a.astype(str),
-        "segment_b": joins.segment_b.astype(str),
+        "segment_a": segments[:, 0],
+        "segment_b": segments[:, 1],
         "probability": joins.probability,
         "accepted": joins.accepted,
         **_places("", (a_nm + b_nm) / 2),
@@ -129,7 +154,8 @@ def _columns(result: Result, joins: pd.DataFrame, opinions: Opinions) -> dict[st
         "decision": [votes.verdict if votes else "" for votes in decided],
         "reviewer": [votes.reviewers if votes else "" for votes in decided],
         "joined": map(result.neurons.are_one, joins.pair),
-        **{name: [verdicts.get(pair, "") for pair in joins.pair] for name, verdicts in opinions.items()},
+        **supervoxels,
+        **{name: [verdicts.get(pair, "") for pair in pairs_of(segments)] for name, verdicts in opinions.items()},
     }
     return {name: list(values) for name, values in columns.items()}
 

@@ -17,27 +17,54 @@ import tensorstore
 from connectomebench.core.files import digest, write_json
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, progress
+from connectomebench.proofread.decisions.result import CUT
 from connectomebench.volumes.blocks import Block
+from connectomebench.volumes.chunks import grown
 from connectomebench.volumes.layout import Layout
+from connectomebench.volumes.volume import Numbers
 
 STORED_SIDE, WRITTEN_SIDE = 64, 192
+WIDEST_BORDER = 4
 
 
-def relabel(layout: Layout, mapping: list[tuple[str, str]], path: Path, workers: Workers, tally: Tally) -> None:
-    """As a zarr array, which appears only when whole. Its folder becomes an OME-Zarr group that holds it."""
+def relabel(
+    layout: Layout,
+    mapping: list[tuple[str, str]],
+    path: Path,
+    workers: Workers,
+    tally: Tally,
+    supervoxels: pd.DataFrame | None = None,
+) -> None:
+    """As a zarr array, which appears only when whole. Its folder becomes an OME-Zarr group that holds it.
+
+    `mapping` and `supervoxels` are a Result's.
+    """
+    cut = None if supervoxels is None else supervoxels[supervoxels.is_cut].set_index("supervoxel")
     path = path.parent.resolve() / path.name  # tensorstore refuses a path with "..".
     notes = _notes(layout)
-    notes["key"] = digest(layout.automatic.content, layout.region, mapping, notes)
+    notes["key"] = digest(layout.automatic.content, layout.region, mapping, notes, *_cut_key(layout, cut))
     if not (path / "zarr.json").exists() or json.loads((path / "zarr.json").read_text())["attributes"] != notes:
         with _draft_of(path) as draft, workers:  # They must stop before a draft is removed.
             _create(draft, layout.region, notes)
-            segments, neurons = np.array(mapping, np.uint64).reshape(-1, 2).T
+            segments, neurons = np.array(list(_whole_or_largest(mapping, cut)), np.uint64).reshape(-1, 2).T
             blocks = list(layout.region.chunks(WRITTEN_SIDE))
             with progress("chunks", len(blocks)) as advance:
-                for _ in workers.map(partial(_copy, layout, pd.Series(neurons, segments), draft), blocks):
+                for _ in workers.map(partial(_copy, layout, pd.Series(neurons, segments), cut, draft), blocks):
                     tally.done += 1
                     advance(1)
     write_json(path.with_name("zarr.json"), _ome_group(layout, path.name))
+
+
+def _cut_key(layout: Layout, cut: pd.DataFrame | None) -> tuple[object, ...]:
+    return () if cut is None else (layout.by_supervoxels.automatic.content, cut.index.tolist(), cut.neuron.tolist())
+
+
+def _whole_or_largest(mapping: list[tuple[str, str]], cut: pd.DataFrame | None) -> Iterator[tuple[object, object]]:
+    """What no supervoxel of a cut segment reaches goes with its largest part."""
+    yield from (row for row in mapping if row[1] != CUT)
+    if cut is not None:
+        largest = cut[cut.part == cut.segment].drop_duplicates("segment")
+        yield from zip(largest.segment, largest.neuron, strict=True)
 
 
 def _notes(layout: Layout) -> dict[str, Any]:
@@ -100,8 +127,21 @@ def _spec(path: Path) -> dict[str, Any]:
     return {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(path)}}
 
 
-def _copy(layout: Layout, neurons: pd.Series, path: Path, block: Block) -> None:
-    numbers, ids = layout.automatic.labels(block)
-    rows = neurons.index.get_indexer(ids)
+def _copy(layout: Layout, neurons: pd.Series, cut: pd.DataFrame | None, path: Path, block: Block) -> None:
+    numbers, segments = layout.automatic.labels(block)
+    rows, ids = neurons.index.get_indexer(segments), segments.copy()
     ids[rows >= 0] = neurons.to_numpy()[rows[rows >= 0]]
-    tensorstore.open(_spec(path)).result()[block.within(layout.region)].write(ids[numbers]).result()
+    voxels = ids[numbers]
+    if cut is not None and cut.segment.isin(segments).any():
+        rows = _nearest_supervoxels(layout, cut.index, block)
+        is_own = (rows >= 0) & (cut.segment.to_numpy()[rows] == segments[numbers])
+        voxels[is_own] = cut.neuron.to_numpy()[rows[is_own]]
+    tensorstore.open(_spec(path)).result()[block.within(layout.region)].write(voxels).result()
+
+
+def _nearest_supervoxels(layout: Layout, supervoxels: pd.Index, block: Block) -> Numbers:
+    """For each voxel, a place in `supervoxels`, or -1. They are grown into any border between them."""
+    window = block.grown(WIDEST_BORDER) & layout.region
+    numbers, ids = layout.by_supervoxels.automatic.labels(window)
+    places = (supervoxels.get_indexer(ids) + 1).astype(np.int32)[numbers]
+    return np.asarray(grown(places, WIDEST_BORDER)[block.within(window)] - 1)

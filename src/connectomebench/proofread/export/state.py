@@ -16,7 +16,13 @@ def viewer_state(outcome: Outcome, queue: pd.DataFrame, neurons: Neurons) -> Jso
     for segment, neuron in neurons.mapping():
         members[neuron].append(segment)
     lines = [
-        Line(join.rank, join.probability, join.pair, [(join.x_a, join.y_a, join.z_a), (join.x_b, join.y_b, join.z_b)])
-        for join in queue[:MOST_LINES].itertuples()
+        Line(
+            edit.rank,
+            edit.probability,
+            edit.pair,
+            [(edit.x_a, edit.y_a, edit.z_a), (edit.x_b, edit.y_b, edit.z_b)],
+            edit.is_cut,
+        )
+        for edit in queue[:MOST_LINES].itertuples()
     ]
     return neurons_state(outcome.sources, outcome.voxel_nm, members.values(), lines)

@@ -52,6 +52,11 @@ class Graph:
         return np.asarray(self.contacts["blank"] > MOST_BLANK * self.areas_nm2)
 
     @property
+    def is_inside(self) -> NDArray[np.bool_]:
+        """Whether some of each contact lies inside one segment, as only those of supervoxels can."""
+        return np.asarray(self.contacts.get("inside", np.zeros(len(self.ends))) > 0)
+
+    @property
     def surfaces_nm2(self) -> Floats:
         """Of each piece, against background and other pieces."""
         return self.pieces["bare"] + np.bincount(self.ends.ravel(), np.repeat(self.areas_nm2, 2), self.size)

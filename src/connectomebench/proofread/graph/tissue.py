@@ -48,6 +48,8 @@ class Tissue:
     graph: Graph
     membranes: dict[str, Membranes]
     """For each grey volume."""
+    segments: Ids | None = None
+    """If the pieces are supervoxels: the segment of each, or 0."""
 
     @classmethod
     def measured(

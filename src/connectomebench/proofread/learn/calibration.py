@@ -26,6 +26,14 @@ class Calibration:
         slope, intercept = _line(scores[:, None], is_join)
         return cls(slope, intercept)
 
+    @classmethod
+    def between_and_inside(
+        cls, scores: Floats, is_inside: NDArray[np.bool_], is_join: NDArray[np.bool_]
+    ) -> tuple["Calibration", "Calibration"]:
+        """For contacts between two segments, and inside one. They differ by what the agglomeration's word is worth."""
+        slope, inside, intercept = _line(np.column_stack([scores, is_inside]), is_join)
+        return cls(slope, intercept), cls(slope, round(intercept + inside, 4))
+
     def by_size(self, probabilities: Floats, smaller_nm3: Floats, is_join: NDArray[np.bool_]) -> "Calibration":
         """Fitted again to how its probabilities fared in the rounds, where trees understate joins of large pieces."""
         is_likely = probabilities >= 0.5

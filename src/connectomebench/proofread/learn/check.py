@@ -1,5 +1,7 @@
 """The check on a lab's own volume: a random sample of the scorer's joins, and what reviewers' answers say of the rest.
 
+Cuts have a check of their own, which works the same way.
+
 The answers fit a logistic model of being right, in the scorer's log odds, the smaller piece's size and the stratum.
 Draws from its posterior then fill in the joins that nobody looked at.
 """
@@ -14,7 +16,7 @@ from connectomebench.core.proofreading import ProofreadSpec
 from connectomebench.proofread.graph.sums import Floats
 from connectomebench.scoring.proofreading import CONFIDENCE, NEVER, Check
 
-SIZE = 80
+SIZE, CUTS_SIZE = 80, 40
 NOT_DRAWN = -1
 PROBABILITY_EDGES = (0.9, 0.97, 0.99)
 SIZE_EDGES = (1 / 3, 2 / 3)
@@ -44,10 +46,10 @@ def drawn(ranked: pd.DataFrame, is_eligible: pd.Series) -> pd.DataFrame:
     return ranked.assign(draw=draws, stratum=pd.Series(strata, joins.index).reindex(ranked.index, fill_value=0))
 
 
-def sample(eligible: pd.DataFrame, is_undecidable: pd.Series) -> pd.DataFrame:
+def sample(eligible: pd.DataFrame, is_undecidable: pd.Series, size: int = SIZE) -> pd.DataFrame:
     """A join that reviewers cannot decide gives way to the next one drawn, as long as most can be decided."""
     rest = eligible[~is_undecidable]
-    return (rest if 2 * len(rest) >= len(eligible) else eligible).nsmallest(SIZE, "draw")
+    return (rest if 2 * len(rest) >= len(eligible) else eligible).nsmallest(size, "draw")
 
 
 def checked(eligible: pd.DataFrame, size: int, answers: Mapping[int, bool], wanted: ProofreadSpec) -> Check:

@@ -10,6 +10,7 @@ from connectomebench.core.geometry import Point
 from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.graph.membranes import Membranes
 from connectomebench.proofread.graph.sums import Graph
+from connectomebench.proofread.learn.model import CutModel
 from connectomebench.proofread.learn.trees import fitted, log_odds
 from connectomebench.scoring.proofreading import Assessment
 from connectomebench.volumes.layout import sized
@@ -17,6 +18,7 @@ from connectomebench.volumes.layout import sized
 OTHER_VOXELS, FOREIGN_VOXELS = 1.1, 2.0
 """By what factor a voxel's side may differ and still be alike, and at all."""
 OTHER_SIZES = 2.5
+OTHER_CUT_RATE = 3
 MORE_DOUBT, LEAST_DOUBT = 2.5, 0.02
 MOST_BLIND = 0.5
 MOST_TOLD_APART = {"shapes": 0.75, "images": 0.97}
@@ -45,15 +47,23 @@ def misfits(graph: Graph, own: Mapping[str, Membranes], trained: Mapping[str, Po
             yield f"its {role} {misfit}"
 
 
-def more_doubt(levels: Sequence[float], held_out: Assessment) -> Iterator[str]:
-    """`levels` are those at which its joins were made. A scorer that hesitates more than usual is also wrong more."""
+def other_agglomeration(levels: pd.Series, trained: CutModel, threshold: float) -> Iterator[str]:
+    """`levels` are those of all its cuts. With far fewer merge errors than in training, more of its cuts are false."""
+    count, usual = int((levels >= threshold).sum()), trained.held_out.at(threshold).joins / max(1, trained.links)
+    if count and not 1 / OTHER_CUT_RATE < count / len(levels) / usual < OTHER_CUT_RATE:
+        rates = f"{count / len(levels):.1%} of its links, against {usual:.1%}"
+        yield f"its agglomeration is unlike that in training: the scorer would cut {rates}"
+
+
+def more_doubt(levels: Sequence[float], held_out: Assessment, kind: str = "joins") -> Iterator[str]:
+    """`levels` are those at which its edits were made. A scorer that hesitates more than usual is also wrong more."""
     if not len(levels):
         return
     trained = [level for level in held_out.levels if min(levels) <= level.threshold < 1]
     counts, doubts = np.diff([0, *(level.joins for level in trained)]), [1 - level.threshold for level in trained]
     usual, own = counts @ doubts / max(1, counts.sum()), 1 - np.mean(levels)
     if own > max(MORE_DOUBT * usual, LEAST_DOUBT):
-        yield f"the scorer doubts its joins more here than on the training box ({own:.1%} against {usual:.1%})"
+        yield f"the scorer doubts its {kind} more here than on the training box ({own:.1%} against {usual:.1%})"
 
 
 def differences(graph: Graph, trained: Sequence[Graph], seed: int) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """A trained scorer, and the text file that holds it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from connectomebench.proofread.learn.trees import log_odds
 from connectomebench.scoring.proofreading import Assessment
 
 MAX_MODEL_BYTES = 200 * 10**6
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 LARGEST_NEURON = 0.05
 """Of the volume. In a small one, a piece of this size counts as a whole neuron, whatever training saw."""
 LEAST_GAIN, GAIN_MARGIN = 0.1, 1.5
@@ -47,6 +47,17 @@ UNKNOWN_CELLS = CellSizes(1e30, 0, 1e30)
 
 
 @dataclass(frozen=True)
+class CutModel:
+    """What a scorer that was trained on supervoxels knows of cuts."""
+
+    calibration: Calibration
+    """For contacts inside a segment."""
+    held_out: Assessment
+    links: int
+    """How many cuts the training data allowed."""
+
+
+@dataclass(frozen=True)
 class _Shared:
     """The fields of every version."""
 
@@ -66,14 +77,15 @@ class Model(_Shared):
     cells: CellSizes
     membranes: dict[str, Point]
     """For each grey volume, the depths of its membranes."""
+    cuts: CutModel | None = None
     scoring: int = SCORING
     checksum: str = ""
     """LightGBM may crash on a damaged model."""
     format: int = MODEL_FORMAT
 
-    def scorer(self) -> Scorer:
+    def scorer(self, calibration: Calibration) -> Scorer:
         mean = CachedScorer(lambda rows: np.mean([log_odds(trees, rows) for trees in self._boosters], axis=0))
-        return lambda graph: self.calibration(mean(features(graph)), graph.smaller_nm3)
+        return lambda graph: calibration(mean(features(graph)), graph.smaller_nm3)
 
     def save(self, path: Path) -> None:
         write_json(path, self._signed(), indent=1)
@@ -89,7 +101,9 @@ class Model(_Shared):
         return model
 
     def _signed(self) -> "Model":
-        return replace(self, checksum=digest(replace(self, checksum="")))
+        """Version 2 had no `cuts`."""
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "cuts" or self.cuts}
+        return replace(self, checksum=digest(values | {"checksum": ""}))
 
     @cached_property
     def _boosters(self) -> list[Any]:

@@ -20,5 +20,7 @@ def _is_precise(level: Level, wanted: ProofreadSpec) -> bool:
 
 
 def _is_harmless(level: Level, held_out: Assessment, wanted: ProofreadSpec) -> bool:
-    gain, harm = held_out.before.split - level.variation.split, level.variation.merge - held_out.before.merge
+    """Joins lower the split part and raise the merge part, and cuts do the opposite."""
+    changes = level.variation.split - held_out.before.split, level.variation.merge - held_out.before.merge
+    gain, harm = -min(changes), max(changes)
     return harm <= wanted.most_harm * (gain + harm)

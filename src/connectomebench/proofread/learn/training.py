@@ -10,22 +10,27 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
+from connectomebench.core.proofreading import ProofreadSpec
 from connectomebench.core.terminal import say
-from connectomebench.proofread.edits.joining import CachedScorer, Caution, Joining
-from connectomebench.proofread.edits.truth import KNOWN_SHARE, Truth, assess, judge
+from connectomebench.proofread.edits.cutting import Cutting, between_segments, inside_segments
+from connectomebench.proofread.edits.joining import ENDS, CachedScorer, Caution, Joining, Scorer
+from connectomebench.proofread.edits.truth import KNOWN_SHARE, Truth, assess, assess_after_cuts, assess_cuts, judge
 from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.graph.sums import Floats, Graph, Whole, side_by_side
 from connectomebench.proofread.graph.tissue import Tissue, names
 from connectomebench.proofread.learn.calibration import Calibration
-from connectomebench.proofread.learn.model import CellSizes, Model
+from connectomebench.proofread.learn.model import CellSizes, CutModel, Model
+from connectomebench.proofread.learn.threshold import earned
 from connectomebench.proofread.learn.trees import fitted, log_odds
 from connectomebench.sources.volumes.source import FromVolumes
+from connectomebench.volumes.volume import Ids
 
 SLABS = 3
 NO_SLAB = -1
@@ -45,6 +50,7 @@ class Examples:
     is_join: NDArray[np.bool_]
     weights: Floats
     slabs: Whole
+    is_inside: NDArray[np.bool_]
 
     def __getitem__(self, rows: NDArray[Any]) -> "Examples":
         return Examples(*(column[rows] for column in vars(self).values()))
@@ -60,8 +66,8 @@ class Examples:
 def reviewed(tissue: Tissue, verdicts: dict[tuple[str, str], bool]) -> Examples:
     """People's decisions. They lie in no slab, so every model learns them, and none is tested on them."""
     rows = tissue.features_of(list(verdicts))
-    count = len(rows)
-    examples = Examples(rows.to_numpy(), np.array([*verdicts.values()], bool), np.ones(count), np.full(count, NO_SLAB))
+    count, is_join = len(rows), np.array([*verdicts.values()], bool)
+    examples = Examples(rows.to_numpy(), is_join, np.ones(count), np.full(count, NO_SLAB), np.zeros(count, bool))
     return examples[rows.area.notna().to_numpy()]
 
 
@@ -70,9 +76,11 @@ def train(
     more: Sequence[Examples],
     greys: Sequence[str],
     unit_nm: float,
+    wanted: ProofreadSpec,
     seed: int,
     workers: Workers,
 ) -> Model:
+    """With supervoxels, the joins are tried after the cuts that `wanted` allows."""
     recipes, graph = [tissue.boxes[0] for tissue in tissues], side_by_side([tissue.graph for tissue in tissues])
     truths = [Truth.of(tissue.boxes[0].survey, tissue.ids) for tissue in tissues]
     truth, slabs = Truth.side_by_side(truths), _Slabs.of(tissues)
@@ -88,31 +96,56 @@ def train(
 
     cached = CachedScorer(lambda rows: unseen(rows[:, :-1], rows[:, -1].astype(np.int64)))
 
-    def held_out(calibration: Calibration, caution: Caution, lowest: float) -> Joining:
+    def scorer(calibration: Calibration) -> Scorer:
         def score(state: Graph) -> Floats:
             return calibration(cached(features(state).assign(slab=slabs(state).astype(np.float32))), state.smaller_nm3)
 
-        (joining := Joining(graph, score, caution)).descend(lowest)
+        return score
+
+    cells, scores = _cell_sizes(tissues, truths), unseen(examples.features, examples.slabs)
+    caution = Caution(cells.caution(cells.box_nm3).neuron_nm3)
+    if (segments := _segments(tissues)) is None:
+        calibration, cuts, start = Calibration.fitted(scores, examples.is_join), None, None
+    else:
+        calibration, inside = Calibration.between_and_inside(scores, examples.is_inside, examples.is_join)
+        cutting = Cutting.of(graph, segments, scorer(inside), caution)
+        cuts = CutModel(inside, assess_cuts(graph, cutting, truth), len(cutting.cuts))
+        start = cutting.pieces(earned(cuts.held_out, wanted))
+
+    def held_out(calibration: Calibration, caution: Caution, lowest: float) -> Joining:
+        (joining := Joining(graph, between_segments(scorer(calibration)), caution, start)).descend(lowest)
         return joining
 
-    calibration = Calibration.fitted(unseen(examples.features, examples.slabs), examples.is_join)
     ranked = held_out(calibration, Caution(), EVEN_ODDS).ranked()
-    is_judged, is_right = judge(truth.bodies[ranked[["segment_a", "segment_b"]].to_numpy()])
+    bodies = truth.bodies if start is None else truth.joined(start).bodies[start]
+    is_judged, is_right = judge(bodies[ranked[ENDS].to_numpy()])
     probabilities, smaller_nm3 = ranked[["probability", "smaller_nm3"]].to_numpy()[is_judged].T
     calibration = calibration.by_size(probabilities, smaller_nm3, is_right[is_judged])
-    cells = _cell_sizes(tissues, truths)
+    joining = held_out(calibration, caution, 0)
     return Model(
         trained_on=names(recipes),
         is_synthetic=any(recipe.spec.synthetic for recipe in recipes),
         voxel_nm=recipes[0].layout.voxel_nm,
         unit_nm=unit_nm,
         greys=tuple(greys),
-        held_out=assess(graph, held_out(calibration, Caution(cells.caution(cells.box_nm3).neuron_nm3), 0), truth),
+        held_out=assess(graph, joining, truth) if start is None else assess_after_cuts(graph, joining, truth, start),
         trees=tuple(models[slab].model_to_string() for slab in range(SLABS)),
         calibration=calibration,
         cells=cells,
         membranes={role: as_point(np.mean([t.membranes[role].depths for t in tissues], axis=0)) for role in greys},
+        cuts=cuts,
     )
+
+
+def _segments(tissues: Sequence[Tissue]) -> Ids | None:
+    """Of the tissues' supervoxels side by side, numbered so that no two tissues share one."""
+    found, first = [], 1
+    for tissue in tissues:
+        if tissue.segments is None:
+            return None
+        found.append((pd.factorize(tissue.segments)[0] + first) * (tissue.segments > 0))
+        first += tissue.graph.size
+    return np.concatenate(found).astype(np.uint64)
 
 
 def _examples(graph: Graph, labeller: "_Labeller", recipes: Sequence[FromVolumes], seed: int) -> Examples:
@@ -122,17 +155,25 @@ def _examples(graph: Graph, labeller: "_Labeller", recipes: Sequence[FromVolumes
     if blind := graph.is_blind.sum():
         say(f"  {blind:,} more are left out, since their images are blank or do not fit the labels")
     first_model, parts = _sampled(first, seed).fit(seed), [first]
-    joining = Joining(graph, lambda state: expit(log_odds(first_model, features(state).to_numpy())))
-    for threshold in PRACTICE:
-        if joining.join_once(threshold):
-            parts.append(labeller.examples(joining.graph, joining.groups))
+
+    def score(state: Graph) -> Floats:
+        return np.asarray(expit(log_odds(first_model, features(state).to_numpy())))
+
+    groups = None
+    for scorer in (inside_segments(score), score) if graph.is_inside.any() else (score,):
+        joining = Joining(graph, scorer, groups=groups)
+        for threshold in PRACTICE:
+            if joining.join_once(threshold):
+                parts.append(labeller.examples(joining.graph, joining.groups))
+        groups = joining.groups
     return _sampled(Examples.together(parts), seed)
 
 
 def _cell_sizes(tissues: Sequence[Tissue], truths: Sequence[Truth]) -> CellSizes:
     sizes_nm3, gains, boxes_nm3 = [], [], [tissue.graph.volumes_nm3[1:].sum() for tissue in tissues]
     for tissue, truth, box_nm3 in zip(tissues, truths, boxes_nm3, strict=True):
-        shared_nm3 = truth.shared * np.prod(tissue.boxes[0].layout.voxel_nm)
+        by_segment = truth if tissue.segments is None else truth.joined(pd.factorize(tissue.segments)[0])
+        shared_nm3 = by_segment.shared * np.prod(tissue.boxes[0].layout.voxel_nm)
         sizes_nm3 += list(shared_nm3.sum(axis=0))
         gains.append((shared_nm3.sum(axis=0) - shared_nm3.max(axis=0).toarray()).max() / box_nm3)
     typical_nm3 = np.quantile(sizes_nm3, 0.5, weights=sizes_nm3, method="inverted_cdf")
@@ -179,7 +220,7 @@ class _Labeller:
         self.seen.update(keys)
         weights = np.sqrt(truth.known[graph.ends].min(axis=1).clip(*WEIGHTED_VOXELS) / WEIGHT_AT_1)
         is_judged, is_join = judge(bodies)
-        every = Examples(features(graph).to_numpy(), is_join, weights, self.slabs(graph))
+        every = Examples(features(graph).to_numpy(), is_join, weights, self.slabs(graph), graph.is_inside)
         return every[is_new & is_judged & ~graph.is_blind]
 
 

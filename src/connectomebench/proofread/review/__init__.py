@@ -1,1 +1,1 @@
-"""The queue of joins, and the page that shows it."""
+"""The queue of edits, and the page that shows it."""

@@ -1,6 +1,6 @@
 // Neuroglancer's own bindings repeat while a key is held, take no notice of what is drawn, and go by a key's place
 // on a US keyboard. This sends each press of a letter once, and only when the picture is there.
-const KEYS = ["y", "n", "d", "u", "k"];
+const KEYS = ["y", "n", "d", "u", "k", "b", "o"];
 
 let drawn; // The title of the picture. It stays drawn while further slices load.
 

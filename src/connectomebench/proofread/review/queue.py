@@ -1,4 +1,4 @@
-"""One person's way through the queue of joins: first disagreements, then the check, then the rest."""
+"""One person's way through the queue of edits: a piece that they flag, disagreements, the check, the rest."""
 
 import fcntl
 from collections import Counter
@@ -7,52 +7,55 @@ from typing import IO, Any
 
 import pandas as pd
 
-from connectomebench.proofread.decisions.votes import DISPUTED, Decision, Decisions, Verdict
-from connectomebench.proofread.edits.pairs import Pair
+from connectomebench.proofread.decisions.votes import DISPUTED, MERGED, Decision, Decisions, Verdict
+from connectomebench.proofread.edits.pairs import Pair, pair_of
 from connectomebench.proofread.export.handover import Handover
+from connectomebench.proofread.review.flags import MOST_OFFERED, likeliest_cuts, open_flag
 from connectomebench.telemetry.log import now
 from connectomebench.volumes.blocks import Block
 
 
 class Review:
     def __init__(self, handover: Handover, reviewer: str, datasets: Sequence[str], region: Block) -> None:
-        """It offers the joins of these boxes, and those of the check wherever they can be shown: in `region`."""
+        """It offers the edits of these boxes, and those of the check wherever they can be shown: in `region`."""
         self.handover, self.reviewer, self._datasets, self._region = handover, reviewer, datasets, region
-        self.join: Any = None
+        self.edit: Any = None
         self._claim: IO[str] | None = None
         self._undone: Pair | None = None
         self.move_on()
 
     def decide(self, verdict: Verdict) -> None:
-        outcome = self.handover.outcome
-        one, other = self.join.pair
-        decision = Decision(outcome.dataset, one, other, verdict, self.reviewer, now(), outcome.volume)
-        Decisions(self.handover.workspace).add(decision)
+        self._add(self.edit.pair, verdict)
+
+    def flag(self, end: str) -> None:
+        """Says that the piece at this end of the edit holds several neurons. Its likeliest cuts come next."""
+        one, other = self.edit.pair
+        self._add((one, other) if end == one else (other, one), MERGED)
 
     def undo(self) -> None:
         if own := [made for made in self.handover.result().decisions if made.reviewer == self.reviewer]:
             Decisions(self.handover.workspace).undo(own[-1])
-            self._undone = own[-1].pair
+            self._undone = pair_of(*own[-1].pair)
 
     def move_on(self) -> None:
-        """To the join that was just undone, or else the first that is open and that nobody else has."""
+        """To the edit that was just undone, or else the first that is open and that nobody else has."""
         self._take_first(self._undone)
         self._undone = None
 
     def refresh(self) -> None:
-        """Takes in what others did. The join stays while it is open."""
-        if not self.join or self.handover.result() is not self._result:
-            self._take_first(self.join and self.join.pair)
+        """Takes in what others did. The edit stays while it is open."""
+        if not self.edit or self.handover.result() is not self._result:
+            self._take_first(self.edit and self.edit.pair)
 
     def close(self) -> None:
         if self._claim:
             self._claim.close()
-        self.join = self._claim = None
+        self.edit = self._claim = None
 
     @property
     def pieces(self) -> tuple[set[str], set[str]]:
-        """The segments on each side of the join, as they are joined so far."""
-        one, other, neurons = str(self.join.segment_a), str(self.join.segment_b), self._result.neurons
+        """The segments on each side of the edit, as they are joined so far."""
+        one, other, neurons = str(self.edit.segment_a), str(self.edit.segment_b), self._result.neurons
         return neurons.piece(one, without=other), neurons.piece(other, without=one)
 
     @property
@@ -60,50 +63,73 @@ class Review:
         counts = Counter(votes.verdict for votes in self._result.votes.values())
         tally = ", ".join(f"{counts[kind]} {kind}" for kind in (*Verdict, *[DISPUTED] * bool(counts[DISPUTED])))
         progress = f"{counts.total():,} reviewed ({tally}), and {len(self._open):,} left; you are {self.reviewer}."
-        check = [f"So far, {self._result.check}."] if self._result.check.size else []
-        return [self._heading, progress, *check]
+        checks = [f"So far, {check}." for check in (self._result.cut_check, self._result.check) if check.size]
+        return [self._heading, progress, *checks, *self._flag_note]
+
+    @property
+    def _flag_note(self) -> list[str]:
+        if not self._flag or len(self._offered):
+            return []
+        smallest = "supervoxel" if self._result.ranked.agglomeration else "segment"
+        return [f"Your flag is saved, but the piece has no cut left to offer: one {smallest} cannot be cut."]
 
     @property
     def _heading(self) -> str:
-        if not (join := self.join):
+        if not (edit := self.edit):
             others = f" but {len(self._open)} that others have open" if len(self._open) else ""
             return f"Nothing is left to review{others}. The result is in {self.handover.folder}"
-        names = f"{join.segment_a} and {join.segment_b}"
-        if (votes := self._result.votes.get(join.pair)) and votes.disagree:
+        names = f"{edit.segment_a} and {edit.segment_b}"
+        if (votes := self._result.votes.get(edit.pair)) and votes.disagree:
             return f"Disputed: {names} ({votes.reviewers}). They stay apart until most agree."
-        if join.Index in self._result.sample.index:
-            return f"Check: {names}, drawn at random. Its probability is hidden, so that it cannot sway you."
-        return (
-            f"Rank {join.rank}: {names}, probability {join.probability:.2f}, {'' if join.accepted else 'not '}applied."
-        )
+        if edit.Index in self._offered:
+            return f"In the piece that you flagged: {names}. N cuts it here, and Y goes on to the next likeliest place."
+        segment = self._result.ranked.segments_of([edit.segment_a])[0]
+        cut = f" N cuts segment {segment} here, and Y keeps it whole." if edit.is_cut else ""
+        if edit.Index in self._result.sample.index:
+            return f"Check: {names}, drawn at random. Its probability is hidden, so that it cannot sway you.{cut}"
+        state = f"probability {edit.probability:.2f}, {'' if edit.accepted else 'not '}applied"
+        return f"{'Cut' if edit.is_cut else 'Rank'} {edit.rank}: {names}, {state}.{cut}"
+
+    def _add(self, pair: Pair, verdict: str) -> None:
+        outcome = self.handover.outcome
+        decision = Decision(outcome.dataset, *pair, verdict, self.reviewer, now(), outcome.volume)
+        Decisions(self.handover.workspace).add(decision)
 
     def _take_first(self, preferred: Pair | None) -> None:
-        # Under the lock, so that nobody decides and lets go of a join between our reading and our claim.
+        # Under the lock, so that nobody decides and lets go of an edit between our reading and our claim.
         with self.handover.workspace.handing_over():
             self._result = self.handover.latest()
-            self._open = self._open_joins()
+            self._open = self._open_edits()
             self.close()
             first = self._open.iloc[(self._open.pair.map(lambda pair: pair != preferred)).argsort(kind="stable")]
-            self.join = next((join for join in first.itertuples() if self._claims(join.pair)), None)
+            self.edit = next((edit for edit in first.itertuples() if self._claims(edit.pair)), None)
 
-    def _open_joins(self) -> pd.DataFrame:
-        result, neurons = self._result, self._result.neurons
-        queue = result.queue[self._region.holds(result.queue[["x_a", "y_a", "z_a"]].to_numpy())]
+    def _open_edits(self) -> pd.DataFrame:
+        result, own = self._result, [made for made in self._result.decisions if made.reviewer == self.reviewer]
         disputed = {pair for pair, votes in result.votes.items() if votes.verdict == DISPUTED}
-        looks = Counter(made.pair for made in result.decisions if made.reviewer == self.reviewer)
-        # Those who dispute a join are asked once more. Others are still asked what one was unsure of.
+        looks = Counter(made.pair for made in own if made.verdict != MERGED)
+        # Those who dispute an edit are asked once more. Others are still asked what one was unsure of.
         closed = result.verdicts.keys() | {pair for pair, count in looks.items() if count > (pair in disputed)}
-        queue = queue[~queue.pair.isin(closed)]
+        self._flag = open_flag(own)
+        flagged = self._askable(likeliest_cuts(result, self._flag), closed)[:MOST_OFFERED]
+        self._offered = flagged.index
+        queue = self._askable(result.queue, closed).drop(self._offered, errors="ignore")
         is_urgent = queue.pair.isin(disputed) | queue.index.isin(result.sample.index)
         rest = queue[
             ~is_urgent & queue.box.isin([n for n, name in enumerate(result.outcome.boxes) if name in self._datasets])
         ]
-        is_implied = [
-            neurons.are_apart(pair) or (not accepted and neurons.are_one(pair))
-            for pair, accepted in zip(rest.pair, rest.accepted, strict=True)
-        ]
-        urgent = queue.assign(later=~queue.pair.isin(disputed))[is_urgent].sort_values(["later", "draw"])
-        return pd.concat([urgent.drop(columns="later"), rest[~pd.Series(is_implied, rest.index, bool)]])
+        is_implied = pd.Series(map(self._is_implied, rest.pair, rest.is_cut, rest.accepted), rest.index, bool)
+        # Cuts are checked first, so that joins are judged between the pieces that they will be applied to.
+        urgent = queue.assign(later=~queue.pair.isin(disputed))[is_urgent]
+        urgent = urgent.sort_values(["later", "is_cut", "draw"], ascending=[True, False, True])
+        return pd.concat([flagged, urgent.drop(columns="later"), rest[~is_implied]])
+
+    def _askable(self, edits: pd.DataFrame, closed: set[Pair]) -> pd.DataFrame:
+        return edits[self._region.holds(edits[["x_a", "y_a", "z_a"]].to_numpy()) & ~edits.pair.isin(closed)]
+
+    def _is_implied(self, pair: Pair, is_cut: bool, is_accepted: bool) -> bool:
+        neurons = self._result.known if is_cut else self._result.neurons
+        return neurons.are_apart(pair) or ((is_cut or not is_accepted) and neurons.are_one(pair))
 
     def _claims(self, pair: Pair) -> bool:
         """The system lifts a claim when its process ends, however it ends."""

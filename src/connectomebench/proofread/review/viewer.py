@@ -17,9 +17,13 @@ from connectomebench.proofread.review.voxels import picture_of, reach
 from connectomebench.volumes.layout import Layout
 from connectomebench.volumes.states import Json, empty_state
 
-KEYS = {"y": Verdict.YES, "n": Verdict.NO, "d": Verdict.UNSURE, "k": Verdict.UNSURE, "u": None}
+VERDICTS = {"y": Verdict.YES, "n": Verdict.NO, "d": Verdict.UNSURE, "k": Verdict.UNSURE}
+FLAGS = "bo"
+KEYS = (*VERDICTS, *FLAGS, "u")
 """keys.js sends these."""
-HELP = "Are blue and orange one neuron?   Y: yes   N: no   D: don't know   U: undo"
+HELP = (
+    "Are blue and orange one neuron?   Y: yes   N: no   D: don't know   U: undo   B, O: blue, orange is itself merged"
+)
 RETRYING = "Trying again every few seconds."
 TICK_S = 2
 """How often the review is refreshed, and what failed is tried again."""
@@ -34,13 +38,14 @@ class _Screen:
     """A press names it, and so what the reviewer saw."""
     lines: tuple[str, ...] = ()
     keys: str = ""
+    colours: tuple[str, ...] = ()
 
 
 @dataclass
 class _Wait:
-    """For one join's picture."""
+    """For one edit's picture."""
 
-    join: Any
+    edit: Any
     pieces: tuple[set[str], set[str]]
     since: float
     """When the last read began."""
@@ -55,7 +60,7 @@ class Viewer:
         self._screen, self._shown = _Screen(""), ""
         self._wait: _Wait | None = None
         self._is_behind = False
-        """Whether the review has yet to move on from a join that is decided."""
+        """Whether the review has yet to move on from an edit that is decided."""
         self._faults = dict.fromkeys(("decision", "review", "files"), "")
         """A full disk causes all three, so only the first is shown."""
         with self._lock:
@@ -94,10 +99,10 @@ class Viewer:
 
     def _take(self, key: str, title: str) -> None:
         with self._lock:
-            if title != self._screen.title or key not in self._screen.keys or _name(self._review.join) != self._shown:
+            if title != self._screen.title or key not in self._screen.keys or _name(self._review.edit) != self._shown:
                 return
             try:
-                self._review.decide(verdict) if (verdict := KEYS[key]) else self._review.undo()
+                self._store(key)
             except Exception as error:
                 self._faults["decision"] = f"NOT SAVED: {self._cause(error)}. Mend that, and press the key again."
             else:
@@ -106,6 +111,14 @@ class Viewer:
                 self._clear(_Screen("Saved"))
                 self._follow()
             self._tell()
+
+    def _store(self, key: str) -> None:
+        if key in VERDICTS:
+            self._review.decide(VERDICTS[key])
+        elif key in FLAGS:
+            self._review.flag(self._screen.colours[FLAGS.index(key)])
+        else:
+            self._review.undo()
 
     def _keep_ticking(self) -> None:
         while not self._stopped.wait(TICK_S):
@@ -116,10 +129,10 @@ class Viewer:
                     self._tell()
 
     def _follow(self) -> None:
-        """Brings the review up to date, and starts on its join if that is a new one."""
+        """Brings the review up to date, and starts on its edit if that is a new one."""
         try:
             self._review.move_on() if self._is_behind else self._review.refresh()
-            if self._is_behind or _name(self._review.join) != self._shown:
+            if self._is_behind or _name(self._review.edit) != self._shown:
                 self._start()
         except Exception as error:
             cause = self._cause(error)
@@ -128,13 +141,13 @@ class Viewer:
             self._faults["review"], self._is_behind = "", False
 
     def _start(self) -> None:
-        if join := self._review.join:
-            self._clear(_Screen("Reading", ("Reading the next join.",)))
-            self._wait = _Wait(join, self._review.pieces, time.monotonic())
+        if edit := self._review.edit:
+            self._clear(_Screen("Reading", ("Reading the next edit.",)))
+            self._wait = _Wait(edit, self._review.pieces, time.monotonic())
             _in_background(self._read, self._wait, self._layout)
         else:
             self._clear(_Screen("Review", ("U: undo",), "u"))
-        self._shown, self._faults["decision"] = _name(join), ""
+        self._shown, self._faults["decision"] = _name(edit), ""
 
     def _chase(self) -> None:
         """A server may never answer, so no read is waited for."""
@@ -150,7 +163,7 @@ class Viewer:
 
     def _read(self, wait: _Wait, layout: Layout) -> None:
         try:
-            picture = picture_of(layout, wait.join, wait.pieces)
+            picture = picture_of(layout, wait.edit, wait.pieces)
         except Exception as error:
             with self._lock:
                 if wait is self._wait:
@@ -161,12 +174,13 @@ class Viewer:
         with self._lock:
             if wait is self._wait:
                 self._wait = None
-                self._show(_Screen(f"Join of {_name(wait.join)}", (HELP, *picture.notes), "yndu"), picture.state)
+                title, lines = f"Contact of {_name(wait.edit)}", (HELP, *picture.notes)
+                self._show(_Screen(title, lines, f"yndu{FLAGS}", picture.colours), picture.state)
                 self._tell()
 
     def _excuse(self, wait: _Wait, cause: str) -> None:
-        lines = (f"This join cannot be shown: {cause}. {RETRYING}", "K: skip it, as don't know   U: undo")
-        self._show(_Screen(f"No picture of {_name(wait.join)}", lines, "ku"), empty_state(self._layout.voxel_nm))
+        lines = (f"This edit cannot be shown: {cause}. {RETRYING}", "K: skip it, as don't know   U: undo")
+        self._show(_Screen(f"No picture of {_name(wait.edit)}", lines, "ku"), empty_state(self._layout.voxel_nm))
 
     def _clear(self, screen: _Screen) -> None:
         self._wait = None
@@ -185,8 +199,8 @@ class Viewer:
         return f"the disk that holds {self._folder} is full" if is_disk_full(self._folder, error) else str(error)
 
 
-def _name(join: Any) -> str:
-    return f"{join.segment_a} and {join.segment_b}" if join else ""
+def _name(edit: Any) -> str:
+    return f"{edit.segment_a} and {edit.segment_b}" if edit else ""
 
 
 def _reopened(layout: Layout) -> Layout:

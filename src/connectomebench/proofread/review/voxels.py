@@ -24,21 +24,23 @@ MOST_MESHED = 2**25
 
 
 @dataclass(frozen=True)
-class JoinPicture:
+class EditPicture:
     state: Json
     notes: list[str]
+    colours: tuple[str, str]
+    """The blue piece and the orange, each by its end of the edit."""
 
 
 def reach(layout: Layout) -> NDArray[np.float64]:
     return np.asarray(np.minimum(np.ceil(np.divide(PAIR_HALF_NM, layout.voxel_nm)), MOST_REACH))
 
 
-def picture_of(layout: Layout, join: Any, pieces: tuple[set[str], set[str]]) -> JoinPicture:
-    """Reads a crop around the join, all at once, so that no part of the picture can fail later."""
-    ends = np.array([(join.x_a, join.y_a, join.z_a), (join.x_b, join.y_b, join.z_b)])
+def picture_of(layout: Layout, edit: Any, pieces: tuple[set[str], set[str]]) -> EditPicture:
+    """Reads a crop around the edit, all at once, so that no part of the picture can fail later."""
+    ends = np.array([(edit.x_a, edit.y_a, edit.z_a), (edit.x_b, edit.y_b, edit.z_b)])
     block = Block.of(ends[0], ends[0] + 1).grown(reach(layout)) & layout.region
     numbers, ids = layout.automatic.labels(block)
-    names, sides = np.array([int(join.segment_a), int(join.segment_b)], np.uint64), np.zeros_like(ids)
+    names, sides = np.array([int(edit.segment_a), int(edit.segment_b)], np.uint64), np.zeros_like(ids)
     for name, members in zip(names, pieces, strict=True):
         sides[np.isin(ids, np.array(list(members), np.uint64))] = name
     shown: dict[str, NDArray[Any]] = {"automatic": ids[numbers], "pieces": sides[numbers]}
@@ -52,7 +54,8 @@ def picture_of(layout: Layout, join: Any, pieces: tuple[set[str], set[str]]) -> 
         else:
             shown[role] = _stretched(values, _range(values))
     sources = {role: _served(layout, voxels.T, block, downsampling=None) for role, voxels in shown.items()}
-    return JoinPicture(join_state(sources, layout.voxel_nm, both), notes)
+    orange, blue = sorted(both, key=lambda piece: piece.voxels)
+    return EditPicture(join_state(sources, layout.voxel_nm, both), notes, (blue.segment, orange.segment))
 
 
 def whole_state(layout: Layout, proofread: Json | None, complain: Callable[[str], None]) -> Json:
