@@ -129,7 +129,8 @@ class Ranking:
         for boxes in self._volumes.values():
             if len(set(map(place_of, self._by_pieces(boxes)))) > 1:
                 raise BadInputError(
-                    f"{boxes[0].where}: {names(boxes)} share their automatic volume; name one volume of supervoxels for all"
+                    f"{boxes[0].where}: {names(boxes)} share their automatic volume, "
+                    "so they must share their supervoxels too"
                 )
 
     def _by_pieces(self, boxes: Sequence[FromVolumes]) -> Sequence[FromVolumes]:

@@ -56,7 +56,7 @@ class VolumeRanking:
         if self.tissue.segments is None or not self.model.cuts:
             return None
         score = self.model.scorer(self.model.cuts.calibration)
-        return Cutting.of(self.tissue.graph, self.tissue.segments, score, self._caution)
+        return Cutting.of(self.tissue.graph, self.tissue.segments, score)
 
     @cached_property
     def joining(self) -> Joining:

@@ -33,7 +33,7 @@ class Ranked:
     tracing: list[Traced]
     agglomeration: Agglomeration | None = None
     points: pd.DataFrame | None = None
-    """For each proposed cut, by its row as `edit`: some voxels `x`, `y`, `z` of each `side`, with their `supervoxel`."""
+    """For each proposed cut, by its row as `edit`: voxels `x`, `y`, `z` of each `side`, with their `supervoxel`."""
 
     @property
     def joins(self) -> pd.DataFrame:

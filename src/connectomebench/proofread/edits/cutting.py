@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from connectomebench.proofread.edits.joining import BARRED, ENDS, THRESHOLDS, Caution, Joining, Scorer, groups_of
+from connectomebench.proofread.edits.joining import BARRED, ENDS, THRESHOLDS, Joining, Scorer, groups_of
 from connectomebench.proofread.graph.shapes import Shape
 from connectomebench.proofread.graph.sums import Graph, Whole
 from connectomebench.volumes.volume import Ids
@@ -37,7 +37,7 @@ class Cutting:
     """Pairs that tie on the parts of a segment that touch no other, or only where the images are blank."""
 
     @classmethod
-    def of(cls, graph: Graph, segments: Ids, score: Scorer, caution: Caution) -> Self:
+    def of(cls, graph: Graph, segments: Ids, score: Scorer) -> Self:
         """`score` gives the probability that two pieces of one segment are one neuron."""
         joining = Joining(graph, inside_segments(score))
         rounds, counts = [joining.groups], []
@@ -46,10 +46,10 @@ class Cutting:
                 rounds.append(joining.groups)
                 counts.append(count)
         links, steps = joining.made(), np.array([0, *THRESHOLDS[::-1]])
-        sureness = caution.discounted(1 - links.probability.to_numpy(), links.smaller_nm3.to_numpy())
+        # Unlike a join, a large cut needs no higher odds: a wrong one spoils no other neuron, and one join mends it.
         cuts = links.assign(
             probability=1 - links.probability,
-            level=steps[np.digitize(sureness, steps) - 1],
+            level=steps[np.digitize(1 - links.probability, steps) - 1],
             round=np.repeat(np.arange(len(counts)), counts),
         )
         cuts = cuts.sort_values("probability", ascending=False, kind="stable", ignore_index=True)

@@ -66,7 +66,7 @@ class Supervoxels(FromVolumes):
             worst = own.id[own.second_held.idxmax()]
             raise error(
                 f"does not nest in the automatic volume: {stray:.0%} of its voxels lie outside their supervoxel's "
-                f"segment, as some of supervoxel {worst} do. Check that the two are not exchanged, shifted or transposed"
+                f"segment, as some of supervoxel {worst} do. Are the two exchanged, shifted or transposed?"
             )
 
 

@@ -108,7 +108,7 @@ def train(
         calibration, cuts, start = Calibration.fitted(scores, examples.is_join), None, None
     else:
         calibration, inside = Calibration.between_and_inside(scores, examples.is_inside, examples.is_join)
-        cutting = Cutting.of(graph, segments, scorer(inside), caution)
+        cutting = Cutting.of(graph, segments, scorer(inside))
         cuts = CutModel(inside, assess_cuts(graph, cutting, truth), len(cutting.cuts))
         start = cutting.pieces(earned(cuts.held_out, wanted))
 
