@@ -48,11 +48,16 @@ attach_gpus() {
 }
 
 remove_containers() {
-  local ids
+  local ids try
   trap '' INT TERM
-  ids=$(docker ps --all --quiet --filter "name=^/?$container-")
-  # Stopping first lets a stage keep its replies and write its telemetry.
-  [ -z "$ids" ] || { docker stop --time 60 $ids; docker rm --force $ids; } >/dev/null 2>&1 || true
+  # `docker rm` returns at once if the engine has begun to remove the container itself, so look again.
+  for try in {1..60}; do
+    ids=$(docker ps --all --quiet --filter "name=^/?$container-")
+    [ -n "$ids" ] || return 0
+    [ "$try" = 1 ] || sleep 0.5
+    # Stopping first lets a stage keep its replies and write its telemetry.
+    { docker stop --time 60 $ids; docker rm --force $ids; } >/dev/null 2>&1 || true
+  done
 }
 
 build() {
