@@ -16,6 +16,7 @@ from connectomebench.public import (
     Subject,
     Training,
     UnavailableError,
+    ViewKind,
     Workload,
 )
 
@@ -30,6 +31,7 @@ class Geometry(Learner):
 
     described_as: ClassVar[str] = "a classifier on measurements of the 3-D shapes, which sees no pictures"
     version: ClassVar[int] = 2
+    reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 
     def estimate(self, workload: Workload) -> Estimate:
         return Estimate(seconds=SECONDS_TO_FIT + workload.questions * SECONDS_PER_SCENE)

@@ -18,6 +18,7 @@ from connectomebench.public import (
     Subject,
     Task,
     Training,
+    ViewKind,
     Workload,
     folds,
     held_out_in_turn,
@@ -38,6 +39,7 @@ class ResNet(Learner):
     described_as: ClassVar[str] = "an image classifier, trained on the pictures of other neurons"
     service: ClassVar[str] = "resnet"
     locks: ClassVar[tuple[str, ...]] = ("torch",)
+    reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 
     weights: str = appendix_g.WEIGHTS
     """A Hugging Face repository, or a .safetensors file."""

@@ -6,7 +6,7 @@ from connectomebench.core.files import replacing
 from connectomebench.core.geometry import Box, Mesh
 from connectomebench.core.hub import model_folder
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import Item, Reply, Status, Subject, Task
+from connectomebench.core.records import Item, Reply, Status, Subject, Task, ViewKind
 from connectomebench.core.terminal import say
 from connectomebench.solvers.base import (
     Answerer,
@@ -45,6 +45,7 @@ __all__ = [
     "Task",
     "Training",
     "UnavailableError",
+    "ViewKind",
     "Workload",
     "folds",
     "held_out_in_turn",

@@ -47,7 +47,7 @@ def test_a_study_replaces_templates_and_adds_prompts(tmp_path):
     write_study(tmp_path / "mine", "Costs $5. $guidance", "split-binary.txt")
     write_study(tmp_path / "mine", "Look twice.", "split.careful.txt")
     prompt = Templates(study).prompt(Task.SPLIT_BINARY, "careful")
-    assert prompt.template.startswith("Costs $5") and prompt.guidance.endswith("Look twice.")
+    assert prompt.template.startswith("Costs $5") and prompt.rules.endswith("Look twice.")
     write_study(tmp_path / "mine", "$speces", "split-binary.txt")
     with pytest.raises(BadInputError, match="did you mean 'species'"):
         Templates(study).prompt(Task.SPLIT_BINARY, "null")

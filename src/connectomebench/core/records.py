@@ -14,6 +14,8 @@ DRAWING = 2
 """Raise this, and study.SAMPLING, when the same scene would be drawn differently."""
 
 VIEWS = ("front", "side", "top")
+SLICES = ("planes", "stack")
+"""The pictures of a scene's EM."""
 PICTURE_PX = 1024
 
 YES, NO = "1", "-1"
@@ -31,6 +33,16 @@ SEGMENT_CLASSES = {
 }
 UNSURE = "g"
 NON_CLASSES = {"f": "none of these", UNSURE: "unsure"}
+
+
+class ViewKind(StrEnum):
+    """What a solver's `views` may name."""
+
+    SHAPE = "shape"
+    EM = "em"
+
+
+ALL_VIEWS = tuple(ViewKind)
 
 
 class Subject(StrEnum):
@@ -78,12 +90,17 @@ class Scene:
     """Whether the true box may be larger, as it is not recorded with the paper's merge-error pictures."""
     drawing: int = 1
     """The version of the drawing, so that an earlier release's scenes still find their pictures."""
+    is_site: bool = False
+    """Whether `sites` staged it. Orange then shows through blue, and the captions and prompt are a site's."""
+    slices: tuple[str, ...] = ()
+    """The content keys of its EM pictures, if it has any."""
 
     @property
     def key(self) -> str:
         corners = (*self.box.low_nm, *self.box.high_nm, self.frame_nm or 0)
         lengths = " ".join(f"{length:.2f}" for length in corners)
-        return digest_bytes(f"{self.drawing} {self.meshes} {lengths} {self.scale_bar} {self.origin}".encode())
+        site = f" site {self.slices}" if self.is_site else ""
+        return digest_bytes(f"{self.drawing} {self.meshes} {lengths} {self.scale_bar} {self.origin}{site}".encode())
 
 
 @dataclass(frozen=True, slots=True)

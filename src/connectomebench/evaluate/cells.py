@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import NO_PROMPT, Subject, Task
+from connectomebench.core.records import NO_PROMPT, Subject, Task, ViewKind
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.solvers.base import Learner, Solver
 from connectomebench.solvers.human import DEFAULT_ENTRY
@@ -21,6 +21,7 @@ class Cell:
     solver: Solver
     prompt_name: str
     prompt: Prompt
+    views: tuple[ViewKind, ...]
     is_audit: bool = False
     """Whether it is a probe that the study has without naming it."""
 
@@ -53,6 +54,7 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
         if not found and spec.label not in second_opinions:
             raise BadInputError(
                 f"{study.path}: solver '{spec.label}' has nothing to answer; check its tasks, datasets and prompts"
+                + (". EM needs a dataset with an image, and the strict protocol" if spec.views else "")
             )
         for cell in found:
             if cells.setdefault(str(cell), cell) is not cell:
@@ -77,7 +79,7 @@ def opinion_cells(study: Study) -> list[Cell]:
             solver = solver.model_copy(update={"train_on": training_sets[0]})
         unlimited = spec.model_copy(update={"max_items": None, "max_edits": None})
         for name in wanted.datasets:
-            for cell in _prompted(study.dataset(name), Task.SPLIT_BINARY, unlimited, solver, templates):
+            for cell in _prompted(study, study.dataset(name), Task.SPLIT_BINARY, unlimited, solver, templates):
                 cells.setdefault(str(cell), cell)
     return list(cells.values())
 
@@ -95,17 +97,24 @@ def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Itera
     solver = make_solver(study, spec)
     if unknown := first_unknown(spec.prompts, templates.names):
         raise BadInputError(f"{study.path}: solver '{spec.label}' has the unknown prompt {unknown}")
+    if unread := [view for view in spec.views or () if view not in solver.reads_views]:
+        raise BadInputError(f"{study.path}: solver '{spec.label}' cannot read the view '{unread[0]}'; leave views out")
     for dataset in study.datasets:
         for task in study.tasks_of(dataset):
             is_wanted = task in (spec.tasks or Task) and (spec.datasets is None or dataset.name in spec.datasets)
             if is_wanted and (not solver.reads_features or (dataset.volumes and task.subject == Subject.SPLIT)):
-                yield from _prompted(dataset, task, spec, solver, templates)
+                yield from _prompted(study, dataset, task, spec, solver, templates)
 
 
 def _prompted(
-    dataset: DatasetSpec, task: Task, spec: SolverSpec, solver: Solver, templates: Templates
+    study: Study, dataset: DatasetSpec, task: Task, spec: SolverSpec, solver: Solver, templates: Templates
 ) -> Iterator[Cell]:
+    """A learner is shown only what its training data has too."""
+    learned_from = study.dataset(solver.training_dataset or dataset.name)
+    wanted = set(spec.views or solver.reads_views) & set(study.views_of(learned_from, task))
+    if not (views := tuple(view for view in study.views_of(dataset, task) if view in wanted)):
+        return
     names = {name: name for name in spec.prompts} if solver.reads_prompts else {NO_PROMPT: NULL}
     for name, template in names.items():
         if prompt := templates.prompt(task, template):
-            yield Cell(dataset, task, spec, solver, name, prompt)
+            yield Cell(dataset, task, spec, solver, name, prompt, views)

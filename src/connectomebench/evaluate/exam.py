@@ -10,6 +10,7 @@ from connectomebench.core.study import Study
 from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.evaluate.cells import Cell
 from connectomebench.solvers.base import Example, Learner, Request, Training
+from connectomebench.tasks.prompts import Prompt
 from connectomebench.tasks.questions import Question, Questions, swap
 from connectomebench.tasks.splits import Separation, dominant_neurons, may_share_neurons, subset
 
@@ -105,7 +106,9 @@ class Exam:
             if not self._pool(name):
                 return f"{name} has no labelled item for this task"
         needed = [(tested, item) for item in self.items] + [(trained_on, item) for item in self._pool(trained_on)]
-        options = [self.questions.option(scene, name) for name, item in needed for scene in item.scenes]
+        options = [
+            self.questions.option(scene, name, self.cell.views) for name, item in needed for scene in item.scenes
+        ]
         if not all(options):
             return "its pictures have not been drawn"
         if self.cell.solver.reads_features and not all(option and option.features() for option in options):
@@ -166,11 +169,16 @@ class Exam:
     def _posed(self, item: Item, dataset: str) -> dict[bool, Question]:
         """The item's questions, by whether its options are swapped. Folds share them."""
         if id(item) not in self._questions:
-            text = self.cell.prompt.text(self.cell.dataset.species, item.scenes[0])
             both = self.cell.both_orders(self.study.rules) and len(item.scenes) == 2
             orders = (False, True) if both else (False,)
-            self._questions[id(item)] = {order: self.questions.pose(item, text, order, dataset) for order in orders}
+            self._questions[id(item)] = {
+                order: self._question(item, self.cell.prompt, order, dataset) for order in orders
+            }
         return self._questions[id(item)]
+
+    def _question(self, item: Item, prompt: Prompt, swapped: bool = False, dataset: str = "") -> Question:
+        text = prompt.text(self.cell.dataset.species, item.scenes[0], self.cell.views)
+        return self.questions.pose(item, text, swapped, dataset, self.cell.views)
 
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [

@@ -24,7 +24,7 @@ from connectomebench.scoring.scores import Score, difference, score_sheet
 from connectomebench.solvers.base import Answerer, Request
 from connectomebench.solvers.hosted.budget import Budget
 from connectomebench.tasks.answers import TAG, answer_name
-from connectomebench.tasks.prompts import DESCRIPTION, MAX_TEMPLATE_BYTES, Prompt, Templates
+from connectomebench.tasks.prompts import DESCRIPTION, MAX_TEMPLATE_BYTES, Templates
 from connectomebench.tasks.questions import Question, swap
 
 REQUEST = Path(__file__).with_name("heuristics.txt")
@@ -83,10 +83,7 @@ class HeuristicsRun:
         else:
             write(self._rules_path, self._propose())
         text = read_text(self._rules_path, MAX_TEMPLATE_BYTES).strip()
-        taught = [
-            replace(cell, prompt_name=LEARNED, prompt=Prompt(cell.prompt.template, f"{cell.prompt.guidance}\n\n{text}"))
-            for cell in self.cells
-        ]
+        taught = [replace(cell, prompt_name=LEARNED, prompt=cell.prompt.with_rules(text)) for cell in self.cells]
         before, after = (self._scores(asked, development=False) for asked in (self.cells, taught))
         return [self._change(one, other) for one, other in zip(before, after, strict=True)]
 

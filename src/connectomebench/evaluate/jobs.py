@@ -1,7 +1,7 @@
 """A cell's exam, with the replies that it has so far and what the rest would take."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from connectomebench.core.errors import Cause
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box
-from connectomebench.core.records import Category, Dataset, Scene
+from connectomebench.core.records import SLICES, VIEWS, Category, Dataset, Scene, ViewKind
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import parse_record
 from connectomebench.evaluate.cells import Cell
@@ -21,7 +21,7 @@ from connectomebench.solvers.base import Estimate, Request, Workload
 from connectomebench.tasks.questions import Questions
 from connectomebench.tasks.splits import FOLDS
 
-TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048))
+TYPICAL_SCENE = Scene((), Box.around((0, 0, 0), 2048), slices=SLICES)
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,17 @@ def make_jobs(workspace: Workspace, datasets: Mapping[str, Dataset], cells: Iter
 
 def _workload(exam: Exam, replies: Replies) -> Workload:
     cell, study = exam.cell, exam.study
-    characters = len(cell.prompt.text(cell.dataset.species, TYPICAL_SCENE))
+    typical = replace(TYPICAL_SCENE, is_site=study.rules.matched_negatives)
+    characters = len(cell.prompt.text(cell.dataset.species, typical, cell.views))
+    pictures = sum(len(VIEWS if view is ViewKind.SHAPE else SLICES) for view in cell.views)
     if exam.rounds:
         todo = replies.unanswered(exam.trials)
         examples = sum(len(r.training.examples) for r in exam.rounds if r.training and replies.unanswered(r.trials))
-        return Workload(cell.task, len({id(request.question) for request in todo}), len(todo), characters, examples)
+        questions = len({id(request.question) for request in todo})
+        return Workload(cell.task, questions, len(todo), characters, examples, pictures)
     items = len(exam.items)
     if exam.is_guessed:
         edits = study.guessed_edits(cell.dataset, cell.task.subject, cell.spec.max_edits)
         items = min(2 * edits if cell.task.is_binary else edits, cell.spec.max_items or 2 * edits)
     questions = 2 * items if cell.both_orders(study.rules) else items
-    return Workload(cell.task, questions, questions * cell.votes, characters, questions * (FOLDS - 1))
+    return Workload(cell.task, questions, questions * cell.votes, characters, questions * (FOLDS - 1), pictures)

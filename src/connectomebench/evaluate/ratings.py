@@ -80,5 +80,5 @@ class RatingExam(Exam):
         prompts = {task: templates.prompt(task, self.cell.prompt_name) for task in self._related_tasks}
         for item in items:
             if (prompt := prompts[item.task]) and all(map(self.questions.option, item.scenes)):
-                question = self.questions.pose(item, prompt.text(self.cell.dataset.species, item.scenes[0]))
+                question = self._question(item, prompt)
                 yield request_key(self.identity, question, 0), item

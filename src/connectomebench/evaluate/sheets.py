@@ -1,7 +1,7 @@
 """A job's votes, as the report takes them."""
 
 from connectomebench.core.errors import Cause
-from connectomebench.core.records import Sheet
+from connectomebench.core.records import Sheet, ViewKind
 from connectomebench.core.terminal import clauses
 from connectomebench.evaluate.jobs import Job
 
@@ -25,6 +25,9 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
     else:
         causes = ("", obstacle or stop.text or "it has not been run")
     why = clauses(*causes)
+    settings = {"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True)
+    if cell.spec.views or ViewKind.EM in cell.views:
+        settings["views"] = list(map(str, cell.views))
     return Sheet(
         dataset=cell.dataset.name,
         task=cell.task,
@@ -37,7 +40,7 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         causes=causes,
         stand_in=solver.stand_in(),
         shortcut=solver.is_shortcut,
-        settings={"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True),
+        settings=settings,
         dollars=job.estimate.dollars + job.estimate.headroom,
         note=clauses(SEES_MORE if solver.reads_features else "", exam.note),
         category=solver.category,

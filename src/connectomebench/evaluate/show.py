@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textwrap import indent
 
 from connectomebench.core.errors import BadInputError, suggest
-from connectomebench.core.records import VIEWS, Dataset, Item, Status
+from connectomebench.core.records import Dataset, Item, Status
 from connectomebench.core.terminal import say, with_note
 from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.cells import Cell
@@ -102,7 +102,8 @@ def _show_attempt(attempt: _Attempt) -> None:
 
 def _show_message(job: Job, trial: Trial) -> None:
     scenes = trial.item.scenes[:: -1 if trial.swapped else 1]
-    paths = (job.workspace.pictures.path(scene, view) for scene in scenes for view in VIEWS)
+    options = zip(scenes, trial.request.question.options, strict=True)
+    paths = (job.workspace.picture_paths(scene)[picture.view] for scene, option in options for picture in option.shown)
     background = getattr(job.cell.solver, "background", "as-is")
     is_flattened = background != "as-is" and not scenes[0].scale_bar
     say(f"    It was given{f', on {background}' if is_flattened else ''}:")

@@ -30,7 +30,7 @@ def _sitting(pipeline: Pipeline, person: str, is_labelling: bool) -> Sitting:
         pages, history = rating_pages(workspace, person, questions)
     # For each task, from the first dataset that has any.
     practice = {
-        exam.cell.task: [(exam.questions.pose(item, ""), item.answer) for item in exam.practice]
+        exam.cell.task: [(exam.questions.pose(item, "", views=exam.cell.views), item.answer) for item in exam.practice]
         for exam in reversed(exams)
         if exam.practice
     }

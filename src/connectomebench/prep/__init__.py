@@ -166,7 +166,7 @@ def _sample(source: Source[Any], subject: Subject, workers: Workers, tally: Tall
     quota = None if subject == Subject.SEGMENT else study.max_edits
     if not offer.segmentation:
         return sampling.run(offer.importer or partial(segment_items, workspace.meshes, study.rules), quota)
-    sampler = Sampler(offer.segmentation, workspace.meshes, study.rules, study.seed)
+    sampler = Sampler(offer.segmentation, workspace.meshes, workspace.slices, study.rules, study.seed)
     if not study.rules.matched_negatives:
         return sampling.run(partial(_paper_items, sampler, subject), quota)
     line_up = partial(split_lineup if subject == Subject.SPLIT else merge_lineup, sampler)

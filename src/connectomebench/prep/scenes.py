@@ -10,12 +10,18 @@ from connectomebench.core.geometry import MAX_GAP_NM, Mesh
 from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import DRAWING, Item, Scene, Subject
 from connectomebench.core.workspace.meshes import MeshStore
-from connectomebench.sites import Shot, Site, stage
+from connectomebench.core.workspace.slices import SliceStore
+from connectomebench.sites import Shot, Site, is_cut_off, stage
 from connectomebench.sites.cues import cues
+from connectomebench.sources.scenes import site_scene
 from connectomebench.sources.segmentation import Edit, LeftOutError, Segmentation
 from connectomebench.tasks.items import Shown, edit_items
 
 TOO_FAR_APART = f"the pieces are over {MAX_GAP_NM} nm apart"
+
+
+class CutOffError(LeftOutError):
+    """The site lies at the volume's edge."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Sampler:
 
     segmentation: Segmentation
     meshes: MeshStore
+    slices: SliceStore
     protocol: Protocol
     seed: int
 
@@ -49,6 +56,8 @@ class Sampler:
     def staged(self, site: Site, meshes: Sequence[Mesh], *neurons: int) -> Staged | None:
         if not (shot := stage(site, meshes)):
             return None
+        if is_cut_off(shot, self.segmentation.extent):
+            raise CutOffError("the volume's edge cuts the contact off")
         blue_first = [meshes[site.segments.index(segment)] for segment in shot.segments]
         return Staged(shot, neurons, tuple(cues(shot, blue_first, self.segmentation.extent)))
 
@@ -63,8 +72,9 @@ class Sampler:
         meshes = [segmentation.mesh(segment, shot.box) for segment in shot.segments]
         if not all(shot.box.holds(mesh.vertices_nm)[mesh.faces].all(axis=1).any() for mesh in meshes):
             raise LeftOutError("a segment has no surface in the crop")
-        scene = Scene(
-            tuple(map(self.meshes.add, meshes)), shot.box, shot.frame_nm, self.protocol.one_scale, drawing=DRAWING
-        )
+        if self.protocol.matched_negatives:
+            scene = site_scene(segmentation, shot, self.meshes, self.slices)
+        else:
+            scene = Scene(tuple(map(self.meshes.add, meshes)), shot.box, drawing=DRAWING)
         segments, neurons = (tuple(map(segmentation.name, numbers)) for numbers in (shot.segments, option.neurons))
         return Shown(scene, segments, neurons, segmentation.link(shot.segments, shot.box.center_nm))

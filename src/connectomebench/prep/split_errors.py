@@ -1,9 +1,10 @@
 """Split-error sites (paper 4.2): a segment with its true partner, and with a neighbour that is not."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, find_interface
-from connectomebench.prep.scenes import TOO_FAR_APART, Lineup, Sampler, Staged
+from connectomebench.prep.scenes import TOO_FAR_APART, CutOffError, Lineup, Sampler, Staged
 from connectomebench.sites import PAIR_HALF_NM, Shot, Site, cube
 from connectomebench.sources.segmentation import Edit, LeftOutError, search_slab
 
@@ -30,20 +31,21 @@ def split_lineup(sampler: Sampler, edit: Edit) -> Lineup:
     meshes = {piece: segmentation.mesh(piece, Box.around(near_nm, PAIR_HALF_NM)) for piece in edit.pieces}
     pair = _largest_two(sampler, meshes)
     if not (true := sampler.staged(Site(pair, near_nm), [meshes[piece] for piece in pair], edit.neuron)):
-        raise LeftOutError(TOO_FAR_APART)
+        raise LeftOutError(f"{TOO_FAR_APART}, or one barely shows")
     blue, partner = true.shot.segments
     if not (strangers := segmentation.strangers(replace(edit, near_nm=near_nm), true.shot)):
         raise LeftOutError("no neighbour ends up in another neuron")
-    false, wanted_nm2 = [], meshes[partner].area_within(true.shot.box)
+    false, wanted_nm2 = [], meshes[partner].area_within(Site(pair, near_nm).region)
     for stranger in strangers:
         site = Site((blue, stranger.segment), stranger.near_nm)
         orange = segmentation.mesh(stranger.segment, site.region)
         is_alike = wanted_nm2 / MAX_SIZE_RATIO <= orange.area_within(site.region) <= wanted_nm2 * MAX_SIZE_RATIO
         if is_alike and segmentation.is_big_enough(stranger.segment, orange):
             both = [meshes[blue] if stranger.near_nm == near_nm else segmentation.mesh(blue, site.region), orange]
-            staged = sampler.staged(site, both, edit.neuron, stranger.neuron)
-            if staged and staged.shot.segments[0] == blue:
-                false.append(staged)
+            with suppress(CutOffError):
+                staged = sampler.staged(site, both, edit.neuron, stranger.neuron)
+                if staged and staged.shot.segments[0] == blue:
+                    false.append(staged)
     if not false:
         raise LeftOutError(f"no neighbour is within {MAX_SIZE_RATIO}x of the partner's size, and smaller than blue")
     return Lineup(true, tuple(false))

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from connectomebench.core.proofreading import SCORING
-from connectomebench.core.records import NO, YES, Reply
+from connectomebench.core.records import NO, YES, Reply, ViewKind
 from connectomebench.proofread.learn.trees import fitted, log_odds, missing_openmp
 from connectomebench.solvers.base import Context, Estimate, Learner, Training, Workload
 from connectomebench.tasks.questions import Question
@@ -22,6 +22,7 @@ class Proofreader(Learner):
     )
     version: ClassVar[int] = SCORING + 1
     reads_features: ClassVar[bool] = True
+    reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 
     def obstacle(self) -> str:
         return missing_openmp()

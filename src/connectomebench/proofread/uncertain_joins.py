@@ -6,12 +6,15 @@ from functools import partial
 from connectomebench.core.files import digest, write_json
 from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import DRAWING, Dataset, Item, Scene, Task
+from connectomebench.core.records import DRAWING, Dataset, Item, Task
+from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import Tally, progress
 from connectomebench.core.workspace.meshes import MeshStore
+from connectomebench.core.workspace.slices import SliceStore
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.sites import Site, stage
+from connectomebench.sources.scenes import site_scene
 from connectomebench.sources.segmentation import Segmentation
 
 UNKNOWN = "?"
@@ -30,7 +33,7 @@ def stage_doubts(job: ProofreadJob, name: str, workers: Workers, tally: Tally) -
 
     recipe, workspace = volumes_of(job.workspace, name), job.workspace
     recipe.make_survey(workers, tally)
-    work = partial(_item, Volumes(recipe.survey), workspace.meshes, workspace.study.rules.one_scale)
+    work = partial(_item, Volumes(recipe.survey), workspace.meshes, workspace.slices)
     sites, items = list(_sites(job, name)), []
     with progress(f"{name}, uncertain joins", len(sites)) as advance:
         for item in workers.map(work, sites):
@@ -42,7 +45,7 @@ def stage_doubts(job: ProofreadJob, name: str, workers: Workers, tally: Tally) -
 
 
 def _key(job: ProofreadJob) -> str:
-    return digest((done := job.finished()) and done.run, job.wanted.opinions, job.workspace.study.protocol, DRAWING)
+    return digest((done := job.finished()) and done.run, job.wanted.opinions, SAMPLING, DRAWING)
 
 
 def _sites(job: ProofreadJob, name: str) -> Iterator[Site]:
@@ -61,11 +64,10 @@ def _sites(job: ProofreadJob, name: str) -> Iterator[Site]:
         yield Site(tuple(pair), as_point((voxel + 0.5) * survey.layout.voxel_nm))
 
 
-def _item(source: Segmentation, store: MeshStore, scale_bar: bool, site: Site) -> Item | None:
+def _item(source: Segmentation, meshes: MeshStore, slices: SliceStore, site: Site) -> Item | None:
     if not (shot := stage(site, [source.mesh(segment, site.region) for segment in site.segments])):
         return None
-    meshes = tuple(store.add(source.mesh(segment, shot.box)) for segment in shot.segments)
     segments = tuple(map(source.name, shot.segments))
     name = "-".join(("join", *segments))
-    scene = Scene(meshes, shot.box, shot.frame_nm, scale_bar, drawing=DRAWING)
+    scene = site_scene(source, shot, meshes, slices)
     return Item(name, Task.SPLIT_BINARY, (scene,), UNKNOWN, name, name, segments)

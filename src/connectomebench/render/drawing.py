@@ -21,24 +21,36 @@ from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
 if TYPE_CHECKING:
     from connectomebench.render.window import Window
 
+FINE_SHADES = 0b111
+"""The bits of a close-up's colours that are not kept. They barely show, and would more than double its file."""
+THROUGH_SHARE = 0.7
+"""Of orange, in the colour of what lies behind blue."""
+
 
 @cache
-def _window(thread: int) -> "Window":
-    """An OpenGL context belongs to one thread, and a Dask worker may have several."""
+def _window(thread: int, is_close_up: bool) -> "Window":
+    """An OpenGL context belongs to one thread, and a Dask worker may have several.
+
+    A close-up has no thin lines to smooth, and fills the picture, so it takes one sample a pixel.
+    """
     choose_backend()
     from connectomebench.render.window import Window
 
-    return Window()
+    return Window(samples=1) if is_close_up else Window()
 
 
-def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool) -> list[bytes]:
+def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool, is_site: bool = False) -> list[bytes]:
     """The three PNG files of cropped meshes that lie around the origin."""
-    window, bounds = _window(get_ident()), joint_bounds(meshes)
+    is_close_up = is_site and len(meshes) == 2
+    window, bounds = _window(get_ident(), is_close_up), joint_bounds(meshes)
     window.show(meshes, frame_nm or bounds.diagonal_nm)
     pngs = []
     for view in map(CAMERAS.__getitem__, VIEWS):
         width_nm = frame_nm or zoomed_frame_nm(bounds, view)
         pixels = _picture(*window.capture(view, width_nm), is_white=scale_bar)
+        if is_close_up:
+            _show_through(pixels, *window.capture(view, width_nm, only=1))
+            pixels |= FINE_SHADES
         if scale_bar:
             draw_scale_bar(pixels, width_nm)
         pngs.append(encode_png(pixels))
@@ -58,8 +70,17 @@ def _picture(part: Image.Image, corner: tuple[int, int], is_white: bool) -> NDAr
     return pixels
 
 
+def _show_through(pixels: NDArray[np.uint8], orange: Image.Image, corner: tuple[int, int]) -> None:
+    """Lays the orange piece over the picture, half transparent. Where it is in front, that changes nothing."""
+    left, top = corner
+    patch = pixels[top : top + orange.height, left : left + orange.width]
+    veil = orange.convert("RGBA")
+    veil.putalpha(veil.getchannel("A").point(lambda cover: cover * THROUGH_SHARE))
+    patch[:] = np.asarray(Image.alpha_composite(Image.fromarray(patch), veil))
+
+
 def draw_shard(meshes: MeshStore, pictures: PictureStore, scenes: list[Scene]) -> tuple[int, str]:
     """Returns how many scenes were drawn, and by what."""
     for scene in scenes:
-        pictures.add(scene, draw(meshes.in_view(scene), scene.frame_nm, scene.scale_bar))
+        pictures.add(scene, draw(meshes.in_view(scene), scene.frame_nm, scene.scale_bar, scene.is_site))
     return len(scenes), choose_backend()

@@ -13,7 +13,7 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkTriangleMeshPointNormals
 from vtkmodules.vtkRenderingCore import vtkActor, vtkLight, vtkPolyDataMapper, vtkRenderer, vtkRenderWindow
 
-from connectomebench.core.geometry import Box, Mesh
+from connectomebench.core.geometry import Mesh
 from connectomebench.core.records import PICTURE_PX
 from connectomebench.render.views import View, joint_bounds
 
@@ -30,7 +30,8 @@ LIGHT_FROM = (-0.35, 0.45, 1.0)
 
 
 class Window:
-    def __init__(self) -> None:
+    def __init__(self, samples: int = SAMPLES) -> None:
+        self._samples = samples
         self._renderer = vtkRenderer()
         self._renderer.GetActiveCamera().ParallelProjectionOn()
         light = vtkLight()
@@ -41,13 +42,14 @@ class Window:
         self._actors = [self._actor(colour) for colour in COLOURS]
         self._window = vtkRenderWindow()
         self._window.SetOffScreenRendering(True)
-        self._window.SetSize(SAMPLES * PICTURE_PX, SAMPLES * PICTURE_PX)
+        self._window.SetSize(samples * PICTURE_PX, samples * PICTURE_PX)
         self._window.SetMultiSamples(0)
         self._window.SetAlphaBitPlanes(True)
         self._window.SwapBuffersOff()  # Nothing is shown, so the copy to the front buffer is wasted.
         self._window.AddRenderer(self._renderer)
         self._pixels = vtkUnsignedCharArray()
-        self._bounds = Box.around((0, 0, 0), 1)
+        self._meshes: Sequence[Mesh] = ()
+        self._margin_nm = 0.0
 
     def describe(self) -> str:
         self._window.Render()
@@ -56,20 +58,25 @@ class Window:
 
     def show(self, meshes: Sequence[Mesh], frame_nm: float) -> None:
         """Puts meshes that lie around the origin before the camera, for pictures of about that width."""
-        for index, actor in enumerate(self._actors):
-            actor.SetVisibility(index < len(meshes))
         for actor, mesh in zip(self._actors, meshes, strict=False):
             actor.GetMapper().SetInputData(_surface(mesh, frame_nm / PICTURE_PX))
-        self._bounds = joint_bounds(meshes).grown(2 * frame_nm / PICTURE_PX)
+        self._meshes, self._margin_nm = meshes, 2 * frame_nm / PICTURE_PX
 
-    def capture(self, view: View, frame_nm: float) -> tuple[Image.Image, tuple[int, int]]:
-        """The part of the picture that holds anything, with premultiplied alpha, and where its top left corner is."""
+    def capture(self, view: View, frame_nm: float, only: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
+        """The part of the picture that holds anything, with premultiplied alpha, and where its top left corner is.
+
+        It shows all meshes, or `only` the one of that index.
+        """
+        shown = range(len(self._meshes)) if only is None else [only]
+        for index, actor in enumerate(self._actors):
+            actor.SetVisibility(index in shown)
+        bounds = joint_bounds([self._meshes[index] for index in shown]).grown(self._margin_nm)
         pixel_nm, axes = frame_nm / PICTURE_PX, np.array([view.right, view.down])
-        ends_px = np.array([self._bounds.low_nm, self._bounds.high_nm]) @ axes.T / pixel_nm + PICTURE_PX / 2
+        ends_px = np.array([bounds.low_nm, bounds.high_nm]) @ axes.T / pixel_nm + PICTURE_PX / 2
         first = np.floor(ends_px.min(axis=0)).clip(0, PICTURE_PX - 1).astype(int)
         size = np.ceil(ends_px.max(axis=0)).clip(first + 1, PICTURE_PX).astype(int) - first
         middle_nm = (first + size / 2 - PICTURE_PX / 2) * pixel_nm @ axes
-        depth_nm = np.abs([self._bounds.low_nm, self._bounds.high_nm]).max()
+        depth_nm = np.abs([bounds.low_nm, bounds.high_nm]).max()
         camera = self._renderer.GetActiveCamera()
         camera.SetFocalPoint(*middle_nm)
         camera.SetPosition(*(middle_nm - np.multiply(view.looks_along, 2 * depth_nm)))
@@ -78,11 +85,11 @@ class Window:
         camera.SetClippingRange(depth_nm / 2, 4 * depth_nm)
         self._renderer.SetViewport(0, 0, *(size / PICTURE_PX))
         self._window.Render()
-        width, height = (SAMPLES * size).tolist()
+        width, height = (self._samples * size).tolist()
         self._window.GetRGBACharPixelData(0, 0, width - 1, height - 1, 0, self._pixels, 0)
         # As RGBX, each channel is averaged by itself.
         samples = Image.frombuffer("RGBX", (width, height), vtk_to_numpy(self._pixels), "raw", "RGBX", 0, 1)
-        part = Image.frombytes("RGBa", tuple(size.tolist()), samples.reduce(SAMPLES).tobytes())
+        part = Image.frombytes("RGBa", tuple(size.tolist()), samples.reduce(self._samples).tobytes())
         turn = Image.Transpose.ROTATE_180 if view.is_mirrored else Image.Transpose.FLIP_TOP_BOTTOM
         return part.transpose(turn), (int(first[0]), int(first[1]))
 
@@ -90,7 +97,7 @@ class Window:
         actor = vtkActor()
         actor.SetMapper(vtkPolyDataMapper())
         actor.GetProperty().SetColor(*np.divide(colour, 255))
-        actor.GetProperty().SetLineWidth(SAMPLES)
+        actor.GetProperty().SetLineWidth(self._samples)
         actor.GetProperty().SetAmbient(AMBIENT)
         actor.GetProperty().SetDiffuse(DIFFUSE)
         self._renderer.AddActor(actor)

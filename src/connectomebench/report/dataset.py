@@ -16,11 +16,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import replacing, write
-from connectomebench.core.records import FORMAT, VIEWS
+from connectomebench.core.records import FORMAT, Item, ViewKind
 from connectomebench.core.terminal import Tally, progress, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.scored import Scored
 from connectomebench.scoring.scores import headline
+from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.prompts import DESCRIPTION, Templates
 from connectomebench.tasks.questions import Questions
 from connectomebench.tasks.splits import SPLITS, Entry, entries
@@ -39,6 +40,9 @@ COLUMNS = {
     "dataset": pa.string(),
     "captions": TEXTS,
     "allowed": TEXTS,
+    "slices": IMAGES,
+    "slice_captions": TEXTS,
+    "prompt_with_slices": pa.string(),
 }
 
 
@@ -78,7 +82,7 @@ class _Writer:
 
     def shards(self, chosen: Sequence[Entry], most_bytes: int = 0) -> list[Sequence[Entry]]:
         scenes = (scene for entry in chosen for scene in entry.item.scenes)
-        total = sum(self.workspace.pictures.path(scene, view).stat().st_size for scene in scenes for view in VIEWS)
+        total = sum(path.stat().st_size for scene in scenes for path in self.workspace.picture_paths(scene).values())
         size = math.ceil(len(chosen) / max(1, math.ceil(total / (most_bytes or SHARD_BYTES))))
         return [chosen[start : start + size] for start in range(0, len(chosen), size or 1)] or [[]]
 
@@ -93,12 +97,29 @@ class _Writer:
     def _row(self, entry: Entry) -> dict[str, Any]:
         item, prompt = entry.item, self.templates.prompt(entry.item.task, DESCRIPTION)
         assert prompt  # One is shipped for each task.
-        text = prompt.text(self.workspace.study.dataset(entry.dataset).species, item.scenes[0])
-        question = Questions(self.workspace).pose(item, text)
+        species, scene = self.workspace.study.dataset(entry.dataset).species, item.scenes[0]
+        images, captions = self._pictures(item, ViewKind.SHAPE)
+        slices, slice_captions = self._pictures(item, ViewKind.EM) if scene.slices else ([], [])
+        return {
+            "id": entry.id,
+            "task": item.task,
+            "images": images,
+            "prompt": prompt.text(species, scene, [ViewKind.SHAPE]),
+            "answer": item.answer,
+            "neuron": entry.neuron,
+            "dataset": entry.dataset,
+            "captions": captions,
+            "allowed": allowed_answers(item.task, len(item.scenes)),
+            "slices": slices,
+            "slice_captions": slice_captions,
+            "prompt_with_slices": prompt.text(species, scene),
+        }
+
+    def _pictures(self, item: Item, view: ViewKind) -> tuple[list[dict[str, Any]], list[str]]:
+        """With their captions."""
+        question = Questions(self.workspace).pose(item, "", views=[view])
         *captions, _ = (part for part in question.parts() if isinstance(part, str))
-        images = [{"bytes": picture.png(), "path": None} for picture in question.pictures]
-        values = (entry.id, item.task, images, text, item.answer, entry.neuron, entry.dataset, captions)
-        return dict(zip(COLUMNS, (*values, question.answers), strict=True))
+        return [{"bytes": picture.png(), "path": None} for picture in question.pictures], captions
 
 
 def _schema() -> Any:

@@ -15,6 +15,16 @@ CELL_NM = 1024
 """Every place on a segment within one cell of this lattice gives the same centre."""
 MOST_ZOOM = 8
 FRAME_MARGIN = 1.04
+PAIR_FRAMES_NM = np.array([512, 1024, 2048, 2 * PAIR_HALF_NM])
+"""There are few, so that two options can share one."""
+FRAME_IN_SIDES = 2.4
+"""A pair's frame, in sides of a square that has the smaller piece's area."""
+CROP_IN_FRAMES = 1.125
+"""So that the crop's ragged edge lies outside the picture."""
+LEAST_AREA_SHARE = 0.02
+"""Each piece's surface in the crop, against the frame's square. With less, it would be a speck."""
+EDGE_NM = 80
+"""A contact this near the volume's edge may go on beyond it."""
 
 
 @dataclass(frozen=True)
@@ -40,20 +50,27 @@ class Shot:
 
 
 def stage(site: Site, meshes: Sequence[Mesh]) -> Shot | None:
-    """`meshes` are those of the site's segments. None where they do not meet, or one has nothing in view."""
+    """`meshes` are those of the site's segments. None where they do not meet, or one has too little in view."""
     if any(mesh.is_empty for mesh in meshes):
         return None
     if len(meshes) == 1:
         box = cube(_centre_of_cell(meshes[0], site.near_nm), SINGLE_HALF_NM)
-    elif interface := interface_near(meshes[0], meshes[1], site.near_nm, MAX_GAP_NM):
-        box = cube(interface.contact_nm, PAIR_HALF_NM)
-    else:
+        return Shot(site.segments, box, _frame_nm(meshes[0], box)) if meshes[0].area_within(box) else None
+    if not (interface := interface_near(meshes[0], meshes[1], site.near_nm, MAX_GAP_NM)):
         return None
+    around = cube(interface.contact_nm, PAIR_HALF_NM)
+    frame_nm = _pair_frame_nm(min(mesh.area_within(around) for mesh in meshes), interface.gap_nm)
+    box = cube(interface.contact_nm, min(CROP_IN_FRAMES * frame_nm / 2, PAIR_HALF_NM))
     areas = [mesh.area_within(box) for mesh in meshes]
-    if not all(areas):
+    if min(areas) < LEAST_AREA_SHARE * frame_nm**2:
         return None
     larger_first = tuple(segment for _, segment in sorted(zip(areas, site.segments, strict=True), reverse=True))
-    return Shot(larger_first, box, _frame_nm(meshes[0], box) if len(meshes) == 1 else box.size_nm[0])
+    return Shot(larger_first, box, frame_nm)
+
+
+def is_cut_off(shot: Shot, extent: Box) -> bool:
+    """Whether the volume ends at a pair's contact."""
+    return len(shot.segments) == 2 and not extent.encloses(Box.around(shot.box.center_nm, EDGE_NM))
 
 
 def cube(center_nm: Point, half_nm: float) -> Box:
@@ -66,6 +83,12 @@ def _centre_of_cell(mesh: Mesh, near_nm: Point) -> Point:
     corner_nm = np.floor(np.divide(mesh.nearest_nm(near_nm), CELL_NM)) * CELL_NM
     in_cell = mesh.vertices_nm[Box(as_point(corner_nm), as_point(corner_nm + CELL_NM)).holds(mesh.columns_nm.T)]
     return mesh.nearest_nm(as_point(in_cell.mean(axis=0, dtype=float)))
+
+
+def _pair_frame_nm(smaller_nm2: float, gap_nm: float) -> float:
+    """It shows the smaller piece, as much again of the larger, and any gap between them."""
+    wanted_nm = max(1, FRAME_IN_SIDES * smaller_nm2**0.5 + 2 * gap_nm)
+    return float(PAIR_FRAMES_NM[np.abs(np.log(PAIR_FRAMES_NM / wanted_nm)).argmin()])
 
 
 def _frame_nm(mesh: Mesh, box: Box) -> float:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from connectomebench.core.files import digest
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import Category, Item, Reply, Task
+from connectomebench.core.records import ALL_VIEWS, VIEWS, Category, Item, Reply, Task, ViewKind
 from connectomebench.core.settings import Settings
 from connectomebench.core.workspace.stores import Cache
 from connectomebench.solvers.hosted.budget import Budget
@@ -41,11 +41,12 @@ class Workload:
     """The length of a question's text."""
     examples: int = 0
     """For a learner: its training examples, summed over the models that are still to be trained."""
+    pictures_an_option: int = len(VIEWS)
 
     @property
     def pictures(self) -> int:
         """In one question."""
-        return 6 if self.task.is_choice else 3
+        return self.pictures_an_option * (2 if self.task.is_choice else 1)
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class Solver(Settings, ABC):
     version: ClassVar[int] = 1
     """Raise this when stored replies should no longer count."""
     reads_prompts: ClassVar[bool] = False
+    reads_views: ClassVar[tuple[ViewKind, ...]] = ALL_VIEWS
+    """Those that it can be shown."""
     reads_features: ClassVar[bool] = False
     """Such a solver sees more than the pictures, and answers only the split tasks of volumes."""
     is_random: ClassVar[bool] = False

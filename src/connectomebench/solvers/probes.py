@@ -15,7 +15,7 @@ from PIL import Image
 
 from connectomebench.core import machine
 from connectomebench.core.geometry import interface_near
-from connectomebench.core.records import VIEWS, Reply
+from connectomebench.core.records import VIEWS, Reply, ViewKind
 from connectomebench.solvers.base import Context, Estimate, Learner, Training, Workload
 from connectomebench.tasks.colours import tints
 from connectomebench.tasks.questions import Option, Picture, Question
@@ -29,6 +29,7 @@ NUMBERS_READ = 12
 
 class Probe(Learner):
     is_shortcut: ClassVar[bool] = True
+    reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 
     @abstractmethod
     def features(self, questions: Sequence[Question], context: Context) -> Floats: ...

@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol
 from connectomebench.core.errors import BadInputError, UnavailableError
 from connectomebench.core.geometry import Box, Mesh, Point
 from connectomebench.sites import Shot
+from connectomebench.sites.slices import Cutout
 
 LATERAL_NM = 128
 SLICE_NM = 40
@@ -100,6 +101,9 @@ class Segmentation(Protocol):
 
     def mesh(self, segment: int, box: Box | None = None) -> Mesh:
         """The whole surface, or at least all of it that lies in the box."""
+
+    def cutout(self, shot: Shot) -> Cutout | None:
+        """The EM in the shot's window, with its segments, if the source has EM."""
 
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool: ...
 

@@ -75,7 +75,7 @@ class Source(ABC, Generic[Spec]):
     def provide_files(self) -> None:
         if self.spec.files_from == "fib25":
             write_fib25(self.folder)
-        elif self.spec.files_from and not self.folder.exists():
+        elif self.spec.files_from and not (self.folder / "em.npy").exists():
             from connectomebench.sources.phantom import PHANTOMS, write_phantom
 
             say(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")

@@ -1,32 +1,58 @@
 """Prompts, put together from template files that a study can replace."""
 
 import re
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from connectomebench.core.errors import BadInputError, first_unknown, suggest
 from connectomebench.core.files import read_text
-from connectomebench.core.records import Scene, Task
+from connectomebench.core.records import ALL_VIEWS, Scene, Subject, Task, ViewKind
 from connectomebench.core.study import Study
 
 SHIPPED = Path(__file__).parent / "templates"
 MAX_TEMPLATE_BYTES = 10**6
-PLACEHOLDERS = ("species", "box", "guidance")
+PLACEHOLDERS = ("species", "box", "views", "guidance")
 NULL, DESCRIPTION = "null", "description"
 SUBJECTS = sorted({task.subject for task in Task})
 
 
 @dataclass(frozen=True)
+class Passage:
+    """A part of a prompt whose words depend on what the question shows."""
+
+    plain: str = ""
+    of_sites: Mapping[str, str] = field(default_factory=dict)
+    """By the kind of view."""
+
+    def text(self, scene: Scene, views: Sequence[ViewKind]) -> str:
+        if not scene.is_site or not self.of_sites:
+            return self.plain
+        return "\n\n".join(self.of_sites[view] for view in views if view is ViewKind.SHAPE or scene.slices)
+
+
+@dataclass(frozen=True)
 class Prompt:
     template: str
-    guidance: str = ""
+    shows: Passage = Passage()
+    description: Passage = Passage()
+    rules: str = ""
+    """The guidance that follows the description."""
 
-    def text(self, species: str, scene: Scene) -> str:
+    def text(self, species: str, scene: Scene, views: Sequence[ViewKind] = ALL_VIEWS) -> str:
         lengths = " x ".join(f"{length:.0f}" for length in scene.box.size_nm)
         size = f"at least {lengths} nm" if scene.box_is_least else f"{lengths} nm"
-        filled = Template(self.template).safe_substitute(species=species, box=size, guidance=self.guidance)
+        shows = Template(self.shows.text(scene, views)).substitute(box=size)
+        guidance = "\n\n".join(filter(None, (self.description.text(scene, views), self.rules)))
+        filled = Template(self.template).safe_substitute(species=species, box=size, views=shows, guidance=guidance)
         return re.sub(r"\n{3,}", "\n\n", filled).strip()
+
+    def with_rules(self, rules: str) -> "Prompt":
+        return replace(self, rules=f"{self.rules}\n\n{rules}")
 
 
 class Templates:
@@ -53,15 +79,27 @@ class Templates:
         """None where the prompt has nothing to say about the task, as Heuristics on merge errors."""
         if name != NULL and f"{task.subject}.{name}" not in self._paths:
             return None
-        layers = [] if name == NULL else dict.fromkeys([DESCRIPTION, name])
-        guidance = "\n\n".join(self._read(f"{task.subject}.{layer}") for layer in layers)
+        description = Passage() if name == NULL else self._description(task.subject)
+        rules = "" if name in (NULL, DESCRIPTION) else self._read(f"{task.subject}.{name}")
         template = self._read(task)
         used = Template(template).get_identifiers()
         if unknown := first_unknown(used, PLACEHOLDERS):
             raise BadInputError(f"{self._paths[task]}: has the unknown placeholder {unknown}")
-        if guidance and "guidance" not in used:
+        if (description.plain or rules) and "guidance" not in used:
             raise BadInputError(f"{self._paths[task]}: add $guidance, or the prompt '{name}' would equal 'null'")
-        return Prompt(template, guidance)
+        shows = Passage(_passages()["plain"].get(task, ""), _passages()["shows"].get(task.subject, {}))
+        return Prompt(template, shows, description, rules)
+
+    def _description(self, subject: Subject) -> Passage:
+        """A study's own stands for every view."""
+        name = f"{subject}.{DESCRIPTION}"
+        is_shipped = self._paths[name].parent == SHIPPED
+        return Passage(self._read(name), _passages()[DESCRIPTION].get(subject, {}) if is_shipped else {})
 
     def _read(self, name: str) -> str:
         return read_text(self._paths[name], MAX_TEMPLATE_BYTES).strip()
+
+
+@cache
+def _passages() -> dict[str, Any]:
+    return tomllib.loads((SHIPPED / "views.toml").read_text())

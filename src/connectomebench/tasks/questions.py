@@ -1,7 +1,7 @@
 """What a solver sees of an item: never its answer, ids or file names."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -9,13 +9,21 @@ from typing import TYPE_CHECKING
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest_bytes
 from connectomebench.core.geometry import Mesh, Point
-from connectomebench.core.records import VIEWS, Item, Scene, Task
+from connectomebench.core.records import ALL_VIEWS, SLICES, VIEWS, Item, Scene, Task, ViewKind
 from connectomebench.core.workspace import Workspace
 from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.colours import flattened, flattened_png
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+SITE_CAPTIONS = {
+    "front": "shapes, seen along x",
+    "side": "shapes, seen along y",
+    "top": "shapes, seen along z",
+    "planes": "EM in three planes, tinted above and plain below",
+    "stack": "EM in a stack of parallel slices, tinted above and plain below",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +32,11 @@ class Picture:
     key: str
     """The hash of its content."""
     png: Callable[[], bytes] = field(repr=False, compare=False)
+    is_site: bool = False
+
+    @property
+    def caption(self) -> str:
+        return SITE_CAPTIONS[self.view] if self.is_site else f"{self.view} view"
 
     def rgb(self, background: str = "white") -> "Image":
         """Pictures of the paper protocol are transparent, with black beneath: say what should show through."""
@@ -38,17 +51,23 @@ class Option:
     """One scene."""
 
     pictures: tuple[Picture, ...]
-    """Front, side and top."""
+    """The shapes from the front, side and top. None if the solver's `views` leave the shapes out."""
     meshes: Callable[[], tuple[Mesh, ...]] = field(repr=False, compare=False)
     """Loads what the pictures show, blue first. A dataset of finished pictures has none."""
     center_nm: Point = field(default=(0, 0, 0), repr=False, compare=False)
     """Where in the dataset it lies."""
     features: Callable[[], dict[str, float]] = field(default=dict, repr=False, compare=False)
     """Figures of the contact, from the volume and without its truth, if the solver has `reads_features`."""
+    slices: tuple[Picture, ...] = ()
+    """The EM in three planes and in a stack. None if the dataset has no EM, or the solver's `views` leave it out."""
+
+    @property
+    def shown(self) -> tuple[Picture, ...]:
+        return (*self.pictures, *self.slices)
 
     @property
     def key(self) -> str:
-        return "".join(picture.key for picture in self.pictures)
+        return "".join(picture.key for picture in self.shown)
 
 
 @dataclass(frozen=True)
@@ -64,7 +83,7 @@ class Question:
 
     @property
     def pictures(self) -> list[Picture]:
-        return [picture for option in self.options for picture in option.pictures]
+        return [picture for option in self.options for picture in option.shown]
 
     @cached_property
     def key(self) -> str:
@@ -74,9 +93,9 @@ class Question:
     def parts(self) -> Iterator[str | Picture]:
         """The message for a model: captioned pictures first, the text last."""
         for number, option in enumerate(self.options, 1):
-            for picture in option.pictures:
-                caption = f"{picture.view} view:"
-                yield f"Option {number}, {caption}" if self.task.is_choice else caption.capitalize()
+            for picture in option.shown:
+                caption = f"{picture.caption}:"
+                yield f"Option {number}, {caption}" if self.task.is_choice else caption[0].upper() + caption[1:]
                 yield picture
         yield self.text
 
@@ -86,26 +105,41 @@ class Questions:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._options: dict[tuple[str, Scene], Option | None] = {}
+        self._options: dict[tuple[str, Scene, tuple[ViewKind, ...]], Option | None] = {}
 
-    def pose(self, item: Item, text: str, swapped: bool = False, dataset: str = "") -> Question:
+    def pose(
+        self, item: Item, text: str, swapped: bool = False, dataset: str = "", views: Sequence[ViewKind] = ALL_VIEWS
+    ) -> Question:
         """Its options have the features that were measured in `dataset`, and none without one."""
-        options = tuple(filter(None, (self.option(scene, dataset) for scene in item.scenes[:: -1 if swapped else 1])))
-        if len(options) < len(item.scenes):
+        scenes = item.scenes[:: -1 if swapped else 1]
+        options = tuple(filter(None, (self.option(scene, dataset, views) for scene in scenes)))
+        if len(options) < len(scenes):
             raise BenchError(f"the pictures of {item.id} have not been drawn; run render")
         return Question(item.task, sys.intern(text), options)
 
-    def option(self, scene: Scene, dataset: str = "") -> Option | None:
-        """None while its pictures are still to be drawn."""
-        if (dataset, scene) not in self._options:
-            store = self._workspace.pictures
-            views = zip(VIEWS, store.find(scene), strict=False)
-            pictures = tuple(Picture(view, key, partial(store.read, scene, view, key)) for view, key in views)
-            meshes = partial(self._workspace.meshes.in_view, scene)
-            features = partial(self._workspace.features.of, dataset, scene)
-            option = Option(pictures, meshes, scene.box.center_nm, features)
-            self._options[dataset, scene] = option if pictures else None
-        return self._options[dataset, scene]
+    def option(self, scene: Scene, dataset: str = "", views: Sequence[ViewKind] = ALL_VIEWS) -> Option | None:
+        """None while a picture of those views is still to be drawn."""
+        if (key := (dataset, scene, tuple(views))) not in self._options:
+            self._options[key] = self._option(scene, dataset, views)
+        return self._options[key]
+
+    def _option(self, scene: Scene, dataset: str, views: Sequence[ViewKind]) -> Option | None:
+        workspace, has_shapes = self._workspace, ViewKind.SHAPE in views
+        pictures = self._pictures(scene) if has_shapes else ()
+        slices = self._slices(scene) if ViewKind.EM in views else ()
+        if not (pictures if has_shapes else slices):
+            return None
+        meshes = partial(workspace.meshes.in_view, scene) if has_shapes else tuple
+        return Option(pictures, meshes, scene.box.center_nm, partial(workspace.features.of, dataset, scene), slices)
+
+    def _pictures(self, scene: Scene) -> tuple[Picture, ...]:
+        store = self._workspace.pictures
+        keys = zip(VIEWS, store.find(scene), strict=False)
+        return tuple(Picture(view, key, partial(store.read, scene, view, key), scene.is_site) for view, key in keys)
+
+    def _slices(self, scene: Scene) -> tuple[Picture, ...]:
+        keys = zip(SLICES, scene.slices, strict=False)
+        return tuple(Picture(view, key, partial(self._workspace.slices.read, key), is_site=True) for view, key in keys)
 
 
 def swap(answer: str) -> str:

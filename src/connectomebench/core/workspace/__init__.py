@@ -8,7 +8,7 @@ from pathlib import Path
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest, sha256, whole_path, write_json
-from connectomebench.core.records import Dataset, Scene
+from connectomebench.core.records import SLICES, VIEWS, Dataset, Scene
 from connectomebench.core.study import DatasetSpec, Study
 from connectomebench.core.terminal import say
 from connectomebench.core.workspace.added import AddedSolvers
@@ -16,6 +16,7 @@ from connectomebench.core.workspace.features import FeatureStore
 from connectomebench.core.workspace.meshes import MeshStore
 from connectomebench.core.workspace.people import People
 from connectomebench.core.workspace.pictures import PictureStore
+from connectomebench.core.workspace.slices import SliceStore
 from connectomebench.core.workspace.stores import Cache, ReplyStore, read_record
 
 EXPORT_SUFFIX = ".json.gz"
@@ -49,6 +50,7 @@ class Workspace:
         self.features = FeatureStore(self.work / "features")
         self.meshes = MeshStore(self.work / "meshes")
         self.pictures = PictureStore(self.work / "pictures")
+        self.slices = SliceStore(self.work / "pictures" / "em")
 
     @cached_property
     def cache(self) -> Cache:
@@ -134,7 +136,13 @@ class Workspace:
 
     def can_show(self, scene: Scene) -> bool:
         """Whether what prep stored for the scene is all still there."""
-        return all(map(self.meshes.has, scene.meshes)) if scene.meshes else bool(self.pictures.find(scene))
+        has_shapes = all(map(self.meshes.has, scene.meshes)) if scene.meshes else bool(self.pictures.find(scene))
+        return has_shapes and all(map(self.slices.has, scene.slices))
+
+    def picture_paths(self, scene: Scene) -> dict[str, Path]:
+        """By their view, the shapes first."""
+        shapes = {view: self.pictures.path(scene, view) for view in VIEWS}
+        return shapes | {view: self.slices.path(key) for view, key in zip(SLICES, scene.slices, strict=False)}
 
     def save_dataset(self, dataset: Dataset) -> None:
         write_json(self.items(dataset.name), dataset)

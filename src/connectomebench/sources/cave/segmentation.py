@@ -34,6 +34,9 @@ class Cave:
     def mesh(self, segment: int, box: Box | None = None) -> Mesh:
         return fetch_mesh(self.stack, segment, box)
 
+    def cutout(self, shot: Shot) -> None:
+        """No EM is downloaded."""
+
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
         if self.min_vertices is None:
             return mesh.area_nm2 >= MIN_AREA_NM2

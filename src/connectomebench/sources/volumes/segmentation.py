@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, as_point
-from connectomebench.sites import SINGLE_HALF_NM, Shot
+from connectomebench.sites import PAIR_HALF_NM, SINGLE_HALF_NM, Shot
+from connectomebench.sites.slices import OUTSIDE, Cutout, window
 from connectomebench.sources.segmentation import Edit, Neighbour, Omissions
 from connectomebench.volumes import surfaces
 from connectomebench.volumes.addresses import viewer_sources
@@ -20,6 +21,8 @@ from connectomebench.volumes.states import viewer_link
 from connectomebench.volumes.survey import Survey
 
 NEGATIVES_OFFERED = 12
+FAR_NM = 4 * PAIR_HALF_NM
+"""So far from the true contact, a neighbour is as poor a match as one of e times the size."""
 ALIKE_SHARE = 0.008
 """Of the error-free segments. Negatives are drawn from so many, or a large volume would offer the same few."""
 WHOLE_IF_WITHIN = 2
@@ -73,6 +76,20 @@ class Volumes:
             return _mesh(self, segment, tuple(filter(near.__contains__, _tiles(self, segment))))
         return _mesh(self, segment, _tiles(self, segment))
 
+    def cutout(self, shot: Shot) -> Cutout | None:
+        layout = self.survey.layout
+        if not layout.image:
+            return None
+        block = Block.covering(window(shot, self._voxel_nm), self._voxel_nm)
+        inside = block & self._region
+        grey, pieces = np.zeros(block.shape[::-1], np.float32), np.full(block.shape[::-1], OUTSIDE, np.uint8)
+        grey[inside.within(block)] = layout.image.read(inside)
+        labels, marks = layout.automatic.read(inside), pieces[inside.within(block)]
+        marks[:] = 0
+        for number, segment in enumerate(shot.segments, 1):
+            marks[labels == self._id(segment)] = number
+        return Cutout(np.nan_to_num(grey, copy=False), pieces, block.in_nm(self._voxel_nm).low_nm, self._voxel_nm)
+
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
         return bool(self._segments.big_enough[segment])
 
@@ -88,7 +105,7 @@ class Volumes:
         others, places_nm = touching.other.to_numpy(), self._places_nm(touching)
         bodies, sizes = BODY + self._segments.body.to_numpy()[others], self._log_sizes([partner, *others])
         mismatch = np.abs(sizes[1:] - sizes[0]).mean(axis=1)
-        mismatch += np.linalg.norm(places_nm - true.box.center_nm, axis=1) / true.box.diagonal_nm
+        mismatch += np.linalg.norm(places_nm - true.box.center_nm, axis=1) / FAR_NM
         ranked = [n for n in np.argsort(mismatch, kind="stable") if bodies[n] != edit.neuron]
         return [Neighbour(int(others[n]), int(bodies[n]), as_point(places_nm[n])) for n in ranked[:NEGATIVES_OFFERED]]
 
