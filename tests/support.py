@@ -41,7 +41,8 @@ labels = "labels.csv"
 """
 HEAD = 'name = "tiny"\naudit = false\n'
 """The probes take seconds, so only their own tests have them."""
-TINY = HEAD + "max_edits = 8\n" + TISSUE + OBJECTS
+EM = 'image = "em.npy"\n'
+TINY = HEAD + "max_edits = 8\n" + TISSUE + EM + OBJECTS
 SMALL = HEAD + "max_edits = 3\n" + TISSUE + OBJECTS
 COPY = '[[datasets]]\nname = "copy"\nsource = "published"\nspecies = "mouse"\nfolder = "copy"\n'
 PRICE = {"input": 2.0, "cached": 0.5, "output": 8.0}

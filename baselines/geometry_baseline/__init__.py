@@ -31,6 +31,7 @@ class Geometry(Learner):
 
     described_as: ClassVar[str] = "a classifier on measurements of the 3-D shapes, which sees no pictures"
     version: ClassVar[int] = 2
+    reads_pictures: ClassVar[bool] = False
     reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 
     def estimate(self, workload: Workload) -> Estimate:

@@ -57,7 +57,7 @@ def flipped_cut(segmentation, edit, lineup):
 def test_flipping_a_sites_label_changes_no_byte_of_its_question(lab, subject, line_up, flip):
     workspace = Workspace(study := load_study(lab / "study.toml"), lab)
     offer = source_for(workspace, study.datasets[0]).offer(subject)
-    sampler = Sampler(offer.segmentation, workspace.meshes, study.rules, study.seed)
+    sampler = Sampler(offer.segmentation, workspace.meshes, workspace.slices, study.rules, study.seed)
     shown = next(item.edit for item in workspace.load_dataset(study.datasets[0]).items if item.task.subject == subject)
     edit = next(edit for edit in offer.candidates if edit.id == shown)
     lineup = line_up(sampler, edit)
@@ -68,6 +68,7 @@ def test_flipping_a_sites_label_changes_no_byte_of_its_question(lab, subject, li
         draw_shard(workspace.meshes, workspace.pictures, list(item.scenes))
         text = Templates(study).prompt(item.task, "description").text("mouse", item.scenes[0])
         posed = Questions(workspace).pose(item, text)
+        assert len(posed.options[0].slices) == 2
         meshes = [mesh.vertices_nm.tobytes() for mesh in posed.options[0].meshes()]
         return [part if isinstance(part, str) else part.png() for part in posed.parts()], meshes
 

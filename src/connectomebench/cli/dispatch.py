@@ -20,7 +20,6 @@ from connectomebench.pipeline.script import Line, mounts, script
 from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import out_of_reach
-from connectomebench.solvers.registry import make_solver
 from connectomebench.sources import load_study
 
 
@@ -90,7 +89,8 @@ def pipeline_of(common: Common, target: SolverSpec | None = None) -> Pipeline:
     if target:
         own = _own_study(common)
         check_target(own, target, selection)
-        quick = [spec.label.lower() for spec in own.solvers if make_solver(own, spec).service == "core"]
+        slow = {cell.spec.label for cell in study_cells(own) if cell.solver.service != "core" or cell.training_parts}
+        quick = [spec.label.lower() for spec in own.solvers if spec.label not in slow]
         # The prompts are the target's, and would leave out the baselines, which read none.
         selection = replace(selection, solvers=(target.label.lower(), *(selection.solvers or quick)), prompts=())
     workspace = workspace_of(common, target)

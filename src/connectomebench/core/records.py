@@ -21,6 +21,8 @@ PICTURE_PX = 1024
 YES, NO = "1", "-1"
 NEITHER = "-1"
 
+BEYOND_QUOTA = "not needed for max_edits"
+
 NO_PROMPT = "none"
 """Stands for the prompt of a solver that reads none."""
 
@@ -43,6 +45,14 @@ class ViewKind(StrEnum):
 
 
 ALL_VIEWS = tuple(ViewKind)
+
+
+class Part(StrEnum):
+    """Of a dataset that is divided in space, and of the exported dataset."""
+
+    TRAIN = "train"
+    VALIDATION = "validation"
+    TEST = "test"
 
 
 class Subject(StrEnum):
@@ -94,6 +104,8 @@ class Scene:
     """Whether `sites` staged it. Orange then shows through blue, and the captions and prompt are a site's."""
     slices: tuple[str, ...] = ()
     """The content keys of its EM pictures, if it has any."""
+    content: str = ""
+    """For fingerprints: the key of what it was made from, where its segments' ids alone do not settle that."""
 
     @property
     def key(self) -> str:
@@ -130,6 +142,10 @@ class Census:
     faults: tuple[str, ...] = ()
     """Names each that was left out since it is damaged, or since the server cannot give it."""
 
+    def has(self, edits: int | None) -> bool:
+        """Whether so many were kept, or all that there are."""
+        return not self.left_out.get(BEYOND_QUOTA) or (edits is not None and self.kept >= edits)
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -157,6 +173,27 @@ class Dataset:
     format: int = FORMAT
     warnings: tuple[str, ...] = ()
     """Reasons to doubt its items."""
+    part: Part | None = None
+    """Where its volume is divided in space, which part it holds."""
+
+    @property
+    def is_for_training(self) -> bool:
+        return self.part in (Part.TRAIN, Part.VALIDATION)
+
+    @property
+    def whole(self) -> str:
+        """The name of the study's dataset that it is, or is a part of."""
+        return self.name.removesuffix(f".{self.part}") if self.is_for_training else self.name
+
+    def has(self, subject: Subject, edits: int | None) -> bool:
+        """Whether prep has no more to make, for so many edits."""
+        return subject not in self.census or self.census[subject].has(edits)
+
+    def first(self, task: Task, edits: int | None) -> list[Item]:
+        """The labelled items of the first edits, in prep's seeded order."""
+        names = list(dict.fromkeys(item.edit for item in self.items if item.task.subject == task.subject))
+        chosen = set(names[:edits])
+        return [item for item in self.labelled(task) if item.edit in chosen]
 
     def labelled(self, task: Task) -> list[Item]:
         return [item for item in self.items if item.task is task and item.answer]
@@ -238,6 +275,8 @@ class Sheet:
     """The two parts of `obstacle`: what its questions lack, and what the solver lacks."""
     category: Category = Category.OTHER
     described_as: str = ""
+    fingerprint: str = ""
+    """Of the items that have votes."""
 
 
 @dataclass(frozen=True)

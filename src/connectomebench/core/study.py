@@ -10,7 +10,7 @@ from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.files import digest
 from connectomebench.core.proofreading import ProofreadSpec
 from connectomebench.core.protocol import PROTOCOLS, Protocol
-from connectomebench.core.records import SEGMENT_CLASSES, Subject, Task, ViewKind
+from connectomebench.core.records import SEGMENT_CLASSES, Part, Subject, Task, ViewKind
 from connectomebench.core.settings import AnyCase, Count, Name, Settings, Word
 
 SHIPPED = Path(__file__).parents[1] / "studies"
@@ -63,6 +63,19 @@ class DatasetSpec(Settings):
         return {}
 
     @property
+    def part(self) -> Part | None:
+        """Where the volume is divided in space, which part this is."""
+        return None
+
+    @property
+    def is_for_training(self) -> bool:
+        return self.part in (Part.TRAIN, Part.VALIDATION)
+
+    def training_parts(self) -> dict[Part, "DatasetSpec"]:
+        """Each is prepared as a dataset of its own, when something is to learn from it."""
+        return {}
+
+    @property
     def has_em(self) -> bool:
         return "image" in self.volumes
 
@@ -88,6 +101,8 @@ class SolverSpec(Settings):
     max_items: Count | None = None
     max_edits: Count | None = None
     tasks: Tasks | None = None
+    max_examples: Count | None = None
+    """For a solver that trains: how many sites of a dataset's training part it learns from."""
     datasets: tuple[str, ...] | None = None
     views: Views | None = None
     """What it is shown. By default, all that the dataset has and the solver can read."""
@@ -104,6 +119,8 @@ class SolverSpec(Settings):
 class Study(Settings):
     format: Literal[1] = 1
     name: Name
+    version: Count | None = None
+    """Of a study whose questions are frozen, so that scores can be cited."""
     protocol: Annotated[Literal["paper", "strict"], AnyCase] = "strict"
     seed: int = Field(default=42, ge=0, strict=True)
     tasks: Tasks = tuple(Task)
@@ -123,10 +140,12 @@ class Study(Settings):
             raise ValueError("datasets is missing; add a [[datasets]] entry")
         names = [dataset.name for dataset in self.datasets]
         for dataset in self.datasets:
-            if [name.lower() for name in names].count(dataset.name.lower()) > 1:
+            if [spec.name.lower() for spec in self.with_parts].count(dataset.name.lower()) > 1:
                 raise ValueError(f"two datasets are named '{dataset.name}'; rename one")
             if dataset.gives_items and not self.tasks_of(dataset):
                 raise ValueError(f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give")
+            if dataset.part and not self.rules.matched_negatives:
+                raise ValueError(f"the train_box of '{dataset.name}' needs the strict protocol")
         for solver in self.solvers:
             if unknown := first_unknown(solver.datasets or (), names):
                 raise ValueError(f"solver '{solver.label}' has the dataset {unknown}")
@@ -162,8 +181,13 @@ class Study(Settings):
         """A path that the study names, which starts at its folder."""
         return self.folder / Path(path).expanduser()
 
+    @property
+    def with_parts(self) -> list[DatasetSpec]:
+        """The datasets, each followed by its parts for training."""
+        return [each for spec in self.datasets for each in (spec, *spec.training_parts().values())]
+
     def dataset(self, name: str) -> DatasetSpec:
-        specs = {spec.name: spec for spec in self.datasets}
+        specs = {spec.name: spec for spec in self.with_parts}
         if unknown := first_unknown([name], specs):
             raise BadInputError(f"{self.path}: has no dataset {unknown}")
         return specs[name]
@@ -184,7 +208,8 @@ class Study(Settings):
 
     def tasks_of(self, dataset: DatasetSpec) -> tuple[Task, ...]:
         subjects = dataset.subjects if dataset.gives_items else ()
-        return tuple(task for task in Task if task in self.tasks and task.subject in subjects)
+        tasks = (task for task in Task if task in self.tasks and task.subject in subjects)
+        return tuple(task for task in tasks if task.is_binary or not dataset.is_for_training)
 
     def views_of(self, dataset: DatasetSpec, task: Task) -> tuple[ViewKind, ...]:
         """Only sites have EM, so neither a whole segment nor a scene of the paper's protocol does."""

@@ -1,16 +1,30 @@
 """The cells of a study's tables: one solver, with one prompt, on one task of one dataset."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import NO_PROMPT, Subject, Task, ViewKind
+from connectomebench.core.records import NO_PROMPT, Part, Subject, Task, ViewKind
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.solvers.base import Learner, Solver
 from connectomebench.solvers.human import DEFAULT_ENTRY
 from connectomebench.solvers.registry import PROBES, is_person, make_solver
 from connectomebench.tasks.prompts import NULL, Prompt, Templates
+
+VALIDATION_SHARE = 0.2
+"""Of `max_examples`."""
+
+
+@dataclass(frozen=True)
+class TrainingPart:
+    """What a cell needs of one part of its dataset."""
+
+    spec: DatasetSpec
+    edits: int | None
+    """The first so many, or all."""
+    views: tuple[ViewKind, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +38,22 @@ class Cell:
     views: tuple[ViewKind, ...]
     is_audit: bool = False
     """Whether it is a probe that the study has without naming it."""
+
+    @property
+    def training_parts(self) -> dict[Part, TrainingPart]:
+        """Those of its dataset, if it learns from them. A probe audits the questions, and so learns from those."""
+        solver, most = self.solver, self.spec.max_examples
+        if not isinstance(solver, Learner) or solver.train_on or solver.is_shortcut or not self.task.is_binary:
+            return {}
+        edits = {Part.TRAIN: most, Part.VALIDATION: most and math.ceil(most * VALIDATION_SHARE)}
+        views = self.views if solver.reads_pictures else ()
+        return {part: TrainingPart(spec, edits[part], views) for part, spec in self.dataset.training_parts().items()}
+
+    @property
+    def training_datasets(self) -> list[str]:
+        """Those that it learns from, apart from its own."""
+        named = self.solver.training_dataset
+        return [named] if named else [part.spec.name for part in self.training_parts.values()]
 
     @property
     def votes(self) -> int:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from connectomebench.core.files import digest, digest_bytes, seeded
-from connectomebench.core.records import Dataset, Item, Reply, Status, Vote
+from connectomebench.core.records import Dataset, Item, Reply, Status, ViewKind, Vote
 from connectomebench.core.study import Study
 from connectomebench.core.workspace.stores import ReplyStore
-from connectomebench.evaluate.cells import Cell
+from connectomebench.evaluate.cells import Cell, TrainingPart
 from connectomebench.solvers.base import Example, Learner, Request, Training
 from connectomebench.tasks.prompts import Prompt
 from connectomebench.tasks.questions import Question, Questions, swap
@@ -83,7 +83,7 @@ class Exam:
         if not isinstance(solver, Learner):
             return [Round(self._trials(self.items, self.identity, range(self.cell.votes)))]
         if self._trained_on != self.cell.dataset.name:
-            training = self._training(self._pool(self._trained_on), ())
+            training = self._training(*map(self._pool, self.cell.training_datasets))
             return [Round(self._trials(self.items, training.key, [0]), training)]
         pool, wanted, rounds = self._pool(self.cell.dataset.name), {item.id for item in self.items}, []
         separation = Separation(pool) if self.study.rules.clean_folds else None
@@ -97,17 +97,22 @@ class Exam:
     @cached_property
     def missing_input(self) -> str:
         """Why the cell's questions cannot be posed yet, if so."""
-        tested, trained_on = self.cell.dataset.name, self._trained_on
-        for name in filter(None, (tested, trained_on)):
-            if name not in self.datasets:
+        tested, task = self.cell.dataset.name, self.cell.task
+        learned_from = (self.cell.training_datasets or [tested]) if self._trained_on else []
+        for name in (tested, *learned_from):
+            dataset, part = self.datasets.get(name), self._parts.get(name)
+            if not dataset or (part and not dataset.has(task.subject, part.edits)):
                 return f"{name} has not been prepared"
-            if cause := self.datasets[name].why_not(self.cell.task):
+            if cause := dataset.why_not(task):
                 return cause
             if not self._pool(name):
                 return f"{name} has no labelled item for this task"
-        needed = [(tested, item) for item in self.items] + [(trained_on, item) for item in self._pool(trained_on)]
+        needed = [(tested, self.items), *((name, self._pool(name)) for name in learned_from)]
         options = [
-            self.questions.option(scene, name, self.cell.views) for name, item in needed for scene in item.scenes
+            self.questions.option(scene, name, self._views(name))
+            for name, items in needed
+            for item in items
+            for scene in item.scenes
         ]
         if not all(options):
             return "its pictures have not been drawn"
@@ -140,6 +145,8 @@ class Exam:
         name, trained_on = self.cell.dataset.name, self._trained_on
         if not trained_on or not self.rounds or not self.study.rules.clean_folds:
             return ""
+        if self._parts:
+            return ""
         if trained_on != name:
             if may_share_neurons(self.datasets[name], self.datasets[trained_on]):
                 return f"{trained_on} shares a file or neuron ids with {name}, so it may have seen these neurons"
@@ -149,22 +156,33 @@ class Exam:
             names = ", ".join(sorted(neurons))
             notes.append(f"{names} is in over a third of the edits, so it trains on other parts of that neuron")
         fewest = min(len(round_.training.examples) for round_ in self.rounds if round_.training)
-        if (share := fewest / len(self._examples(self._pool(name)))) < LITTLE_TRAINING:
+        if (share := fewest / len(self._examples(self._pool(name), name))) < LITTLE_TRAINING:
             notes.append(f"one fold leaves only {share:.0%} of the items to train on")
         return "; ".join(notes)
 
     @property
     def _trained_on(self) -> str:
         """The dataset that the solver trains on. Empty if it does not train."""
-        solver = self.cell.solver
-        return (solver.train_on or self.cell.dataset.name) if isinstance(solver, Learner) else ""
+        names = [*self.cell.training_datasets, self.cell.dataset.name]
+        return names[0] if isinstance(self.cell.solver, Learner) else ""
+
+    @cached_property
+    def _parts(self) -> dict[str, TrainingPart]:
+        return {part.spec.name: part for part in self.cell.training_parts.values()}
+
+    def _views(self, dataset: str) -> tuple[ViewKind, ...]:
+        return self._parts[dataset].views if dataset in self._parts else self.cell.views
 
     def _shuffled(self, items: Iterable[Item]) -> list[Item]:
         """Items are stored and chosen with their answers taking turns, which would give them away."""
         return sorted(items, key=lambda item: seeded(self.study.seed, "turn", item.id))
 
     def _pool(self, dataset: str) -> list[Item]:
-        return self.datasets[dataset].labelled(self.cell.task) if dataset in self.datasets else []
+        if dataset not in self.datasets:
+            return []
+        if part := self._parts.get(dataset):
+            return self.datasets[dataset].first(self.cell.task, part.edits)
+        return self.datasets[dataset].labelled(self.cell.task)
 
     def _posed(self, item: Item, dataset: str) -> dict[bool, Question]:
         """The item's questions, by whether its options are swapped. Folds share them."""
@@ -178,7 +196,7 @@ class Exam:
 
     def _question(self, item: Item, prompt: Prompt, swapped: bool = False, dataset: str = "") -> Question:
         text = prompt.text(self.cell.dataset.species, item.scenes[0], self.cell.views)
-        return self.questions.pose(item, text, swapped, dataset, self.cell.views)
+        return self.questions.pose(item, text, swapped, dataset, self._views(dataset))
 
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [
@@ -188,15 +206,16 @@ class Exam:
             for vote in votes
         ]
 
-    def _training(self, train: Sequence[Item], validation: Sequence[Item]) -> Training:
-        parts = (train, validation)
-        content = [[(example.question.key, example.answer) for example in self._examples(part)] for part in parts]
+    def _training(self, train: Sequence[Item], validation: Sequence[Item] = ()) -> Training:
+        names = self.cell.training_datasets or [self._trained_on]
+        parts = ((train, names[0]), (validation, names[-1]))
+        content = [[(example.question.key, example.answer) for example in self._examples(*part)] for part in parts]
         key = digest(self.identity, self.study.seed, self.study.protocol, content)
-        return Training(key, *(self._examples(self._shuffled(part)) for part in parts))
+        return Training(key, *(self._examples(self._shuffled(items), name) for items, name in parts))
 
-    def _examples(self, items: Iterable[Item]) -> list[Example]:
+    def _examples(self, items: Iterable[Item], dataset: str) -> list[Example]:
         return [
             Example(question, swap(item.answer) if swapped else item.answer)
             for item in items
-            for swapped, question in self._posed(item, self._trained_on).items()
+            for swapped, question in self._posed(item, dataset).items()
         ]

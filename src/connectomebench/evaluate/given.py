@@ -12,7 +12,7 @@ from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.evaluate.exam import Exam, Replies, Round
 from connectomebench.solvers.answers import Given, read_answers, some_of
 from connectomebench.solvers.base import Solver
-from connectomebench.tasks.splits import TEST, Entry, entries
+from connectomebench.tasks.splits import TEST, Entry, entries, subset
 
 
 @dataclass
@@ -101,6 +101,8 @@ class GivenExam(Exam):
 
     @cached_property
     def _wanted(self) -> list[Entry]:
-        """The whole test split, if the file has any of it."""
+        """The whole test split, or the portion that the entry asks for, if the file has any of it."""
         given, test = self.files.of(self.solver), [entry for entry in self._own if entry.split == TEST]
-        return test if any(entry.id in given for entry in test) else []
+        spec = self.cell.spec
+        portion = {item.id for item in subset([e.item for e in test], self.study.seed, spec.max_edits, spec.max_items)}
+        return [entry for entry in test if entry.item.id in portion] if any(e.id in given for e in test) else []

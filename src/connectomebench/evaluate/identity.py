@@ -11,7 +11,7 @@ def identity_of(cell: Cell, workspace: Workspace) -> str:
     """A local model or weights file counts by its content: it may move, and may be trained further in place."""
     solver = cell.solver
     if solver.reads_features:  # They can change while the pictures do not.
-        names = (cell.dataset.name, solver.training_dataset)
+        names = (cell.dataset.name, *cell.training_datasets)
         return digest(solver.identity, {n: f.content for n, f in workspace.features.by_dataset.items() if n in names})
     folder = workspace.study.folder
     keys = {name: _content(folder / Path(name).expanduser(), workspace) for name in solver.model_paths()}

@@ -28,7 +28,8 @@ def prep(pipeline: Pipeline) -> None:
     # The paper's dataset lists its events itself. Those of any other are the ones that prep keeps.
     specs = [spec for spec in pipeline.study.datasets if spec.name == settings.dataset and not spec.name_in_paper]
     with pipeline.stage("neurd-prep") as tally, pipeline.workers:
-        prepare(pipeline.workspace, [(spec, {Subject.MERGE}) for spec in specs], pipeline.workers, Tally())
+        needs = [(spec, {Subject.MERGE: pipeline.study.max_edits}) for spec in specs]
+        prepare(pipeline.workspace, needs, pipeline.workers, Tally())
         prepare_inputs(pipeline.workspace, settings, tally)
 
 

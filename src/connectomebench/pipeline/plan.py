@@ -43,7 +43,7 @@ def _data_steps(pipeline: Pipeline, datasets: dict[str, Dataset], cores: int) ->
             yield "prep", f"{spec.name}: reuse {len(datasets[spec.name].items)} items", 0
         else:
             recipe = source_for(pipeline.workspace, spec)
-            edits = {subject: pipeline.study.guessed_edits(spec, subject) for subject in subjects}
+            edits = {subject: pipeline.study.guessed_edits(spec, subject, most) for subject, most in subjects.items()}
             guessed += recipe.SCENES_PER_EDIT * sum(edits.values())
             yield "prep", f"{spec.name}: from {spec.files_from or spec.source}", recipe.seconds(edits, cores)
     missing, drawn = undrawn(pipeline.workspace, pipeline.items(datasets))

@@ -66,7 +66,7 @@ def _unstaged(job: ProofreadJob) -> list[str]:
 def unmeasured(pipeline: Pipeline) -> dict[str, list[Item]]:
     """The datasets in which a solver needs features that are not there, each with its items."""
     cells = [cell for cell in pipeline.selected_cells() if cell.solver.reads_features]
-    names = {cell.dataset.name for cell in cells} | {cell.solver.training_dataset for cell in cells}
+    names = {name for cell in cells for name in (cell.dataset.name, *cell.training_datasets)}
     workspace, found = pipeline.workspace, {}
     for name, dataset in pipeline.datasets().items() if cells else ():
         if name in names and pipeline.study.dataset(name).volumes:

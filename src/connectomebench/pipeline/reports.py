@@ -1,5 +1,6 @@
 """The steps that report on a study. They import the report stage late, since only some images have its packages."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,8 +79,8 @@ def dataset(pipeline: Pipeline) -> None:
     from connectomebench.report.scored import Scored
 
     with pipeline.stage("dataset") as tally:
-        pipeline.prepared()
-        write_dataset(pipeline.workspace, Scored.of(pipeline.results()), tally)
+        datasets = replace(pipeline, exports=True).prepared()
+        write_dataset(pipeline.workspace, list(datasets.values()), Scored.of(pipeline.results()), tally)
 
 
 def verify(pipeline: Pipeline, reference: Path = REFERENCE, update: bool = False) -> None:

@@ -1,5 +1,6 @@
 """One run of a study, and what each stage is handed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,12 +8,12 @@ from dataclasses import dataclass, field
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import Dataset, Detections, Item
+from connectomebench.core.records import ALL_VIEWS, Dataset, Detections, Item, Task, ViewKind
 from connectomebench.core.study import DatasetSpec, Study
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.evaluate.cells import Cell
+from connectomebench.evaluate.cells import Cell, TrainingPart
 from connectomebench.evaluate.jobs import Job, make_jobs
 from connectomebench.evaluate.run import run_jobs
 from connectomebench.evaluate.schedule import Permission, obstacles
@@ -37,6 +38,8 @@ class Pipeline:
     workers: Workers = field(default_factory=Workers)
     uncertain: tuple[str, ...] = ()
     """For second opinions: the datasets whose uncertain joins are asked about, in place of prepared items."""
+    exports: bool = False
+    """Whether all training parts are wanted, whole and drawn."""
 
     @property
     def study(self) -> Study:
@@ -54,7 +57,12 @@ class Pipeline:
     def needs(self) -> Needs:
         specs = [spec for spec in self.specs if spec.name not in self.uncertain]
         tasks_of, is_selected = self.study.tasks_of, self.selection.has_task
-        return [(spec, {task.subject for task in tasks_of(spec) if is_selected(task)}) for spec in specs]
+        most = self.study.max_edits
+        needs = {spec: {task.subject: most for task in tasks_of(spec) if is_selected(task)} for spec in specs}
+        # The largest wish for each comes last, and so stands.
+        for part, task in sorted(self._training_parts(), key=lambda wish: wish[0].edits or math.inf):
+            needs.setdefault(part.spec, {})[task.subject] = part.edits
+        return list(needs.items())
 
     @property
     def upgrade(self) -> Upgrade:
@@ -62,11 +70,11 @@ class Pipeline:
 
     def datasets(self) -> dict[str, Dataset]:
         """Those that have been prepared, from their present settings and files."""
-        return {spec.name: found for spec in self.study.datasets if (found := self._dataset(spec))}
+        return {spec.name: found for spec in self.study.with_parts if (found := self._dataset(spec))}
 
     def prepared(self) -> dict[str, Dataset]:
         datasets = self.datasets()
-        if missing := [spec.name for spec in self.specs if spec.name not in datasets]:
+        if missing := [spec.name for spec in [*self.specs, *dict(self.needs)] if spec.name not in datasets]:
             raise BenchError(
                 f"the dataset {missing[0]} has not been prepared from its present settings and files; "
                 "run prep, or leave it out with DATASETS"
@@ -74,8 +82,13 @@ class Pipeline:
         return datasets
 
     def items(self, datasets: dict[str, Dataset]) -> list[Item]:
+        """Those whose shapes are to be drawn."""
         chosen = (datasets[spec.name] for spec in self.specs if spec.name in datasets)
-        return [item for dataset in chosen for item in dataset.items if self.selection.has_task(item.task)]
+        items = [item for dataset in chosen for item in dataset.items if self.selection.has_task(item.task)]
+        for part, task in self._training_parts():
+            if ViewKind.SHAPE in part.views and part.spec.name in datasets:
+                items += datasets[part.spec.name].first(task, part.edits)
+        return items
 
     def selected_cells(self, service: str = "") -> list[Cell]:
         return [cell for cell in self.cells if self.selection.has_cell(cell) and service in ("", cell.solver.service)]
@@ -104,7 +117,8 @@ class Pipeline:
             job, obstacle = blocked.popitem()
             sheets.append(sheet_of(job, obstacle))
         detections = read_record(self.workspace.detections, Detections)
-        return Results(self.study, tuple(datasets.values()), tuple(reversed(sheets)), detections)
+        tested = tuple(dataset for dataset in datasets.values() if not dataset.is_for_training)
+        return Results(self.study, tested, tuple(reversed(sheets)), detections)
 
     @contextmanager
     def stage(self, name: str, wait: bool = False) -> Iterator[Tally]:
@@ -120,6 +134,13 @@ class Pipeline:
                 note_stage(self.workspace, name)
             if name != "report":
                 say(f"  {tally}")
+
+    def _training_parts(self) -> list[tuple[TrainingPart, Task]]:
+        """What is wanted of them, and for which task."""
+        if self.exports:
+            parts = (part for spec in self.specs for part in spec.training_parts().values())
+            return [(TrainingPart(part, None, ALL_VIEWS), task) for part in parts for task in self.study.tasks_of(part)]
+        return [(part, cell.task) for cell in self.selected_cells() for part in cell.training_parts.values()]
 
     def _dataset(self, spec: DatasetSpec) -> Dataset | None:
         if spec.name in self.uncertain:

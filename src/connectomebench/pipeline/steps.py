@@ -58,6 +58,10 @@ def _uncertain_joins(step: str, pipeline: Pipeline) -> Pipeline | None:
     return asking if asking and asking.cells and (asking.needs or step != "prep") else None
 
 
+def _training_parts(pipeline: Pipeline) -> Pipeline | None:
+    return replace(pipeline, exports=True) if any(spec.training_parts() for spec in pipeline.specs) else None
+
+
 def _asking(name: str, service: str) -> dict[str, Step]:
     return {name: Step(partial(benchmark.ask, stage=name, service=service), service, asks_solvers=True)}
 
@@ -83,6 +87,7 @@ PROOFREADING = {
 STEPS = {
     **ANSWERING,
     **PROOFREADING,
+    **{f"training-{name}": replace(ANSWERING[name], works_on=_training_parts) for name in ("prep", "render")},
     "plan": Step(show_plan),
     "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer")),
     "view": Step(view, "review", ("prep", "review"), takes=("port",)),
@@ -122,7 +127,7 @@ GOALS = {
     "eval-api": (*PICTURES, "eval-api"),
     "report": (*QUICK_ANSWERS, "report"),
     "score": ("plan", "admit", *QUICK_ANSWERS, "eval-open", "eval-vllm", "eval-api", "scorecard"),
-    "dataset": (*QUICK_ANSWERS, "dataset"),
+    "dataset": (*QUICK_ANSWERS, "training-prep", "training-render", "dataset"),
     "heuristics": (*PICTURES, "heuristics"),
     "rate": (*PICTURES, "rate"),
     "baseline-neurd": ("neurd-token", "neurd-image", "neurd-check", "neurd-prep", "neurd-run", "report"),

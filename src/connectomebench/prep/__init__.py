@@ -1,6 +1,6 @@
 """The prep stage: from a source to items and meshes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from connectomebench.prep.sampling import Matched, Sampling
 from connectomebench.prep.scenes import Sampler
 from connectomebench.prep.segment_types import segment_items
 from connectomebench.prep.split_errors import paper_split, split_lineup
+from connectomebench.prep.training_pairs import training_item
 from connectomebench.sources import source_for
 from connectomebench.sources.segmentation import Edit
 from connectomebench.sources.source import LackingError, Source
@@ -26,8 +27,9 @@ from connectomebench.sources.source import LackingError, Source
 FAULTS_SHOWN = 5
 NOT_SELECTED = "its items have not been prepared, since TASKS left them out"
 
-Needs = Sequence[tuple[DatasetSpec, set[Subject]]]
-"""Datasets, each with the subjects that are wanted of it."""
+Quotas = Mapping[Subject, int | None]
+"""The subjects that are wanted of a dataset, each with how many edits. None asks for all."""
+Needs = Sequence[tuple[DatasetSpec, Quotas]]
 
 
 def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) -> None:
@@ -49,7 +51,7 @@ def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) 
         with _excusing(source, tally):
             source.read(workers, tally)
             stored = workspace.load_dataset(source.spec)
-            workspace.save_dataset(_build(source, subjects | set(stored.census if stored else ()), workers, tally))
+            workspace.save_dataset(_build(source, _with_stored(subjects, stored, workspace), workers, tally))
 
 
 def probe(workspace: Workspace) -> None:
@@ -97,7 +99,7 @@ def _excusing(source: Source[Any], tally: Tally) -> Iterator[None]:
             _note_unavailable(workspace, spec, error)
 
 
-def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[Subject]) -> Dataset | None:
+def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: Quotas) -> Dataset | None:
     """The prepared dataset, if prep would leave it as it is."""
     source = source_for(workspace, spec)
     return _current(source, subjects) if source.folder.exists() else None
@@ -109,19 +111,30 @@ def is_outdated(workspace: Workspace, spec: DatasetSpec, dataset: Dataset) -> bo
     return not dataset.unavailable and all(map(Path.exists, source.paths())) and dataset.inputs != source.inputs()
 
 
-def _current(source: Source[Any], subjects: set[Subject]) -> Dataset | None:
+def _current(source: Source[Any], subjects: Quotas) -> Dataset | None:
     workspace = source.workspace
     dataset, inputs = workspace.load_dataset(source.spec), source.inputs()
     if not dataset or dataset.unavailable or (dataset.inputs, dataset.sampling) != (inputs, SAMPLING):
         return None
-    return dataset if subjects.isdisjoint(dataset.pending) and all(map(workspace.can_show, _scenes(dataset))) else None
+    has_enough = all(subject not in dataset.pending and dataset.has(subject, n) for subject, n in subjects.items())
+    return dataset if has_enough and all(map(workspace.can_show, _scenes(dataset))) else None
+
+
+def _with_stored(subjects: Quotas, stored: Dataset | None, workspace: Workspace) -> Quotas:
+    """A dataset never shrinks, or asking for less would take away what other solvers have answered or learned from."""
+    if not stored:
+        return subjects
+    if not stored.is_for_training:
+        return dict.fromkeys(stored.census, workspace.study.max_edits) | dict(subjects)
+    kept: dict[Subject, int | None] = {subject: census.kept for subject, census in stored.census.items()}
+    return kept | {subject: edits for subject, edits in subjects.items() if not stored.has(subject, edits)}
 
 
 def _scenes(dataset: Dataset) -> set[Scene]:
     return {scene for item in dataset.items for scene in item.scenes}
 
 
-def _build(source: Source[Any], subjects: set[Subject], workers: Workers, tally: Tally) -> Dataset:
+def _build(source: Source[Any], subjects: Quotas, workers: Workers, tally: Tally) -> Dataset:
     spec, study = source.spec, source.workspace.study
     tasks = study.tasks_of(spec)
     items: list[Item] = []
@@ -131,7 +144,7 @@ def _build(source: Source[Any], subjects: set[Subject], workers: Workers, tally:
             pending[subject] = NOT_SELECTED
             continue
         try:
-            found, census[subject] = _sample(source, subject, workers, tally)
+            found, census[subject] = _sample(source, subject, subjects[subject], workers, tally)
         except LackingError as cause:
             lacking[subject] = str(cause)
             say(f"  {spec.name}: {cause}")
@@ -156,17 +169,22 @@ def _build(source: Source[Any], subjects: set[Subject], workers: Workers, tally:
         pending=pending,
         sampling=SAMPLING,
         warnings=tuple(source.warnings()),
+        part=spec.part,
     )
 
 
-def _sample(source: Source[Any], subject: Subject, workers: Workers, tally: Tally) -> tuple[list[Item], Census]:
+def _sample(
+    source: Source[Any], subject: Subject, edits: int | None, workers: Workers, tally: Tally
+) -> tuple[list[Item], Census]:
     offer, workspace, study = source.offer(subject), source.workspace, source.workspace.study
     key = digest(SAMPLING, DRAWING, source.content, subject, study.protocol, study.seed)
     sampling = Sampling(workspace, workers, tally, f"{source.spec.name}, {_plural(subject)}", key, offer)
-    quota = None if subject == Subject.SEGMENT else study.max_edits
+    quota = None if subject == Subject.SEGMENT else edits
     if not offer.segmentation:
         return sampling.run(offer.importer or partial(segment_items, workspace.meshes, study.rules), quota)
     sampler = Sampler(offer.segmentation, workspace.meshes, workspace.slices, study.rules, study.seed)
+    if offer.is_for_training:
+        return sampling.run(partial(training_item, sampler, subject), quota)
     if not study.rules.matched_negatives:
         return sampling.run(partial(_paper_items, sampler, subject), quota)
     line_up = partial(split_lineup if subject == Subject.SPLIT else merge_lineup, sampler)

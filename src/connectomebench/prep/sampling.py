@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from connectomebench.core.errors import BadInputError, UnavailableError
 from connectomebench.core.files import digest, seeded
 from connectomebench.core.parallel import Workers, shards
-from connectomebench.core.records import Census, Item
+from connectomebench.core.records import BEYOND_QUOTA, Census, Item
 from connectomebench.core.terminal import Tally, progress
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import parse_record
@@ -21,7 +21,6 @@ from connectomebench.sources.segmentation import Edit, Omissions, RejectedError
 from connectomebench.sources.source import Offer
 
 SHARD_SIZE, MOST_AT_ONCE = 16, 4096
-BEYOND_QUOTA = "not needed for max_edits"
 HOPELESS = 16
 """If the server rejects this many candidates before it gives any, the fault is not theirs."""
 

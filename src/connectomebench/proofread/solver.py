@@ -22,6 +22,7 @@ class Proofreader(Learner):
     )
     version: ClassVar[int] = SCORING + 1
     reads_features: ClassVar[bool] = True
+    reads_pictures: ClassVar[bool] = False
     reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 
     def obstacle(self) -> str:
@@ -33,7 +34,7 @@ class Proofreader(Learner):
     def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
         # Both orders of a choice show the same options, which must not count twice.
         taught = {
-            option.pictures: (option.features(), example.answer == str(number))
+            option.key: (option.features(), example.answer == str(number))
             for example in training.examples
             for number, option in enumerate(example.question.options, 1)
         }

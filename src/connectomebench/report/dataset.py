@@ -16,7 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import replacing, write
-from connectomebench.core.records import FORMAT, Item, ViewKind
+from connectomebench.core.records import FORMAT, Dataset, Item, ViewKind
 from connectomebench.core.terminal import Tally, progress, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.scored import Scored
@@ -24,7 +24,7 @@ from connectomebench.scoring.scores import headline
 from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.prompts import DESCRIPTION, Templates
 from connectomebench.tasks.questions import Questions
-from connectomebench.tasks.splits import SPLITS, Entry, entries
+from connectomebench.tasks.splits import SPLITS, TEST, Entry, entries
 
 SHARD_BYTES, GROUP_BYTES = 2 * 10**9, 2 * 10**7
 OUR_FILES = re.compile(rf"({'|'.join(SPLITS)})(-\d+-of-\d+)?\.parquet")
@@ -46,9 +46,9 @@ COLUMNS = {
 }
 
 
-def write_dataset(workspace: Workspace, scored: Scored, tally: Tally) -> None:
+def write_dataset(workspace: Workspace, datasets: Sequence[Dataset], scored: Scored, tally: Tally) -> None:
     study, folder = scored.study, workspace.exported_dataset
-    every = entries(scored.results.datasets, study.seed)
+    every = entries(datasets, study.seed)
     if not every:
         causes = (dataset.unavailable for dataset in scored.datasets.values() if dataset.unavailable)
         raise BadInputError(f"{study.path}: has no labelled item to export: {next(causes, 'no dataset gives any')}")
@@ -67,7 +67,7 @@ def write_dataset(workspace: Workspace, scored: Scored, tally: Tally) -> None:
     write(folder / "README.md", _card(scored, every, files))
     counts = Counter(entry.split for entry in every)
     kept = ", ".join(f"{counts[split]} {split}" for split in SPLITS)
-    say(f"  {kept}; {counts['']} would bridge two, and are left out")
+    say(f"  {kept}; {counts['']} would give others away, and are left out")
     say(f"Dataset: {folder}", "bold")
 
 
@@ -106,7 +106,7 @@ class _Writer:
             "images": images,
             "prompt": prompt.text(species, scene, [ViewKind.SHAPE]),
             "answer": item.answer,
-            "neuron": entry.neuron,
+            "neuron": entry.id if scene.is_site and entry.split == TEST else entry.neuron,
             "dataset": entry.dataset,
             "captions": captions,
             "allowed": allowed_answers(item.task, len(item.scenes)),

@@ -48,7 +48,7 @@ class Cutout:
 
     def plane(self, voxels: NDArray[np.generic], axis: int, index: int) -> NDArray[np.generic]:
         """Across x, y or z, with the other two axes in z, y, x order."""
-        return voxels.take(index, axis=2 - axis)
+        return np.moveaxis(voxels, 2 - axis, 0)[index, ...]
 
     def index(self, axis: int, at_nm: float) -> int:
         found = (at_nm - self.low_nm[axis]) // self.voxel_nm[axis]

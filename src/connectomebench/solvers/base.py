@@ -97,6 +97,8 @@ class Solver(Settings, ABC):
     version: ClassVar[int] = 1
     """Raise this when stored replies should no longer count."""
     reads_prompts: ClassVar[bool] = False
+    reads_pictures: ClassVar[bool] = True
+    """If not, a training part is not drawn for it."""
     reads_views: ClassVar[tuple[ViewKind, ...]] = ALL_VIEWS
     """Those that it can be shown."""
     reads_features: ClassVar[bool] = False

@@ -31,6 +31,8 @@ class WholeSegment(Protocol):
     def neuron(self) -> str: ...
     @property
     def letter(self) -> str: ...
+    @property
+    def content(self) -> str: ...
     def link(self, mesh: Mesh) -> str: ...
     def mesh(self) -> Mesh: ...
 
@@ -50,6 +52,8 @@ class Offer:
     most_workers: int | None = None
     most_faulty: float = 1
     """The share of all entries that may be faulty. One always may."""
+    is_for_training: bool = False
+    """Whether the edits are all touching pairs, each of which gives one item."""
 
 
 @dataclass

@@ -60,6 +60,8 @@ class Option:
     """Figures of the contact, from the volume and without its truth, if the solver has `reads_features`."""
     slices: tuple[Picture, ...] = ()
     """The EM in three planes and in a stack. None if the dataset has no EM, or the solver's `views` leave it out."""
+    undrawn_key: str = field(default="", repr=False)
+    """What identifies an example that is shown without pictures."""
 
     @property
     def shown(self) -> tuple[Picture, ...]:
@@ -67,7 +69,7 @@ class Option:
 
     @property
     def key(self) -> str:
-        return "".join(picture.key for picture in self.shown)
+        return "".join(picture.key for picture in self.shown) + self.undrawn_key
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class Question:
     @cached_property
     def key(self) -> str:
         parts = (part if isinstance(part, str) else part.key for part in self.parts())
-        return digest_bytes("\0".join([self.task, *parts]).encode())
+        undrawn = (option.undrawn_key for option in self.options if option.undrawn_key)
+        return digest_bytes("\0".join([self.task, *parts, *undrawn]).encode())
 
     def parts(self) -> Iterator[str | Picture]:
         """The message for a model: captioned pictures first, the text last."""
@@ -125,12 +128,15 @@ class Questions:
 
     def _option(self, scene: Scene, dataset: str, views: Sequence[ViewKind]) -> Option | None:
         workspace, has_shapes = self._workspace, ViewKind.SHAPE in views
+        meshes = partial(workspace.meshes.in_view, scene)
+        features = partial(workspace.features.of, dataset, scene)
+        if not views:
+            return Option((), meshes, scene.box.center_nm, features, undrawn_key=scene.key)
         pictures = self._pictures(scene) if has_shapes else ()
         slices = self._slices(scene) if ViewKind.EM in views else ()
         if not (pictures if has_shapes else slices):
             return None
-        meshes = partial(workspace.meshes.in_view, scene) if has_shapes else tuple
-        return Option(pictures, meshes, scene.box.center_nm, partial(workspace.features.of, dataset, scene), slices)
+        return Option(pictures, meshes if has_shapes else tuple, scene.box.center_nm, features, slices)
 
     def _pictures(self, scene: Scene) -> tuple[Picture, ...]:
         store = self._workspace.pictures

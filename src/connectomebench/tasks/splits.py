@@ -6,6 +6,7 @@ brain, and leave out an edit that would bridge two splits.
 """
 
 import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 SHARES = ((0.2, 0.1), (0.15, 0.08), (0.1, 0.05), (0.1, 0.02), (0.06, 0.02), (0.03, 0.02))
 """Of the edits, for test and validation. They are tried in turn, until enough is kept."""
 LEAST_KEPT = 2 / 3
+CHOICE_SHARE = 1 / 3
+"""Of the test edits, where there are binary tasks too."""
 PUBLIC_ID = r"q[0-9a-f]{15}"
 
 
@@ -53,7 +56,6 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class _Edit:
-    dataset: str
     stratum: tuple[str, ...]
     """Each split gets its share of each."""
     shown: set[Hashable]
@@ -126,9 +128,40 @@ def public_id(dataset: str, item: Item) -> str:
 
 
 def entries(datasets: Sequence[Dataset], seed: int) -> list[Entry]:
-    """In the order of their ids."""
+    """In the order of their ids. A dataset that is divided in space has its splits already."""
     tissues = _tissues(datasets)
-    edits = [edit for dataset in datasets for edit in _edits(dataset, tissues[dataset.name], seed)]
+    edits = {dataset.name: list(_edits(dataset, tissues[dataset.name], seed)) for dataset in datasets}
+    splits = _by_neuron([edit for dataset in datasets if not dataset.part for edit in edits[dataset.name]])
+    splits |= {edit: str(dataset.part) for dataset in datasets if dataset.part for edit in edits[dataset.name]}
+    found = []
+    for dataset in datasets:
+        repeats = _repeats([edit for edit in edits[dataset.name] if splits.get(edit) == TEST])
+        for edit in edits[dataset.name]:
+            for item in edit.items:
+                neuron, split = f"{tissues[dataset.name]}/{item.neuron}", splits.get(edit, "")
+                name = public_id(dataset.name, item)
+                found.append(Entry(name, dataset.whole, item, neuron, "" if item.id in repeats else split))
+    return sorted(found, key=lambda entry: entry.id)
+
+
+def _repeats(tested: Sequence[_Edit]) -> set[str]:
+    """The ids of the items to leave out, so that no two test rows show the same picture.
+
+    A choice shows both of its edit's binary items, and would tell that just one of them is a yes. So an edit keeps
+    either those or its choice, and as many choices have the answer 1 as 2.
+    """
+    repeats: set[str] = set()
+    for stratum in {edit.stratum for edit in tested}:
+        own = [edit.items for edit in sorted(tested, key=lambda edit: edit.turn) if edit.stratum == stratum]
+        with_both = [items for items in own if items[0].scenes[0].is_site and len({item.task for item in items}) > 1]
+        choices = _grouped((i for items in with_both for i in items if i.task.is_choice), lambda item: item.answer)
+        count = min(math.ceil(len(with_both) * CHOICE_SHARE / 2), len(choices["1"]), len(choices["2"]))
+        as_choice = {item.edit for answer in "12" for item in choices[answer][:count]}
+        repeats |= {i.id for items in with_both for i in items if i.task.is_choice != (i.edit in as_choice)}
+    return repeats
+
+
+def _by_neuron(edits: Sequence[_Edit]) -> dict[_Edit, str]:
     total, tried = sum(len(edit.items) for edit in edits), []
     for shares in SHARES:
         splits = _divided(edits, *shares)
@@ -136,18 +169,7 @@ def entries(datasets: Sequence[Dataset], seed: int) -> list[Entry]:
         if tried[-1][0] >= LEAST_KEPT * total:
             break
     _, splits = max(tried, key=lambda attempt: attempt[0])
-    found = (
-        Entry(
-            public_id(edit.dataset, item),
-            edit.dataset,
-            item,
-            f"{tissues[edit.dataset]}/{item.neuron}",
-            splits.get(edit, ""),
-        )
-        for edit in edits
-        for item in edit.items
-    )
-    return sorted(found, key=lambda entry: entry.id)
+    return splits
 
 
 def may_share_neurons(one: Dataset, other: Dataset) -> bool:
@@ -218,7 +240,7 @@ def _edits(dataset: Dataset, tissue: str, seed: int) -> Iterable[_Edit]:
         first = items[0]
         stratum = (dataset.name, first.task.subject, first.answer if first.task is Task.SEGMENT_TYPE else "")
         shown: set[Hashable] = {(tissue, name) for name in _shown(items)}
-        yield _Edit(dataset.name, stratum, shown, items, seeded(seed, "split", dataset.name, first.edit))
+        yield _Edit(stratum, shown, items, seeded(seed, "split", dataset.name, first.edit))
 
 
 def _divided(edits: Sequence[_Edit], *shares: float) -> dict[_Edit, str]:

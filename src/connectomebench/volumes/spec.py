@@ -1,12 +1,17 @@
 """The keys of a `volumes` dataset."""
 
-from typing import Annotated, Any, Literal
+import math
+from itertools import combinations
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
-from connectomebench.core.records import Subject
+from connectomebench.core.records import Part, Subject
 from connectomebench.core.settings import AnyCase, Length, Settings
 from connectomebench.core.study import DatasetSpec
+
+TRAINING_PIECE_SHARE = 1 / 8
+"""Of min_piece_um3. Smaller pieces make poor questions, and good practice."""
 
 
 def _rising(span: tuple[int, ...]) -> tuple[int, ...]:
@@ -51,6 +56,11 @@ class Spans(Settings):
     y: Span | None = None
     z: Span | None = None
 
+    def overlaps(self, other: "Spans") -> bool:
+        whole = (-math.inf, math.inf)
+        pairs = ((getattr(self, axis) or whole, getattr(other, axis) or whole) for axis in "xyz")
+        return all(mine[0] < theirs[1] and theirs[0] < mine[1] for mine, theirs in pairs)
+
 
 class VolumesSpec(DatasetSpec):
     source: Literal["volumes"]
@@ -62,6 +72,8 @@ class VolumesSpec(DatasetSpec):
     voxel_nm: VoxelSize | None = None
     mip: Annotated[int, Field(ge=0)] | None = _if_given()
     box: Spans | None = _if_given()
+    train_box: Spans | None = _if_given()
+    validation_box: Spans | None = _if_given()
     offset: Offset | None = _if_given()
     automatic_offset: Offset | None = _if_given()
     image_offset: Offset | None = _if_given()
@@ -76,6 +88,33 @@ class VolumesSpec(DatasetSpec):
     chunk_voxels: int = Field(default=192, ge=8, le=1024, exclude=True)
     """The side of a chunk. It changes no result."""
     subjects = (Subject.SPLIT, Subject.MERGE)
+    _training_part: Part | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _parts_are_apart(self) -> Self:
+        if self.validation_box and not self.train_box:
+            raise ValueError("validation_box needs a train_box")
+        if self.train_box and not (self.box and self.gives_items):
+            raise ValueError("train_box needs a proofread volume, and a box to test on")
+        boxes = {key: getattr(self, key) for key in ("box", "train_box", "validation_box") if getattr(self, key)}
+        for one, other in combinations(boxes, 2):
+            if boxes[one].overlaps(boxes[other]):
+                raise ValueError(f"{one} and {other} overlap; no voxel may be in both")
+        return self
+
+    @property
+    def part(self) -> Part | None:
+        return Part.TEST if self.train_box else self._training_part
+
+    def training_parts(self) -> dict[Part, DatasetSpec]:
+        boxes = {Part.TRAIN: self.train_box, Part.VALIDATION: self.validation_box}
+        return {part: self._for_training(part, box) for part, box in boxes.items() if box}
+
+    def _for_training(self, part: Part, box: Spans) -> Self:
+        changes = {"name": f"{self.name}.{part}", "box": box, "train_box": None, "validation_box": None}
+        spec = self.model_copy(update=changes | {"min_piece_um3": TRAINING_PIECE_SHARE * self.min_piece_um3})
+        spec._training_part = part
+        return spec
 
     @property
     def gives_items(self) -> bool:

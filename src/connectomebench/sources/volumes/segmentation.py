@@ -52,6 +52,15 @@ class Volumes:
                 f"join-{ids[one]}-{ids[other]}", BODY + int(bodies[one]), (one, other), near_nm=as_point(place_nm)
             )
 
+    def touching_pairs(self) -> Iterator[Edit]:
+        """All whose truth is clear, whether they are of one body or of two."""
+        pairs = self.survey.table("neighbours").query("one < other")
+        ids, bodies = (self._segments[column].to_numpy() for column in ("id", "body"))
+        for one, other, place_nm in zip(pairs.one, pairs.other, self._places_nm(pairs), strict=True):
+            neuron, *others = dict.fromkeys(BODY + int(bodies[segment]) for segment in (one, other))
+            name = f"pair-{ids[one]}-{ids[other]}"
+            yield Edit(name, neuron, (one, other), near_nm=as_point(place_nm), other_neurons=tuple(others))
+
     def cuts(self) -> Iterator[Edit]:
         for row in self._segments.query("merged").itertuples():
             pieces = (FIRST_PIECE + row.Index, SECOND_PIECE + row.Index)
@@ -89,6 +98,11 @@ class Volumes:
         for number, segment in enumerate(shot.segments, 1):
             marks[labels == self._id(segment)] = number
         return Cutout(np.nan_to_num(grey, copy=False), pieces, block.in_nm(self._voxel_nm).low_nm, self._voxel_nm)
+
+    def content(self, segment: int) -> tuple[int, ...]:
+        bounds = _bounds(self, segment)
+        voxels = 0 if _way(segment) == BODY else self._segments.voxels[segment % RANGE]
+        return tuple(map(int, (voxels, *bounds.low, *bounds.high)))
 
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
         return bool(self._segments.big_enough[segment])

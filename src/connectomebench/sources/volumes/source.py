@@ -121,6 +121,8 @@ class FromVolumes(Source[VolumesSpec]):
 
         volumes = Volumes(self.survey)
         left_out = Omissions()
+        if self.spec.is_for_training and subject == Subject.SPLIT:
+            return Offer(list(volumes.touching_pairs()), left_out, volumes, is_for_training=True)
         return Offer(list(volumes.joins(left_out) if subject == Subject.SPLIT else volumes.cuts()), left_out, volumes)
 
     def warnings(self) -> Iterator[str]:
