@@ -34,6 +34,12 @@ class Cave:
     def mesh(self, segment: int, box: Box | None = None) -> Mesh:
         return fetch_mesh(self.stack, segment, box)
 
+    def content(self, segment: int) -> tuple[int, ...]:
+        return ()
+
+    def cutout(self, shot: Shot) -> None:
+        """No EM is downloaded."""
+
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
         if self.min_vertices is None:
             return mesh.area_nm2 >= MIN_AREA_NM2
@@ -78,6 +84,7 @@ class LineageSegment:
     id: str
     neuron: str
     letter: str
+    content: str = ""
 
     def mesh(self) -> Mesh:
         return self.segmentation.mesh(int(self.id))
