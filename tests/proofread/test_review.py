@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from reviewing import LOADED, QUESTION, await_picture, await_text, press
 from standins import volumes as write
 from standins.server import DROP, Response
 from support import HEAD, cli, proofreading_study, rows, start, wait_until, write_study
@@ -24,28 +25,9 @@ from connectomebench.proofread.review.page import Page, serving
 from connectomebench.proofread.review.voxels import picture_of
 from connectomebench.sources import load_study
 
-expect.set_options(timeout=60_000)
-
-LOADED = "() => viewer.layerManager.managedLayers.length > 2 && viewer.isReady()"
-QUESTION = "Are blue and orange one neuron?"
-
 
 def shown(tab):
     return re.search(r"(?:Rank \d+|Check): (\d+) and (\d+)", tab.inner_text("body")).groups()
-
-
-def await_text(tab, text):
-    expect(tab.locator("body")).to_contain_text(text)
-
-
-def await_picture(tab, text):
-    await_text(tab, text)
-    tab.wait_for_function(LOADED)
-
-
-def press(tab, key, text):
-    tab.keyboard.press(key)
-    await_picture(tab, text)
 
 
 def zoom(tab):

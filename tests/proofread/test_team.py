@@ -5,34 +5,11 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from support import cli, proofreading_study, rows
+from reviewing import NO, YES, answer, handed, review
+from support import cli, proofreading_study
 
 from connectomebench.core.errors import BenchError
-from connectomebench.core.workspace import Workspace
-from connectomebench.proofread.decisions.votes import Decision, Decisions, Verdict
-from connectomebench.proofread.export.handover import handovers
-from connectomebench.proofread.job import ProofreadJob, volumes_of
-from connectomebench.proofread.review.queue import Review
-from connectomebench.sources import load_study
-
-YES, NO, UNSURE = Verdict
-
-
-def review(lab, name="Ana"):
-    workspace = Workspace(load_study(lab / "study.toml"), lab)
-    (handover,) = handovers(workspace, ProofreadJob(workspace).finished())
-    return Review(handover, name, ["rest"], volumes_of(workspace, "rest").layout.region)
-
-
-def answer(queue, verdict):
-    pair = queue.edit.pair
-    queue.decide(verdict)
-    queue.move_on()
-    return pair
-
-
-def handed(lab, name):
-    return rows(lab / f"results/tiny/proofread/rest/{name}.csv")
+from connectomebench.proofread.decisions.votes import Decision, Decisions
 
 
 def rank(lab, keys='train_on = ["tissue"]', automatic="rest.npz:automatic"):
