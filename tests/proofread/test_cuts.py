@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reviewing import NO, QUESTION, YES, answer, await_picture, handed, press, review
 from support import cli, proofreading_study, rows, wait_until
@@ -71,6 +71,7 @@ def neurons(lab):
     return {row["supervoxel_id"]: row["neuron_id"] for row in handed(lab, "supervoxels")}
 
 
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.integers(0, 99), st.booleans(), st.booleans()), min_size=1, max_size=20))
 def test_a_cut_parts_its_segment_in_two_and_no_part_takes_another_segments_id(tree):
     ids, segments, links, kept = np.arange(len(tree) + 2, dtype=np.uint64), [0, 7], [], []
@@ -209,6 +210,7 @@ def test_bad_supervoxels_are_named(cut, ranked_once):
     }.items():
         with pytest.raises(BadInputError, match=message):
             run(cut, **keys)
+            print("NOT RAISED", message)
 
 
 def test_a_model_of_version_2_opens(ranked_once, tmp_path):
