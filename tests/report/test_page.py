@@ -81,7 +81,7 @@ def test_pictures_enlarge_and_a_report_that_is_sent_alone_keeps_its_first(browse
         page = opened(browser, folder)
         expect(page.locator("article img").first).to_have_js_property("naturalWidth", pixels)
         page.locator("article img").first.click()
-        expect(page.locator("dialog[open] img")).to_have_js_property("width", min(pixels, 720))
+        expect(page.locator("dialog[open] img")).to_have_js_property("width", 720)
 
 
 def test_after_back_the_menus_and_their_tables_agree(browser, report):
@@ -123,6 +123,54 @@ def test_it_fits_a_phone_a_laptop_and_paper(browser, report, width, media):
     names = page.locator("#pairs tbody td:first-child").first
     names.evaluate("cell => cell.closest('.scroll').scrollBy(500, 0)")
     assert names.bounding_box()["x"] >= 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "height"), [(390, 844), (1280, 720)])
+def test_figures_and_pictures_open_larger_at_their_middle_by_keyboard_and_close(browser, report, width, height):
+    page = opened(browser, report, viewport={"width": width, "height": height})
+    for image in (page.locator("#figures img").first, page.locator("article img").first):
+        expect(image).to_have_js_property("complete", True)
+        small = image.bounding_box()
+        image.press("Enter")
+        large = page.locator("dialog img").bounding_box()
+        assert large["width"] > small["width"] and abs(large["x"] + large["width"] / 2 - width / 2) < 2
+        expect(page.locator("dialog button")).to_be_in_viewport(ratio=1)
+        page.keyboard.press("Enter")
+        expect(page.locator("dialog")).to_be_hidden()
+        expect(image).to_be_focused()
+
+
+@pytest.mark.slow
+def test_a_phone_keeps_every_column_and_says_where_a_table_goes_on(browser, report):
+    page = opened(browser, report, viewport={"width": 390, "height": 844})
+    assert page.locator(".scores th:not(:visible), .scores td:not(:visible)").count() == 0
+    page.locator(".confusions summary").first.click()
+    expect(page.locator(".overflows").first).to_be_visible()
+    page.wait_for_function("""() => [...document.querySelectorAll(".scroll")].every((box) =>
+        box.scrollWidth > box.clientWidth === getComputedStyle(box, "::before").content.includes("Scroll"))""")
+    page.set_viewport_size({"width": 1280, "height": 720})
+    expect(page.locator(".overflows")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_a_typed_page_opens_at_its_first_card(browser, report):
+    page = opened(browser, report)
+    page.fill("#page", "3"), page.keyboard.press("Enter")
+    expect(page.locator("article h4").first).to_be_in_viewport()
+    expect(page.locator("#previous")).to_be_enabled()
+
+
+@pytest.mark.slow
+def test_in_print_tables_have_heads_and_unfold_and_a_figure_fits_a_page(browser, report):
+    page = opened(browser, report, viewport={"width": 700, "height": 500})
+    page.locator("main").evaluate("main => main.insertAdjacentHTML('beforeend', '<details><p id=folded>text')")
+    expect(page.locator("#folded")).to_be_hidden()
+    page.emulate_media(media="print")
+    expect(page.locator("#folded")).to_be_visible()
+    for table in page.locator("table:visible").all():
+        expect(table.locator("thead, tr").first).to_have_css("display", "table-header-group")
+    assert max(figure.bounding_box()["height"] for figure in page.locator("figure:visible").all()) < 500
 
 
 def test_the_files_beside_it(report):

@@ -46,7 +46,7 @@ function card(item, isChosen) {
 }
 
 function picture(name, caption) {
-  const image = make("img", { src: `${gallery.pictures}/${name}.png`, alt: caption });
+  const image = enlargeable(make("img", { src: `${gallery.pictures}/${name}.png`, alt: caption }));
   image.onerror = () => {
     image.onerror = null;
     if (name in gallery.thumbnails) image.src = `data:image/webp;base64,${gallery.thumbnails[name]}`;
@@ -65,9 +65,16 @@ function turnTo(page) {
   return showGallery();
 }
 
-byId("gallery").onchange = ({ target }) => turnTo(target.id === "page" ? target.value : 1);
+// The pager lies under the cards, so the view and the keyboard go back to the first.
+async function readFrom(page) {
+  await turnTo(page);
+  byId("cards").focus({ preventScroll: true });
+  byId("gallery").scrollIntoView();
+}
+
+byId("gallery").onchange = ({ target }) => (target.id === "page" ? readFrom(target.value) : turnTo(1));
 for (const [id, step] of [["previous", -1], ["next", 1]]) {
-  byId(id).onclick = () => turnTo(Number(byId("page").value) + step).then(() => byId("gallery").scrollIntoView());
+  byId(id).onclick = () => readFrom(Number(byId("page").value) + step);
 }
 for (const link of document.querySelectorAll("[data-solver] a")) {
   link.onclick = () => {
