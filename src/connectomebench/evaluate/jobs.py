@@ -62,7 +62,7 @@ def make_jobs(workspace: Workspace, datasets: Mapping[str, Dataset], cells: Iter
     def exam(cell: Cell) -> Exam:
         common = (cell, workspace.study, datasets, questions, identity_of(cell, workspace))
         if cell.solver.category is Category.PERSON:
-            return RatingExam(*common, store=workspace.replies)
+            return RatingExam(*common, workspace=workspace)
         if cell.solver.category is not Category.FILE:
             return Exam(*common)
         if not Path(cell.solver.answers_file).is_relative_to(workspace.added.folder):  # Those were checked when added.

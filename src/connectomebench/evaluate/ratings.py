@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from connectomebench.core.files import seeded
-from connectomebench.core.records import Item, Task
-from connectomebench.core.workspace.stores import ReplyStore
+from connectomebench.core.records import UNSURE, Item, Task
+from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.exam import Exam, request_key
+from connectomebench.solvers.human import Human
 from connectomebench.solvers.registry import is_person
 from connectomebench.tasks.prompts import Templates
 from connectomebench.tasks.splits import subset
@@ -19,21 +20,46 @@ EDITS_FOR_EACH_PRACTICE = 4
 
 @dataclass(eq=False, kw_only=True)
 class RatingExam(Exam):
-    store: ReplyStore
+    workspace: Workspace
 
     @cached_property
     def items(self) -> list[Item]:
-        """Every rating counts, whatever rules chose its item."""
+        """Every rating counts, whatever rules chose its item, unless the person had a say in its right answer."""
         spec, seen = self.cell.spec, {item.edit for item in self._rated}
-        own = [item for item in self._rated if item.task is self.cell.task]
+        own = [item for item in self._rated if item.task is self.cell.task and item.edit not in self._own_edits]
         planned = subset(self._share(), self.study.seed, spec.max_edits, None)
-        fresh = [item for item in planned if item.edit not in seen]
+        fresh = [item for item in planned if item.edit not in seen and item.edit not in self._own_edits]
         return own + (fresh[: max(0, spec.max_items - len(own))] if spec.max_items else fresh)
 
     @cached_property
     def practice(self) -> list[Item]:
         """Shown with their answers, so their edits are never asked."""
-        return self._shuffled(item for item in self._pool(self.cell.dataset.name) if item.edit in self._practice_edits)
+        items = self._shuffled(item for item in self._pool(self.cell.dataset.name) if item.edit in self._practice_edits)
+        for n in range(1, len(items)) if self.cell.task.is_choice else ():
+            if items[n].answer == items[n - 1].answer:  # That would teach a place, and not a shape.
+                items[n] = _rotated(items[n])
+        return items
+
+    @property
+    def note(self) -> str:
+        count = len(self._own_edits)
+        return f"segments left out since this person labelled them: {count}" if count else ""
+
+    @cached_property
+    def _opinions(self) -> dict[str, dict[str, str]]:
+        """For each edit whose right answer comes from the rating page, each person's letter."""
+        if self.cell.task is not Task.SEGMENT_TYPE:
+            return {}
+        opinions = self.workspace.people.opinions(self.cell.dataset.name)
+        prepared = self.workspace.load_dataset(self.cell.dataset) if opinions else None
+        unlabelled = {item.edit: item.segments[0] for item in prepared.items if not item.answer} if prepared else {}
+        return {edit: opinions.get(segment, {}) for edit, segment in unlabelled.items() if edit in self._edits}
+
+    @cached_property
+    def _own_edits(self) -> set[str]:
+        """Those that this person labelled. To be unsure has no say in the right answer."""
+        rater = self.cell.solver.rater if isinstance(self.cell.solver, Human) else None
+        return {edit for edit, said in self._opinions.items() if rater and said.get(rater, UNSURE) != UNSURE}
 
     @cached_property
     def _related_tasks(self) -> list[Task]:
@@ -50,10 +76,14 @@ class RatingExam(Exam):
 
     @cached_property
     def _practice_edits(self) -> set[str]:
-        """The first, which stay so when the study grows. For segment types, one of each type that has several."""
+        """The first, which stay so when the study grows. For segment types, one of each type that has several.
+
+        None was labelled on the rating page, since whoever practises on it may be asked for a label of their own.
+        """
         if self.cell.task is Task.SEGMENT_TYPE:
-            counts = Counter(items[0].answer for items in self._edits.values())
-            first = {items[0].answer: edit for edit, items in reversed(self._edits.items())}
+            known = {edit: items[0].answer for edit, items in self._edits.items() if edit not in self._opinions}
+            counts = Counter(known.values())
+            first = {answer: edit for edit, answer in reversed(known.items())}
             return {edit for answer, edit in first.items() if counts[answer] > 2}
         return set(list(self._edits)[: min(PRACTICE_EDITS, len(self._edits) // EDITS_FOR_EACH_PRACTICE)])
 
@@ -72,7 +102,7 @@ class RatingExam(Exam):
     @cached_property
     def _rated(self) -> list[Item]:
         keyed = list(self._keyed(item for items in self._edits.values() for item in items))
-        stored = self.store.find([key for key, _ in keyed])
+        stored = self.workspace.replies.find([key for key, _ in keyed])
         return [item for key, item in keyed if key in stored]
 
     def _keyed(self, items: Iterable[Item]) -> Iterable[tuple[str, Item]]:
@@ -82,3 +112,9 @@ class RatingExam(Exam):
             if (prompt := prompts[item.task]) and all(map(self.questions.option, item.scenes)):
                 question = self.questions.pose(item, prompt.text(self.cell.dataset.species, item.scenes[0]))
                 yield request_key(self.identity, question, 0), item
+
+
+def _rotated(choice: Item) -> Item:
+    """With each option one place later, and the last one first."""
+    answer = str(int(choice.answer) % len(choice.scenes) + 1) if choice.answer.isdigit() else choice.answer
+    return replace(choice, scenes=(choice.scenes[-1], *choice.scenes[:-1]), answer=answer)

@@ -34,4 +34,5 @@ def _sitting(pipeline: Pipeline, person: str, is_labelling: bool) -> Sitting:
         for exam in reversed(exams)
         if exam.practice
     }
-    return Sitting(pages, history, practice, clauses(*dict.fromkeys(dataset.stand_in for dataset in datasets.values())))
+    mark = clauses(*dict.fromkeys(dataset.stand_in for dataset in datasets.values()))
+    return Sitting(person, workspace.people, pages, history, practice, mark)

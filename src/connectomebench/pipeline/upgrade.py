@@ -122,7 +122,7 @@ class Upgrade:
             solver = cell.solver
             names = [solver.identity_at(solver.version), solver.identity, identity_of(cell, self.workspace)]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
-            kind = partial(RatingExam, store=self.workspace.replies) if solver.category is Category.PERSON else Exam
+            kind = partial(RatingExam, workspace=self.workspace) if solver.category is Category.PERSON else Exam
             exams = (
                 kind(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
             )

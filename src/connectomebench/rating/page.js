@@ -1,9 +1,11 @@
 const find = (selector) => document.querySelector(selector);
 
+const DOUBLE_CLICK_MS = 500;
+
 let person;            // The name, and whether they label or rate.
 let state;             // The server's latest reply.
-let lesson = [];       // The practice questions that are left. The server never hears of their answers.
-let feedback = "";     // On a practice answer.
+let lesson = null;     // In practice: the question's place, and the answer given. The server never hears of these.
+let hasJustPractised = false; // Whether this tab's last answer was the last of a practice.
 let isReady = false;   // Whether the question on the screen can be seen, and waits for an answer.
 let ownAnswers = null; // This tab's tokens, for Undo. Null until it has answered.
 let queue = Promise.resolve();
@@ -29,12 +31,19 @@ function inTurn(work) {
 
 async function send(action, more) {
   const body = JSON.stringify({ action, ...person, token: state?.token, task: state?.task, ...more });
-  const response = await fetch("/", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+  const response = await fetch("/", { method: "POST", headers: { "Content-Type": "application/json" }, body }).catch(() => {
+    throw new Error("the page's server does not answer. If it has stopped, start it again");
+  });
   const reply = await response.json();
   if (reply.error) throw new Error(reply.error);
+  if (reply.task !== state?.task || action !== "open") {
+    lesson = null;
+    hasJustPractised = false;
+  }
   state = reply;
-  lesson = [];
-  feedback = "";
+  if (state.is_changed && action === "undo") practised.add(state.task);
+  const isNewTask = !state.tasks.find((each) => each.task === state.task)?.done && !practised.has(state.task);
+  if (isNewTask && !state.is_revisit && state.practice?.length) lesson ??= { place: 0 };
 }
 
 function step(action, more) {
@@ -45,49 +54,56 @@ function step(action, more) {
 }
 
 function answer(value) {
-  if (!isReady || feedback) return;
-  if (lesson.length) return inTurn(() => mark(value));
+  if (!isReady || lesson?.given) return;
+  if (lesson) return inTurn(() => practise({ place: lesson.place, given: value }));
   const token = state.token;
   inTurn(async () => {
     await send("answer", { answer: value, token });
     ownAnswers ??= [];
-    if (!state.notice) ownAnswers.push(token);
+    if (state.is_changed) ownAnswers.push(token);
     await show();
   });
-}
-
-function mark(value) {
-  const right = lesson[0].answers.find((each) => each.value === lesson[0].right);
-  feedback = `${value === right.value ? "Right." : "Not quite."} The answer is: ${right.words}.`;
-  return show();
 }
 
 function undo() {
   inTurn(async () => {
+    if (lesson || hasJustPractised) return undoPractice();
     await send("undo", { undone: ownAnswers ? ownAnswers.at(-1) ?? "" : null });
     ownAnswers?.pop();
-    practised.add(state.task);
     await show();
   });
 }
 
-function practise(questions) {
-  inTurn(() => {
-    lesson = questions;
-    feedback = "";
-    if (!lesson.length) practised.add(state.task);
-    state.notice = lesson.length ? "" : "Practice is over. From here on your answers count, and you are not told which are right.";
-    return show();
+// It stops at the first practice question, and so never reaches a real answer.
+function undoPractice() {
+  const place = !lesson ? state.practice.length - 1 : lesson.given ? lesson.place : lesson.place - 1;
+  if (place < 0) return practise(lesson, "There is no practice answer to undo. To take back a real one, skip the practice first.");
+  return practise({ place }, "Took back your practice answer.");
+}
+
+// Shows that step of the practice, or with null ends it.
+function practise(wanted, remark = "") {
+  lesson = wanted;
+  hasJustPractised = false;
+  if (!lesson) practised.add(state.task);
+  state.notice = lesson ? remark : "Practice is over. From here on your answers count, and you are not told which are right.";
+  return show();
+}
+
+function next() {
+  if (!isReady || !lesson?.given) return;
+  const place = lesson.place + 1;
+  inTurn(async () => {
+    await practise(place < state.practice.length ? { place } : null);
+    hasJustPractised = !lesson;
   });
 }
 
-const skip = () => (lesson.length ? practise([]) : step("skip"));
+const skip = () => (lesson ? inTurn(() => practise(null)) : step("skip"));
 const zoom = () => find("#options").classList.toggle("zoomed");
 
 async function show() {
-  const task = state.tasks.find((each) => each.task === state.task);
-  if (task && !task.done && !practised.has(task.task) && !lesson.length) lesson = state.practice;
-  const shown = lesson[0] ?? state;
+  const shown = lesson ? state.practice[lesson.place] : state;
   const options = (shown.options ?? []).map(option);
   const images = options.flatMap((each) => [...each.querySelectorAll("img")]);
   const loaded = await Promise.allSettled(images.map((image) => image.decode()));
@@ -96,24 +112,32 @@ async function show() {
   find("#options").replaceChildren(...options);
   showProgress();
   showQuestion(shown);
+  showControls(shown);
 }
 
-function option(pictures, index, all) {
+function option({ pictures }, index, all) {
   const title = all.length > 1 ? [make("b", {}, `Option ${index + 1}`)] : [];
-  return make("div", { className: "option" }, ...title, ...pictures.map(({ view, key }) => {
-    const image = make("img", { src: `/pictures/${key}`, alt: `${view} view`, onclick: () => enlarge(image.src) });
-    return make("figure", {}, make("div", {}, image), make("figcaption", {}, `From the ${view}`));
-  }));
+  return make("div", { className: "option" }, ...title, ...pictures.map(picture));
 }
 
-function enlarge(src) {
-  find("dialog img").src = src;
-  find("dialog").showModal();
+function picture({ key, caption }) {
+  const image = make("img", { src: `/pictures/${key}`, alt: caption });
+  return make("figure", {}, make("button", { onclick: () => enlarge(image) }, image), make("figcaption", {}, caption));
+}
+
+// It fills the window. Where that would hardly be larger, as on a phone, it runs past the edges, from its middle.
+function enlarge(image) {
+  const dialog = find("dialog"), large = image.cloneNode(), ratio = image.naturalWidth / image.naturalHeight;
+  find("dialog img").replaceWith(large);
+  dialog.showModal();
+  large.width = Math.max(Math.min(dialog.clientWidth, dialog.clientHeight * ratio), 1.5 * image.width);
+  large.height = large.width / ratio;
+  dialog.scrollTo((large.width - dialog.clientWidth) / 2, (large.height - dialog.clientHeight) / 2);
 }
 
 function showProgress() {
   showOnly("main");
-  find("#who").textContent = `${person.rater} · ${lesson.length ? "practice" : person.is_labelling ? "labelling" : "rating"}`;
+  find("#who").textContent = `${person.rater} · ${lesson ? "practice" : person.is_labelling ? "labelling" : "rating"}`;
   find("#task").replaceChildren(...state.tasks.map(({ task, question, done, total }) =>
     make("option", { value: task, selected: task === state.task, disabled: done === total }, `${question} (${done} of ${total})`)));
   find("#mark").textContent = state.mark;
@@ -123,22 +147,36 @@ function showProgress() {
 
 function showQuestion(shown) {
   const ending = state.total ? "All answered. Thank you! Run make report to see the results." : "There is nothing to answer here.";
-  const place = lesson.length && `Practice ${state.practice.length - lesson.length + 1} of ${state.practice.length}`;
   const where = state.task === "segment-type" ? "" : " The place in question is in the middle.";
   find("#question").textContent = shown.question ?? ending;
-  find("#notice").textContent = place ? `${place}. ${feedback || "Try it: this one does not count."}` : state.notice;
   find("#background").textContent = shown.background ?? "";
   find("#hints").replaceChildren(...(shown.hints ?? []).map((hint) => make("li", {}, hint)));
   find("#views").textContent = `Each row is one scene, seen from three sides.${where} Click a picture to enlarge it.`;
   find("#text").textContent = state.text ?? "";
-  find("#skip span").textContent = lesson.length ? "Skip practice" : "Skip";
+  find("aside").hidden = !state.task;
+}
+
+function notice(shown) {
+  if (!lesson) return state.notice || (state.is_revisit ? "You were unsure of this one. A new answer replaces that." : "");
+  const place = `Practice ${lesson.place + 1} of ${state.practice.length}.`;
+  if (!lesson.given) return `${place} ${state.notice || "Try it: this one does not count."}`;
+  const right = shown.answers.find((each) => each.value === shown.right);
+  return `${place} ${lesson.given === right.value ? "Right." : "Not quite."} The answer is: ${right.words}.`;
+}
+
+function showControls(shown) {
+  const isMarked = Boolean(lesson?.given);
+  find("#answers").replaceChildren(...(shown.answers ?? []).map(({ key, words, value }) => {
+    const className = isMarked && value === shown.right ? "right" : "";
+    return make("button", { name: key, className, disabled: !isReady || isMarked, onclick: () => answer(value) }, make("kbd", {}, key), words);
+  }));
+  find("#notice").textContent = notice(shown);
+  find("#skip span").textContent = lesson ? "Skip practice" : "Skip";
   find("#revisit").textContent = `Revisit ${state.unsure} unsure`;
-  const absent = { aside: !state.task, "#skip": !state.task, "#zoom": !state.task, "#revisit": !state.unsure, "#practise": lesson.length || !state.practice?.length };
-  for (const [selector, isAbsent] of Object.entries(absent)) find(selector).hidden = Boolean(isAbsent);
-  const next = { key: "enter", words: "Next", action: () => practise(lesson.slice(1)) };
-  const choices = feedback ? [next] : (shown.answers ?? []).map((each) => ({ ...each, action: () => answer(each.value) }));
-  find("#answers").replaceChildren(...choices.map(({ key, words, action }) =>
-    make("button", { name: key, disabled: !isReady, onclick: action }, make("kbd", {}, key), words)));
+  find("#skip").hidden = find("#zoom").hidden = !state.task;
+  find("#next").hidden = !isMarked;
+  find("#practise").hidden = Boolean(lesson) || !state.practice?.length;
+  find("#revisit").hidden = !state.unsure || state.is_revisit;
 }
 
 function showOnly(part) {
@@ -160,22 +198,30 @@ find("#start").onsubmit = (event) => {
 find("#resume").onclick = () => inTurn(show);
 find("#rename").onclick = () => location.reload();
 find("#retry").onclick = () => step("open");
-find("#task").onchange = (event) => { step("open", { task: event.target.value }); event.target.blur(); };
+find("#task").onchange = (event) => { step("open", { task: event.target.value, token: "" }); event.target.blur(); };
 find("#undo").onclick = undo;
 find("#skip").onclick = skip;
 find("#zoom").onclick = zoom;
-find("#practise").onclick = () => practise(state.practice);
+find("#next").onclick = next;
+find("#practise").onclick = () => inTurn(() => practise({ place: 0 }));
 find("#revisit").onclick = () => step("revisit");
 find("dialog").onclick = () => find("dialog").close();
 
-// A button that kept the focus after a click would be pressed again by Space.
-find("main").onclick = (event) => { if (event.detail) event.target.closest("button")?.blur(); };
+// The second click of a double click would press whatever has come under it. Not every touch screen counts its taps.
+addEventListener("click", (event) => {
+  if (!event.detail || !event.target.closest("button, dialog")) return;
+  if (event.detail > 1) return event.stopPropagation();
+  document.body.classList.add("clicked");
+  setTimeout(() => document.body.classList.remove("clicked"), DOUBLE_CLICK_MS);
+  event.target.closest("main button")?.blur(); // Or Space would press it again.
+}, { capture: true });
 
 document.onkeydown = (event) => {
   if (find("main").hidden || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
   const chosen = [...find("#answers").children].find((button) => button.name === key);
-  const action = chosen ? () => isReady && chosen.click() : { u: undo, backspace: undo, s: skip, z: zoom }[key];
+  const enter = lesson?.given && !event.target.closest("button:enabled, summary") && next;
+  const action = chosen ? () => chosen.click() : { u: undo, backspace: undo, s: skip, z: zoom, enter }[key];
   if (!action) return;
   event.preventDefault();
   find("dialog").close();

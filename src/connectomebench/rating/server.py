@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.terminal import say
-from connectomebench.rating.sitting import Sitting
+from connectomebench.rating.sitting import Screen, Sitting
 from connectomebench.tasks.questions import Picture
 
 FILES = {
@@ -25,8 +25,15 @@ FILES = {
     "/page.js": ("page.js", "text/javascript"),
 }
 MAX_BODY_BYTES = 2000
-NAME_MARKS = " .'-_\u200c\u200d"
+MAX_NAME_LETTERS = 40
+NAME_MARKS = " \u200c\u200d"
 """The last two shape Persian and Indic letters."""
+LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
+"""With any port, since a tunnel may forward ours to another number."""
+REFUSAL = (
+    "This page answers only at 127.0.0.1 or localhost, and to no other site. "
+    "From another machine, forward its port with ssh -L, and open it there under one of those names"
+)
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -59,47 +66,49 @@ class RatingServer(ThreadingHTTPServer):
         self._sittings: dict[tuple[str, bool], Sitting] = {}
         self.pictures: dict[str, Picture] = {}
 
-    @property
-    def hosts(self) -> list[str]:
-        return [f"{name}:{self.server_port}" for name in ("127.0.0.1", "localhost")]
-
     def take(self, step: RatingStep) -> dict[str, Any]:
         who = (_name(step.rater), step.is_labelling)
         with self._lock:
             if step.action == "open" or who not in self._sittings:  # Segments labelled since are new questions.
                 self._sittings[who] = self._sitting_of(*who)
             sitting = self._sittings[who]
-            notice = _carry_out(step, sitting)
-            task = sitting.pages[0].question.task if step.action == "undo" and not notice else step.task
-            self.pictures |= {p.key: p for question in sitting.questions(task) for p in question.pictures}
-            return sitting.state(task) | {"notice": notice}
+            screen = _carry_out(step, sitting)
+            self.pictures |= {p.key: p for question in sitting.questions(screen) for p in question.pictures}
+            return sitting.state(screen)
 
 
 def serve(port: int, sitting_of: Callable[[str, bool], Sitting]) -> None:
     with RatingServer(port, sitting_of) as server, suppress(KeyboardInterrupt):
-        say(f"Open http://{server.hosts[0]} in a browser. Every answer is saved at once; Ctrl-C stops.", "bold")
+        address = f"http://127.0.0.1:{server.server_port}"
+        say(f"Open {address} in a browser. Every answer is saved at once; Ctrl-C stops.", "bold")
         server.serve_forever()
 
 
-def _carry_out(step: RatingStep, sitting: Sitting) -> str:
+def _carry_out(step: RatingStep, sitting: Sitting) -> Screen:
     match step.action:
+        case "open":
+            return sitting.open(step.token, step.task)
         case "answer":
-            return sitting.answer(step.token, step.answer)
+            return sitting.answer(step.token, step.task, step.answer)
         case "undo":
-            return sitting.undo(sitting.latest(step.token, step.task) if step.undone is None else step.undone)
+            return sitting.undo(step.token, step.task, step.undone)
         case "skip":
-            return sitting.skip(step.token)
+            return sitting.skip(step.token, step.task)
         case "revisit":
-            sitting.revisit()
-    return ""
+            return sitting.revisit(step.task)
 
 
 def _name(typed: str) -> str:
-    """One spelling for each person. Turkish İ would otherwise keep its dot as a mark of its own."""
-    name = " ".join(unicodedata.normalize("NFC", typed).replace("İ", "i").replace("\u2019", "'").lower().split())
-    is_plain = all(unicodedata.category(each)[0] in "LMN" or each in NAME_MARKS for each in name)
-    if not (is_plain and re.fullmatch(r"\w.{0,39}", name)):
-        raise BadInputError("give a name of up to 40 letters and digits")
+    """One spelling for each person.
+
+    Turkish İ would otherwise keep its dot as a mark of its own, and a comma would part the name in a list of solvers.
+    """
+    spelled = unicodedata.normalize("NFC", typed).replace("İ", "i").replace("\u2019", "'").replace(",", " ")
+    name = " ".join(spelled.lower().split())
+    if odd := [each for each in name if unicodedata.category(each)[0] not in "LMNP" and each not in NAME_MARKS]:
+        raise BadInputError(f"a name may have letters, digits and punctuation, but not {odd[0]!r}")
+    if not re.search(r"\w", name) or len(name) > MAX_NAME_LETTERS:
+        raise BadInputError(f"give a name of up to {MAX_NAME_LETTERS} letters and digits")
     return name
 
 
@@ -108,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self._is_foreign():
-            self.send_error(HTTPStatus.FORBIDDEN)
+            self.send_error(HTTPStatus.FORBIDDEN, explain=REFUSAL)
         elif self.path in FILES:
             name, kind = FILES[self.path]
             self._send(HTTPStatus.OK, f"{kind}; charset=utf-8", Path(__file__).with_name(name).read_bytes())
@@ -123,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         # Another site can send JSON only after asking, and OPTIONS is never answered.
         if self._is_foreign() or self.headers.get_content_type() != "application/json":
-            return self.send_error(HTTPStatus.FORBIDDEN)
+            return self.send_error(HTTPStatus.FORBIDDEN, explain=REFUSAL)
         length = self.headers.get("Content-Length", "")
         body = self.rfile.read(min(int(length) if length.isdecimal() else 0, MAX_BODY_BYTES))
         try:
@@ -137,11 +146,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _is_foreign(self) -> bool:
         """The Host check defeats a name that another site has pointed at loopback."""
-        host = self.headers.get("Host")
+        host = self.headers.get("Host", "")
+        # A link on another page, such as a notebook's terminal, may open ours. It learns nothing by that.
+        is_link = (self.command, self.path, self.headers.get("Sec-Fetch-Dest")) == ("GET", "/", "document")
         return (
-            host not in self.server.hosts
+            not LOOPBACK_HOST.fullmatch(host)
             or self.headers.get("Origin", f"http://{host}") != f"http://{host}"
-            or self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+            or (self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin") and not is_link)
         )
 
     def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:

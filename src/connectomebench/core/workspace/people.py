@@ -1,4 +1,4 @@
-"""Who has rated, and the labels that people gave to unlabelled segments. Ratings themselves are replies."""
+"""Who has rated, what they skipped, and the labels that they gave to segments. Ratings themselves are replies."""
 
 import fcntl
 from collections import Counter, defaultdict
@@ -26,6 +26,8 @@ class _Record:
     labels: Labels = field(default_factory=dict)
     """Those given under no name, as all were in format 1."""
     labels_by: dict[str, Labels] = field(default_factory=dict)
+    skipped: dict[str, list[str]] = field(default_factory=dict)
+    """For each person, the tokens of the pages that they put off, the latest last."""
     format: int = FORMAT
 
     @property
@@ -44,6 +46,13 @@ class People:
         if name not in self.raters():
             with self._changing() as record:
                 record.raters = list(dict.fromkeys([*record.raters, name]))
+
+    def skipped(self, person: str) -> list[str]:
+        return self._read().skipped.get(person, [])
+
+    def skip(self, person: str, token: str) -> None:
+        with self._changing() as record:
+            record.skipped[person] = [*(other for other in record.skipped.get(person, []) if other != token), token]
 
     def labels_of(self, person: str, dataset: str) -> dict[str, str]:
         """By segment, the latest last."""
