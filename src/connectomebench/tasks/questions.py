@@ -26,6 +26,10 @@ SITE_CAPTIONS = {
 }
 
 
+def caption_of(view: str, is_site: bool) -> str:
+    return SITE_CAPTIONS[view] if is_site else f"{view} view"
+
+
 @dataclass(frozen=True, slots=True)
 class Picture:
     view: str
@@ -36,7 +40,7 @@ class Picture:
 
     @property
     def caption(self) -> str:
-        return SITE_CAPTIONS[self.view] if self.is_site else f"{self.view} view"
+        return caption_of(self.view, self.is_site)
 
     def rgb(self, background: str = "white") -> "Image":
         """Pictures of the paper protocol are transparent, with black beneath: say what should show through."""

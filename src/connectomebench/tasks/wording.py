@@ -12,6 +12,11 @@ _BAD_JOIN = "Pieces of two cells only touch: they cross, or lie side by side."
 _GLUED = "Glued cells look like two cables that cross or run side by side, or a branch that doubles back."
 _WHOLE = "One cell may bend, swell and fork like a tree."
 
+SLICES_HINT = (
+    "The grey pictures (EM) are slices from the electron microscope, in which a thin dark line encloses each cell. "
+    "Look at the coloured place in the plain row: a line right through it, slice after slice, means two cells."
+)
+
 
 @dataclass(frozen=True)
 class Wording:
