@@ -2,13 +2,16 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
 import tomllib
+from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from connectomebench.cli import app
@@ -138,6 +141,19 @@ def start(*arguments, impatient=False, **environment):
         stderr=subprocess.STDOUT,
         text=True,
     )
+
+
+@contextmanager
+def serving(study):
+    """Gives the address of its rating page."""
+    process = start("rate", study, "--out", study.parent, "--port", 0)
+    try:
+        url = next(match[0] for line in process.stdout if (match := re.search(r"http://\S+", line)))
+        assert [link.laddr.ip for link in psutil.Process(process.pid).net_connections()] == ["127.0.0.1"]
+        yield url
+    finally:
+        process.kill()
+        process.communicate()
 
 
 def command(*arguments, code=0, **environment):

@@ -9,28 +9,15 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pandas as pd
-import psutil
 import pytest
 from playwright.sync_api import expect
-from support import cli, rows, scores, solver, start, tiny
+from support import cli, rows, scores, serving, solver, tiny
 
 from connectomebench.cli.common import Common
 from connectomebench.cli.dispatch import pipeline_of
 from connectomebench.core.errors import BadInputError
 from connectomebench.pipeline.rate import _sitting
 from connectomebench.rating.server import RatingServer, RatingStep
-
-
-@contextmanager
-def serving(study):
-    process = start("rate", study, "--out", study.parent, "--port", 0)
-    try:
-        url = next(match[0] for line in process.stdout if (match := re.search(r"http://\S+", line)))
-        assert [link.laddr.ip for link in psutil.Process(process.pid).net_connections()] == ["127.0.0.1"]
-        yield url
-    finally:
-        process.kill()
-        process.communicate()
 
 
 def press(page, keys, done, total):

@@ -110,27 +110,30 @@ async function show() {
   isReady = loaded.every((result) => result.status === "fulfilled");
   complain(isReady ? "" : "Your answers are saved, but a picture of this question did not load, so it cannot be answered yet.");
   find("#options").replaceChildren(...options);
+  if (!lesson?.given) scrollTo(0, 0);
   showProgress();
   showQuestion(shown);
   showControls(shown);
 }
 
-function option({ pictures }, index, all) {
+function option({ pictures, slices }, index, all) {
   const title = all.length > 1 ? [make("b", {}, `Option ${index + 1}`)] : [];
-  return make("div", { className: "option" }, ...title, ...pictures.map(picture));
+  const figures = [...pictures.map((each) => picture(each, "shape")), ...slices.map((each) => picture(each, "slice"))];
+  return make("div", { className: "option" }, ...title, ...figures);
 }
 
-function picture({ key, caption }) {
+function picture({ key, caption }, className) {
   const image = make("img", { src: `/pictures/${key}`, alt: caption });
-  return make("figure", {}, make("button", { onclick: () => enlarge(image) }, image), make("figcaption", {}, caption));
+  return make("figure", { className }, make("button", { onclick: () => enlarge(image) }, image), make("figcaption", {}, caption));
 }
 
-// It fills the window. Where that would hardly be larger, as on a phone, it runs past the edges, from its middle.
+// It fills the window. Where that would hardly be larger, it runs past the edges, and opens at its middle.
 function enlarge(image) {
   const dialog = find("dialog"), large = image.cloneNode(), ratio = image.naturalWidth / image.naturalHeight;
   find("dialog img").replaceWith(large);
   dialog.showModal();
-  large.width = Math.max(Math.min(dialog.clientWidth, dialog.clientHeight * ratio), 1.5 * image.width);
+  const whole = Math.min(dialog.clientWidth, dialog.clientHeight * ratio);
+  large.width = whole > 1.4 * image.width ? whole : Math.max(dialog.clientWidth, image.naturalWidth);
   large.height = large.width / ratio;
   dialog.scrollTo((large.width - dialog.clientWidth) / 2, (large.height - dialog.clientHeight) / 2);
 }
@@ -147,11 +150,11 @@ function showProgress() {
 
 function showQuestion(shown) {
   const ending = state.total ? "All answered. Thank you! Run make report to see the results." : "There is nothing to answer here.";
-  const where = state.task === "segment-type" ? "" : " The place in question is in the middle.";
+  const where = state.task === "segment-type" ? "" : "The place in question is in the middle. ";
   find("#question").textContent = shown.question ?? ending;
   find("#background").textContent = shown.background ?? "";
   find("#hints").replaceChildren(...(shown.hints ?? []).map((hint) => make("li", {}, hint)));
-  find("#views").textContent = `Each row is one scene, seen from three sides.${where} Click a picture to enlarge it.`;
+  find("#views").textContent = `${where}Click a picture to enlarge it.`;
   find("#text").textContent = state.text ?? "";
   find("aside").hidden = !state.task;
 }

@@ -8,8 +8,8 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import NO, UNSURE, YES, Task
 from connectomebench.core.workspace.people import People
 from connectomebench.tasks.answers import TAG, answer_name
-from connectomebench.tasks.questions import Question
-from connectomebench.tasks.wording import WORDING
+from connectomebench.tasks.questions import Picture, Question
+from connectomebench.tasks.wording import SLICES_HINT, WORDING
 
 AGAIN = "again "
 """Begins the token of a page that is revisited, so that a revisit is one tab's own, and outlasts the server."""
@@ -174,6 +174,10 @@ def _words(task: Task, answer: str) -> str:
     return WORDING[task].answers.get(answer, answer_name(task, answer))
 
 
+def _captioned(pictures: Sequence[Picture]) -> list[dict[str, str]]:
+    return [{"key": picture.key, "caption": picture.caption} for picture in pictures]
+
+
 def _shown(question: Question) -> dict[str, Any]:
     task, wording = question.task, WORDING[question.task]
     keys = {YES: "y", NO: "n"} if task.is_binary else {NO: "n"}
@@ -181,11 +185,11 @@ def _shown(question: Question) -> dict[str, Any]:
         "task": task,
         "question": wording.question,
         "background": wording.background,
-        "hints": wording.hints,
+        "hints": (*wording.hints, SLICES_HINT) if question.options[0].slices else wording.hints,
         # How to format an answer concerns models only.
         "text": "\n\n".join(part for part in question.text.split("\n\n") if not TAG.search(part)),
         "options": [
-            {"pictures": [{"caption": f"From the {p.view}", "key": p.key} for p in option.pictures]}
+            {"pictures": _captioned(option.pictures), "slices": _captioned(option.slices)}
             for option in question.options
         ],
         "answers": [

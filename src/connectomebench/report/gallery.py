@@ -9,29 +9,42 @@ import gzip
 import io
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
+from pathlib import Path
+from typing import ClassVar
 
 from pydantic_core import to_json
 
 from connectomebench.core import machine
-from connectomebench.core.records import Item
+from connectomebench.core.records import SLICES, VIEWS, Item, Scene
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.scores import Score
 from connectomebench.scoring.votes import ItemResult
 from connectomebench.tasks.answers import TAG, answer_name
-from connectomebench.tasks.questions import Picture, Questions
+from connectomebench.tasks.questions import Picture, Questions, caption_of
 from connectomebench.tasks.splits import subset
+from connectomebench.tasks.wording import SLICES_HINT
 
 EMBEDDED_ITEMS = 60
 THUMBNAIL_PX = 400
+EMBEDDED_SLICES, SLICE_PX = 10, 640
+"""EM needs more pixels and hardly compresses, so fewer items have theirs copied."""
 
 
 @dataclass(frozen=True)
 class Gallery:
+    views: ClassVar = VIEWS
+    captions: ClassVar = {
+        "plain": [caption_of(view, is_site=False) for view in VIEWS],
+        "site": [caption_of(view, is_site=True) for view in VIEWS],
+        "slices": [caption_of(view, is_site=True) for view in SLICES],
+    }
+
     solvers: list[str]
     packed: str
     """A line of JSON for each item, gzipped and in base64."""
@@ -39,6 +52,8 @@ class Gallery:
     """The way from the page to their folder."""
     thumbnails: dict[str, str]
     """Base64 WebP, by each picture's path in that folder."""
+    slices_hint: str
+    """How to read the EM, if there is any."""
 
 
 def gallery_of(workspace: Workspace, scored: Scored) -> Gallery | None:
@@ -51,13 +66,24 @@ def gallery_of(workspace: Workspace, scored: Scored) -> Gallery | None:
             scores = [(solvers.index(marked_name(s.sheet)), s) for s in scored.answered[task, dataset]]
             for item in items:
                 said = [(n, *_said(s.verdicts[item.id])) for n, s in scores if item.id in s.verdicts]
-                scenes = [workspace.pictures.stem(scene) for scene in item.scenes]
+                scenes = [_packed(workspace, scene) for scene in item.scenes]
                 right = answer_name(task, item.answer)
                 file.write(to_json((task, scored.title(dataset), item.id, right, item.link, scenes, said)) + b"\n")
     firsts = filter(None, (item for turn in zip_longest(*tables.values()) for item in turn))
-    thumbnails = _thumbnails(workspace, islice(firsts, EMBEDDED_ITEMS))
+    thumbnails = _thumbnails(workspace, list(islice(firsts, EMBEDDED_ITEMS)))
     way = os.path.relpath(workspace.pictures.folder, workspace.results)
-    return Gallery(solvers, base64.b64encode(packed.getvalue()).decode(), way, thumbnails)
+    hint = SLICES_HINT if any(item.scenes[0].slices for items in tables.values() for item in items) else ""
+    return Gallery(solvers, base64.b64encode(packed.getvalue()).decode(), way, thumbnails, hint)
+
+
+def _packed(workspace: Workspace, scene: Scene) -> tuple[str, bool, list[str]]:
+    """The stem of its views' paths, which captions they take, and the paths of its slices."""
+    slices = [_name(workspace, workspace.slices.path(key)) for key in scene.slices]
+    return workspace.pictures.stem(scene), scene.is_site, slices
+
+
+def _name(workspace: Workspace, picture: Path) -> str:
+    return str(picture).removeprefix(f"{workspace.pictures.folder}/")
 
 
 def _answered(scored: Scored, group: Sequence[Score]) -> list[Item]:
@@ -79,19 +105,29 @@ def _said(verdict: ItemResult) -> tuple[str, float, str, str]:
     return answer_name(task, verdict.answer), verdict.credit, votes if len(counts) > 1 else "", text
 
 
-def _thumbnails(workspace: Workspace, items: Iterator[Item]) -> dict[str, str]:
-    questions, pictures = Questions(workspace), {}
-    for scene in (scene for item in items for scene in item.scenes):
-        for picture in option.pictures if (option := questions.option(scene)) else ():
-            pictures[f"{workspace.pictures.stem(scene)}-{picture.view}"] = picture
+def _thumbnails(workspace: Workspace, items: Sequence[Item]) -> dict[str, str]:
+    questions = Questions(workspace)
+    shapes: dict[str, Picture] = {}
+    slices: dict[str, Picture] = {}
+    sliced = [item for item in items if item.scenes[0].slices][:EMBEDDED_SLICES]
+    for item in items:
+        for scene in item.scenes:
+            if option := questions.option(scene):
+                names = {view: _name(workspace, path) for view, path in workspace.picture_paths(scene).items()}
+                shapes |= {names[picture.view]: picture for picture in option.pictures}
+                slices |= {names[picture.view]: picture for picture in option.slices if item in sliced}
+    return _copies(workspace, shapes, THUMBNAIL_PX) | _copies(workspace, slices, SLICE_PX)
+
+
+def _copies(workspace: Workspace, pictures: dict[str, Picture], side_px: int) -> dict[str, str]:
+    by_key, shrink = {picture.key: picture for picture in pictures.values()}, partial(_small, side_px)
     with ThreadPoolExecutor(machine.cores()) as threads:
-        by_key = {picture.key: picture for picture in pictures.values()}
-        small = workspace.cache.remember_all(f"thumbnail {THUMBNAIL_PX}", by_key, lambda new: threads.map(_small, new))
+        small = workspace.cache.remember_all(f"thumbnail {side_px}", by_key, lambda new: threads.map(shrink, new))
     return {name: small[picture.key] for name, picture in pictures.items()}
 
 
-def _small(picture: Picture) -> str:
+def _small(side_px: int, picture: Picture) -> str:
     image, file = picture.rgb(), io.BytesIO()
-    image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX), reducing_gap=1)
+    image.thumbnail((side_px, side_px), reducing_gap=1)
     image.save(file, "webp", quality=80, method=2)
     return base64.b64encode(file.getvalue()).decode()

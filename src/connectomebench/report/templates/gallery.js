@@ -1,4 +1,4 @@
-const PER_PAGE = 10, VIEWS = ["front", "side", "top"];
+const PER_PAGE = 10;
 const gallery = JSON.parse(byId("gallery-data").textContent);
 let unpacking;
 
@@ -41,18 +41,24 @@ function card(item, isChosen) {
     make("h4", {}, `${gallery.questions[item.task]} Right answer: ${item.right}`),
     make("small", {}, `${colours} ${item.task}, ${item.dataset}, ${item.id}`, ...link),
     make("ul", {}, ...item.said.filter(isChosen).map(verdict)),
-    ...item.scenes.map((scene, n) => make("div", { className: "views" },
-      ...VIEWS.map((view) => picture(`${scene}-${view}`, item.scenes.length > 1 ? `Option ${n + 1}, from the ${view}` : `From the ${view}`)))));
+    ...item.scenes.map((scene, n) => views(scene, item.scenes.length > 1 ? `Option ${n + 1}: ` : "")));
 }
 
-function picture(name, caption) {
-  const image = enlargeable(make("img", { src: `${gallery.pictures}/${name}.png`, alt: caption }));
+function views([stem, isSite, slices], option) {
+  const captions = gallery.captions[isSite ? "site" : "plain"];
+  return make("div", { className: "views" },
+    ...gallery.views.map((view, n) => picture(`${stem}-${view}.png`, option + captions[n], "shape")),
+    ...slices.map((name, n) => picture(name, option + gallery.captions.slices[n], "slice")));
+}
+
+function picture(name, caption, className) {
+  const image = enlargeable(make("img", { src: `${gallery.pictures}/${name}`, alt: caption }));
   image.onerror = () => {
     image.onerror = null;
     if (name in gallery.thumbnails) image.src = `data:image/webp;base64,${gallery.thumbnails[name]}`;
     else image.replaceWith(make("small", {}, "This picture lies in the study's work folder, which is not beside this report."));
   };
-  return make("figure", {}, image, make("figcaption", {}, caption));
+  return make("figure", { className }, image, make("figcaption", {}, caption));
 }
 
 function verdict([who, answer, credit, votes, reply]) {
