@@ -39,13 +39,17 @@ class ResNet(Learner):
     described_as: ClassVar[str] = "an image classifier, trained on the pictures of other neurons"
     service: ClassVar[str] = "resnet"
     locks: ClassVar[tuple[str, ...]] = ("torch",)
-    reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 
     weights: str = appendix_g.WEIGHTS
     """A Hugging Face repository, or a .safetensors file."""
     recipe: Literal["full", "quick"] = "full"
     epochs: int = Field(default=appendix_g.EPOCHS, gt=0)
     size_px: int = Field(default=appendix_g.SIZE_PX, ge=64, le=1024)
+
+    @property
+    def reads_views(self) -> tuple[ViewKind, ...]:  # type: ignore[override]
+        """The paper's recipe has inputs for the shapes alone."""
+        return tuple(ViewKind) if self.recipe == "quick" else (ViewKind.SHAPE,)
 
     def obstacle(self) -> str:
         missing = machine.missing_extra("open", "torch", "torchvision", "safetensors")

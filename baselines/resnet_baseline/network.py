@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 from connectomebench.public import BadInputError, UnavailableError, machine, model_folder
 
-DEVICE = next((f"cuda:{number}" for number in machine.torch_gpus()), "cpu")
+DEVICE = machine.torch_device()
 
 
 def pretrained(weights: str, study_folder: Path) -> Any:

@@ -1,7 +1,7 @@
 """The quick recipe: each small picture goes through the frozen backbone once, and a linear model does the rest."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from connectomebench.public import Context, Picture, Question, Training
-from resnet_baseline.inputs import decoded, normalised, ordered
+from resnet_baseline.inputs import decoded, normalised
 from resnet_baseline.network import DEVICE, pretrained
 
-SIZE_PX, BATCH, FEATURES = 128, 32, 2048
+SIZE_PX, BATCH = 128, 32
 
 
 class Quick:
@@ -32,13 +32,12 @@ class Quick:
         return list(model.predict_proba(self._features(questions, context)).tolist())
 
     def _features(self, questions: Sequence[Question], context: Context) -> NDArray[np.float64]:
-        """The mean over each option's views."""
+        """For each option, the mean over its shapes and that over its EM."""
         pictures = {picture.key: picture for question in questions for picture in question.pictures}
         # The folder's name changes with the content of the weights.
         found = context.cache.remember_all(context.folder.name, pictures, lambda new: self._embed(new, context))
         vectors = {key: np.frombuffer(base64.b64decode(text), np.float16) for key, text in found.items()}
-        views = np.array([[vectors[p.key] if p else np.zeros(FEATURES) for p in ordered(q)] for q in questions], float)
-        return np.asarray(views.reshape(len(questions), -1, 3, FEATURES).mean(axis=2).reshape(len(questions), -1))
+        return np.array([_side_by_side(question, vectors) for question in questions], float)
 
     def _embed(self, pictures: Sequence[Picture], context: Context) -> Iterator[str]:
         if self._backbone is None:
@@ -49,3 +48,10 @@ class Quick:
             with torch.inference_mode():
                 vectors = self._backbone(normalised(batch)).half().cpu().numpy()
             yield from (base64.b64encode(vector.tobytes()).decode() for vector in vectors)
+
+
+def _side_by_side(question: Question, vectors: Mapping[str, NDArray[np.float16]]) -> NDArray[np.float64]:
+    """A choice with one option has zeros in place of the second."""
+    groups = (group for option in question.options for group in (option.pictures, option.slices) if group)
+    means = np.ravel([np.mean([vectors[picture.key] for picture in group], axis=0, dtype=float) for group in groups])
+    return np.pad(means, (0, len(means))) if question.task.is_choice and len(question.options) == 1 else means

@@ -8,6 +8,7 @@ from connectomebench.core.hub import model_folder
 from connectomebench.core.protocol import Protocol
 from connectomebench.core.records import Item, Reply, Status, Subject, Task, ViewKind
 from connectomebench.core.terminal import say
+from connectomebench.sites.slices import slice_panels
 from connectomebench.solvers.base import (
     Answerer,
     Context,
@@ -18,6 +19,7 @@ from connectomebench.solvers.base import (
     Training,
     Workload,
 )
+from connectomebench.tasks.colours import tints
 from connectomebench.tasks.parser import parse_answer
 from connectomebench.tasks.questions import Option, Picture, Question
 from connectomebench.tasks.splits import Split, folds, held_out_in_turn
@@ -54,4 +56,6 @@ __all__ = [
     "parse_answer",
     "replacing",
     "say",
+    "slice_panels",
+    "tints",
 ]

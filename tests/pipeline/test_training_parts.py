@@ -10,7 +10,8 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources import load_study
 
-BOXES = "box = { y = [0, 80] }\nvalidation_box = { y = [80, 115] }\ntrain_box = { y = [115, 160] }\n"
+BOXES = "box = { y = [0, 80] }\nvalidation_box = { y = [80, 115], z = [0, 25], x = [0, 80] }\n"
+BOXES += "train_box = { y = [115, 160], z = [0, 35], x = [0, 80] }\n"
 DIVIDED = f'{HEAD}max_edits = 4\ntasks = ["split-binary"]\n{TISSUE}{EM}{BOXES}'
 
 
@@ -52,7 +53,7 @@ def test_training_data_is_made_as_far_as_it_is_asked_for_and_stays_apart_from_th
         ("[115, 160]", "[114, 160]", "train_box and validation_box overlap"),
         ("box = { y = [0, 80] }", "box = { z = [0, 80] }", "box and train_box overlap"),
         ("box = { y = [0, 80] }", "", "a box to test on"),
-        ("train_box = { y = [115, 160] }", "", "needs a train_box"),
+        ("train_box = { y = [115, 160], z = [0, 35], x = [0, 80] }", "", "needs a train_box"),
         ("max_edits = 4", 'protocol = "paper"', "needs the strict protocol"),
     ],
 )

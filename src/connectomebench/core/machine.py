@@ -93,6 +93,10 @@ def torch_gpus() -> list[int]:
     return [n for n in numbers if torch.version.hip or _can_run(torch.cuda.get_device_capability(n), architectures)]
 
 
+def torch_device() -> str:
+    return next((f"cuda:{number}" for number in torch_gpus()), "cpu")
+
+
 def ask_card(question: Callable[[Any], Any], index: int) -> Any:
     """NVML's answer, or None: cards differ in what they report."""
     import pynvml

@@ -103,6 +103,18 @@ def draw_panels(cutout: Cutout, box: Box, panels: Sequence[Panel], side_px: int)
     return file.getvalue()
 
 
+def slice_panels(png: bytes) -> list[tuple[Bytes, Bytes]]:
+    """Takes one of these pictures apart: each slice's greys, and 1 where it is blue and 2 where it is orange."""
+    picture = Image.open(io.BytesIO(png))
+    if picture.mode != "P":
+        raise ValueError("these slices were not drawn by ConnectomeBench")
+    side_px = (picture.height - TITLE_PX - GAP_PX) // 2
+    pieces, levels = np.divmod(np.asarray(picture)[TITLE_PX : TITLE_PX + side_px], GREYS)
+    greys = levels * np.uint8(255 // (GREYS - 1)) * (pieces != OUTSIDE)
+    columns = (slice(left, left + side_px) for left in range(0, picture.width, side_px + GAP_PX))
+    return [(greys[:, column], pieces[:, column]) for column in columns]
+
+
 def _best_slice(cutout: Cutout, axis: int, centre_nm: float, reach_nm: float, count: int) -> tuple[float, int]:
     """Of the slices near the centre, the one that shows most of the less visible piece, with that area first."""
     first, middle, last = (cutout.index(axis, centre_nm + way * reach_nm) for way in (-1, 0, 1))
