@@ -54,3 +54,7 @@ def cuts(folder):
         if name.startswith("SNEMI3D"):
             out = _run(folder, *map(_without_supervoxels, (train, target)), grey)
             yield f"{name}, joins alone", f"VI {tissues.measured(out, target).after.sum():.3f}"
+    watershed = halves(tissues.snemi3d(), "y")
+    for n, name in enumerate(("first", "second")):
+        top = tissues.judged_proposals(_run(folder, watershed[n], watershed[1 - n], "image"), watershed[1 - n])[:TOP]
+        yield f"SNEMI3D's watershed, no supervoxels, {name} half trains", f"{sum(top)} of the top {len(top)} cuts right"

@@ -1,6 +1,7 @@
 """Real tissue as a lab would hand it to the proofreader, and what became of it. Tests and benchmarks share this."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -204,6 +205,17 @@ def judged_cuts(out, target):
         one, other = (side.groupby("body")["count"].sum() for side in sides)
         if len(one) and len(other):
             found.append((cut, one.idxmax() != other.idxmax()))
+    return found
+
+
+def judged_proposals(out, target):
+    """For the rows of cuts.csv with a truth at the points of both sides: whether the deepest lie in two bodies."""
+    found = []
+    for cut in handed(out, "cuts"):
+        sides = (np.array(json.loads(cut[f"{end}_points_nm"])) // target.voxel_nm for end in "ab")
+        one, other = (np.trim_zeros(target["truth"][tuple(side.astype(int).T[::-1])]) for side in sides)
+        if len(one) and len(other):
+            found.append(one[0] != other[0])
     return found
 
 

@@ -183,5 +183,7 @@ def _tell(handover: "Handover", result: "Result") -> None:
         f"  {name}: {cuts}{result.joins.accepted.sum():,} joins accepted{traced} and {len(result.votes):,} reviewed, "
         f"so {segments:,} segments become {segments - fewer:,}: {handover.folder / file}"
     )
+    if result.ranked.proposals is not None:
+        say(f"  {name}: likely merge errors are listed, and not cut, in {handover.folder / 'cuts.csv'}")
     for warning in warnings(result):
         say(f"Warning: {name}: {warning}", "bold")

@@ -20,7 +20,7 @@ from connectomebench.proofread.edits.pairs import Pair
 from connectomebench.proofread.edits.tracing import traced
 from connectomebench.proofread.export.handover import handovers
 from connectomebench.proofread.graph.keys import place_of
-from connectomebench.proofread.graph.supervoxels import Supervoxels, with_segments
+from connectomebench.proofread.graph.supervoxels import Supervoxels, require_touching, with_segments
 from connectomebench.proofread.graph.tissue import Tissue, mean_side_nm, names
 from connectomebench.proofread.job import ProofreadJob
 from connectomebench.proofread.learn.domain_shift import (
@@ -33,6 +33,7 @@ from connectomebench.proofread.learn.domain_shift import (
 from connectomebench.proofread.learn.model import Model
 from connectomebench.proofread.learn.threshold import earned
 from connectomebench.proofread.learn.training import reviewed, train
+from connectomebench.proofread.proposals import proposals
 from connectomebench.proofread.volume_ranking import VolumeRanking, identity_of, keys_of
 from connectomebench.scoring.proofreading import NEVER, Assessment, CutOutcome, Outcome, Proofreading
 from connectomebench.sources.volumes.source import FromVolumes
@@ -146,7 +147,9 @@ class Ranking:
             return Tissue.measured(boxes, *self._needs, self.workers, self.tally)
         parts = list(map(Supervoxels.of, boxes))
         overlaps = [one.overlaps(self.workers, self.tally) for one in parts]
-        return with_segments(Tissue.measured(parts, *self._needs, self.workers, self.tally), overlaps)
+        tissue = with_segments(Tissue.measured(parts, *self._needs, self.workers, self.tally), overlaps)
+        require_touching(tissue)
+        return tissue
 
     @cached_property
     def _training_tissues(self) -> list[Tissue]:
@@ -191,6 +194,8 @@ class Ranking:
         own = VolumeRanking(tissue, model, self.job.wanted, tracing, self._taught.get(boxes[0].spec.name, {}).keys())
         segments = np.unique(np.concatenate([box.survey.table("segments").id for box in boxes]))
         ranked, (held, cuts_held) = own.ranked(int(segments[-1]), self.workers), self._reasons_to_hold(own)
+        if not own.cutting and not any(misfits(tissue.graph, tissue.membranes, model.membranes)):
+            ranked = replace(ranked, proposals=proposals(tissue, model, self.workers, self.tally))
         shared = Outcome(
             boxes=tuple(box.spec.name for box in boxes),
             volume=ranked.identity.key,

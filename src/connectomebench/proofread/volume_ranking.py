@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from connectomebench.proofread.edits.cutting import Cutting, between_segments
 from connectomebench.proofread.edits.joining import ENDS, Caution, Joining
 from connectomebench.proofread.edits.neurons import Neurons, Traced
 from connectomebench.proofread.edits.pairs import Pair, pairs_of
-from connectomebench.proofread.edits.points import POINT, CutSite, inner_points
+from connectomebench.proofread.edits.points import points_of
 from connectomebench.proofread.edits.tracing import starting_pieces
 from connectomebench.proofread.edits.truth import Truth, assess, assess_after_cuts, assess_cuts
 from connectomebench.proofread.graph.keys import volume_key
@@ -28,7 +28,6 @@ from connectomebench.proofread.learn.threshold import earned
 from connectomebench.proofread.learn.training import EVEN_ODDS
 from connectomebench.scoring.proofreading import NEVER, Assessment
 from connectomebench.sources.volumes.source import FromVolumes
-from connectomebench.volumes.blocks import as_voxel
 
 LEAST_PROPOSED, MOST_PROPOSED, WORTH_A_LOOK = 50, 1000, 0.05
 """Beside the cuts that may be applied, those of this probability are proposed, within these numbers."""
@@ -68,12 +67,16 @@ class VolumeRanking:
 
     def ranked(self, last_segment: int, workers: Workers) -> Ranked:
         tissue, identity, joins = self.tissue, identity_of(self.tissue), self._joins()
-        if not self.cutting or tissue.segments is None:
+        if not self.cutting:
             return Ranked(joins, identity, self.tracing)
-        links, voxels = tissue.ids[self.cutting.kept(NEVER)], tissue.graph.pieces["voxels"].astype(np.int64)
-        agglomeration = Agglomeration(tissue.ids, tissue.segments, voxels, links, np.array([last_segment], np.uint64))
+        agglomeration = Agglomeration.of(tissue, self.cutting.kept(NEVER), last_segment)
         edits = pd.concat([joins, self._cuts(self.cutting)], ignore_index=True)
-        return Ranked(edits, identity, self.tracing, agglomeration, self._points(edits, agglomeration, workers))
+        proposed = edits[edits.is_cut & edits.is_proposed]
+        points = pd.concat(
+            points_of(proposed[proposed.box == number], agglomeration, box.survey.layout, workers)
+            for number, box in enumerate(tissue.boxes)
+        )
+        return Ranked(edits, identity, self.tracing, agglomeration, points)
 
     def assessed(self, box: FromVolumes) -> Assessment:
         """By the box's truth, without supervoxels."""
@@ -133,20 +136,6 @@ class VolumeRanking:
             box=np.argmax([box.layout.region.holds(places) for box in self.tissue.boxes], axis=0),
         )
         return edits, pd.Series(pairs_of(edits[ENDS]), dtype=object)
-
-    def _points(self, edits: pd.DataFrame, agglomeration: Agglomeration, workers: Workers) -> pd.DataFrame:
-        found = [np.zeros(0, POINT)]
-        for number, cuts in edits[edits.is_cut & edits.is_proposed].groupby("box"):
-            sites = (
-                CutSite(
-                    cut.Index,
-                    as_voxel((cut.x_a, cut.y_a, cut.z_a)),
-                    agglomeration.sides((str(cut.segment_a), str(cut.segment_b))),
-                )
-                for cut in cuts.itertuples()
-            )
-            found += workers.map(partial(inner_points, self.tissue.boxes[number].survey.layout), list(sites))
-        return pd.DataFrame(np.concatenate(found))
 
 
 def identity_of(tissue: Tissue) -> Identity:

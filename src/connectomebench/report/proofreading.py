@@ -56,7 +56,7 @@ class Part:
 
 def parts(study: Study, done: Proofreading) -> list[Part]:
     name, is_made = f"{done.trained_on}, {HELD_OUT}", done.is_synthetic
-    cuts = done.held_out_cuts and _cuts_alone(name, done.held_out_cuts, done.cut_threshold, is_made)
+    cuts = _cuts_alone(name, done.held_out_cuts, done.cut_threshold, is_made) if done.held_out_cuts else None
     found = [_part(name, done.held_out, done.threshold, is_made, cuts)]
     for outcome in done.outcomes:
         name, applied = outcome.dataset, done.applied[outcome.dataset]

@@ -34,6 +34,8 @@ class Ranked:
     agglomeration: Agglomeration | None = None
     points: pd.DataFrame | None = None
     """For each proposed cut, by its row as `edit`: voxels `x`, `y`, `z` of each `side`, with their `supervoxel`."""
+    proposals: pd.DataFrame | None = None
+    """Without supervoxels: such points of cuts that are only proposed, each with the columns of its cut."""
 
     @property
     def joins(self) -> pd.DataFrame:
@@ -48,7 +50,8 @@ class Ranked:
         edits["pair"] = pd.Series(pairs_of(edits[ENDS]), dtype=object)
         identity = Identity(outcome.volume, outcome.fingerprint, arrays["touching"])
         if not (cuts := outcome.cuts):
-            return cls(edits, identity, tracing)
+            proposals = pd.DataFrame(arrays["proposals"]) if "proposals" in arrays else None
+            return cls(edits, identity, tracing, proposals=proposals)
         agglomeration = Agglomeration(*(arrays[field.name] for field in fields(Agglomeration)))
         touching = np.sort(agglomeration.segments_of(identity.touching))
         identity = replace(identity, segments=Identity(cuts.segments_volume, cuts.segments_fingerprint, touching))
@@ -64,6 +67,8 @@ class Ranked:
         if self.agglomeration and self.points is not None:
             arrays |= {field.name: getattr(self.agglomeration, field.name) for field in fields(Agglomeration)}
             arrays["points"] = self.points.to_records(index=False)
+        if self.proposals is not None:
+            arrays["proposals"] = self.proposals.to_records(index=False)
         return arrays
 
 

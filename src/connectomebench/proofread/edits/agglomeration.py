@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from connectomebench.proofread.edits.joining import groups_of
 from connectomebench.proofread.edits.neurons import Neurons
 from connectomebench.proofread.edits.pairs import Pair
 from connectomebench.proofread.graph.sums import Whole
+from connectomebench.proofread.graph.tissue import Tissue
 from connectomebench.volumes.volume import Ids
 
 
@@ -25,6 +27,13 @@ class Agglomeration:
     """Pairs of supervoxels that make a tree of each segment, the surest first."""
     last_segment: Ids
     """The one highest id of the automatic volume."""
+
+    @classmethod
+    def of(cls, tissue: Tissue, links: Whole, last_segment: int) -> Self:
+        """`links` are of the tissue's rows."""
+        assert tissue.segments is not None
+        voxels = tissue.graph.pieces["voxels"].astype(np.int64)
+        return cls(tissue.ids, tissue.segments, voxels, tissue.ids[links], np.array([last_segment], np.uint64))
 
     def segments_of(self, supervoxels: ArrayLike) -> Ids:
         """0 for a supervoxel that lies outside the boxes."""

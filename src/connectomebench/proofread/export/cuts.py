@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,10 +45,7 @@ def listed_cuts(result: Result) -> Iterator[Cut]:
     if not agglomeration or points is None:
         return
     cuts = cuts.assign(is_made=np.array([not result.neurons.are_one(pair) for pair in cuts.pair], bool))
-    rows_of = points.groupby(["edit", "side"]).indices
-
-    def in_nm(voxel: Any) -> Point:
-        return as_point((np.asarray(voxel) + 0.5) * result.outcome.voxel_nm)
+    rows_of, in_nm = points.groupby(["edit", "side"]).indices, partial(_in_nm, result)
 
     def side(cut: Any, number: int, supervoxels: Ids) -> CutSide:
         """A cut that was not proposed has only the voxel at its contact."""
@@ -62,12 +60,28 @@ def listed_cuts(result: Result) -> Iterator[Cut]:
         yield Cut(cut, segment, centre_nm, (side(cut, 0, one), side(cut, 1, other)), cut.is_made)
 
 
-def cut_row(result: Result, cut: Cut) -> tuple[object, ...]:
+def cut_rows(result: Result, box: int) -> Iterator[tuple[object, ...]]:
+    yield from (_row(result, cut) for cut in listed_cuts(result) if cut.edit.box == box)
+    if (proposals := result.ranked.proposals) is not None:
+        yield from (_proposed_row(result, points) for _, points in proposals[proposals.box == box].groupby("rank"))
+
+
+def _proposed_row(result: Result, points: pd.DataFrame) -> tuple[object, ...]:
+    cut = next(points.itertuples())
+    sides = (points[points.side == side][["x", "y", "z"]].to_numpy() for side in range(2))
+    return (
+        *(cut.rank, cut.segment, cut.probability, False, *_in_nm(result, np.mean(_ends(cut), axis=0))),
+        *("", "", *(_listed([_in_nm(result, voxel) for voxel in voxels]) for voxels in sides), "", ""),
+        *("", "", cut.smaller_nm3 / 1e9, "", "", False),
+    )
+
+
+def _row(result: Result, cut: Cut) -> tuple[object, ...]:
     edit, votes = cut.edit, result.votes.get(cut.edit.pair)
     return (
         *(edit.rank, cut.segment, edit.probability, edit.accepted, *cut.centre_nm),
         *(_spaced(side.supervoxels.tolist()) for side in cut.sides),
-        *(json.dumps(np.round(side.points_nm, 6).tolist()) for side in cut.sides),
+        *(_listed(side.points_nm) for side in cut.sides),
         *(_spaced(side.point_supervoxels) for side in cut.sides),
         *(edit.segment_a, edit.segment_b, edit.smaller_nm3 / 1e9),
         *((votes.verdict, votes.reviewers) if votes else ("", "")),
@@ -81,3 +95,11 @@ def _ends(cut: Any) -> list[tuple[int, int, int]]:
 
 def _spaced(ids: list[int]) -> str:
     return " ".join(map(str, ids))
+
+
+def _listed(points_nm: list[Point]) -> str:
+    return json.dumps(np.round(points_nm, 6).tolist())
+
+
+def _in_nm(result: Result, voxel: Any) -> Point:
+    return as_point((np.asarray(voxel) + 0.5) * result.outcome.voxel_nm)

@@ -20,7 +20,7 @@ from connectomebench.proofread.decisions.result import Result
 from connectomebench.proofread.decisions.votes import Decisions
 from connectomebench.proofread.edits.joining import ENDS
 from connectomebench.proofread.edits.pairs import Pair, pairs_of
-from connectomebench.proofread.export.cuts import CUT_HEADER, cut_row, listed_cuts
+from connectomebench.proofread.export.cuts import CUT_HEADER, cut_rows
 from connectomebench.proofread.export.state import viewer_state
 from connectomebench.scoring.proofreading import Outcome, Proofreading
 
@@ -111,12 +111,15 @@ def _write(workspace: Workspace, result: Result, outcome: Outcome, opinions: Opi
 
 
 def _write_cuts(folder: Path, result: Result, box: int) -> None:
-    cuts, supervoxels = folder / "cuts.csv", folder / "supervoxels.csv"
-    if (table := result.supervoxels) is None:  # Those of an earlier run would contradict the mapping.
+    """Files of an earlier run would contradict the mapping, so they go."""
+    cuts, supervoxels, table = folder / "cuts.csv", folder / "supervoxels.csv", result.supervoxels
+    if table is None and result.ranked.proposals is None:
         cuts.unlink(missing_ok=True)
+    else:
+        write_table(cuts, CUT_HEADER, cut_rows(result, box))
+    if table is None:
         supervoxels.unlink(missing_ok=True)
     else:
-        write_table(cuts, CUT_HEADER, (cut_row(result, cut) for cut in listed_cuts(result) if cut.edit.box == box))
         write_table(supervoxels, ("supervoxel_id", "neuron_id"), zip(table.supervoxel, table.neuron, strict=True))
 
 

@@ -17,7 +17,6 @@ from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.layout import Layout
 from connectomebench.volumes.scan import Scanner
 from connectomebench.volumes.survey import Survey
-from connectomebench.volumes.volume import Ids
 
 MOST_STRAY = 0.02
 """The share of supervoxels' voxels that may lie in another segment than most of their supervoxel does."""
@@ -81,12 +80,12 @@ def with_segments(tissue: Tissue, overlaps: Sequence[pd.DataFrame]) -> Tissue:
     contacts = graph.contacts | {"inside": graph.areas_nm2 * (one == other)}
     contacts = {name: sums[kept] for name, sums in contacts.items()}
     graph = Graph(graph.pieces, graph.ends[kept], contacts, graph.sites[kept], graph.site_areas[kept])
-    _require_touching(graph, segments, tissue.boxes[0])
     return replace(tissue, graph=graph, segments=segments)
 
 
-def _require_touching(graph: Graph, segments: Ids, box: FromVolumes) -> None:
-    in_company = (pd.Series(segments).duplicated(keep=False) & (segments > 0)).sum()
+def require_touching(tissue: Tissue) -> None:
+    graph, box, segments = tissue.graph, tissue.boxes[0], pd.Series(tissue.segments)
+    in_company = (segments.duplicated(keep=False) & (segments > 0)).sum()
     touching = len(np.unique(graph.ends[graph.is_inside]))
     if touching < LEAST_TOUCHING * in_company:
         raise BadInputError(

@@ -1,0 +1,51 @@
+"""Proposes cuts in a volume that has no supervoxels. They run between fragments of our own, so none can be applied."""
+
+import numpy as np
+import pandas as pd
+
+from connectomebench.core.parallel import Workers
+from connectomebench.core.terminal import Tally, say
+from connectomebench.proofread.edits.agglomeration import Agglomeration
+from connectomebench.proofread.edits.cutting import Cutting
+from connectomebench.proofread.edits.joining import ENDS
+from connectomebench.proofread.edits.points import points_of
+from connectomebench.proofread.graph.fragments import Fragments
+from connectomebench.proofread.graph.supervoxels import with_segments
+from connectomebench.proofread.graph.tissue import Tissue
+from connectomebench.proofread.learn.model import Model
+from connectomebench.scoring.proofreading import NEVER
+from connectomebench.volumes.survey import NM3_PER_UM3
+
+MOST_VOXELS = 50 * 10**6
+"""Of a box. Its fragments are a second volume to store, measure and score."""
+MOST_PROPOSED = 100
+
+
+def proposals(tissue: Tissue, model: Model, workers: Workers, tally: Tally) -> pd.DataFrame | None:
+    """A row for each point of each cut: its `box`, `rank` and `side`, with the cut's `segment` and `probability`."""
+    if not model.greys:
+        return None
+    role, found = min(model.greys), []  # A boundary map comes before an image.
+    sign = 1 if np.mean(tissue.membranes[role].depths[:2]) > 0 else -1
+    for number, box in enumerate(tissue.boxes):
+        if box.layout.region.voxels > MOST_VOXELS:
+            say(f"  {box.spec.name}: no cuts are proposed in over {MOST_VOXELS:,} voxels, unless it has supervoxels")
+        else:
+            say(f"  {box.spec.name}: looking for merge errors")
+            fragments = Fragments(box.workspace, box.spec, box, role, sign)
+            found.append(_in_box(fragments, model, workers, tally).assign(box=number))
+    return pd.concat(found) if found else None
+
+
+def _in_box(fragments: Fragments, model: Model, workers: Workers, tally: Tally) -> pd.DataFrame:
+    fragments.make(workers)
+    overlaps = fragments.overlaps(workers, tally)
+    tissue = with_segments(Tissue.measured([fragments], model.greys, model.unit_nm, workers, tally), [overlaps])
+    assert tissue.segments is not None
+    cutting = Cutting.of(tissue.graph, tissue.segments, model.scorer(model.calibration))
+    cuts = cutting.cuts[cutting.cuts.smaller_nm3 >= fragments.spec.min_piece_um3 * NM3_PER_UM3][:MOST_PROPOSED]
+    cuts = cuts.assign(segment=tissue.segments[cuts.segment_a], rank=np.arange(len(cuts)) + 1)
+    cuts[ENDS] = tissue.ids[cuts[ENDS]]
+    agglomeration = Agglomeration.of(tissue, cutting.kept(NEVER), 0)
+    points = points_of(cuts, agglomeration, fragments.survey.layout, workers).drop(columns="supervoxel")
+    return points.join(cuts.drop(columns=ENDS), on="edit")
