@@ -213,6 +213,21 @@ def test_bad_supervoxels_are_named(cut, ranked_once):
             print("NOT RAISED", message)
 
 
+@pytest.mark.slow
+def test_a_tracing_cuts_the_segments_that_hold_two_of_its_cells(cut):
+    own = 'automatic = "made.npz:rest"\nsupervoxels = "rest.npz:automatic"\nproofread = "rest.npz:truth"\n'
+    keys = f'{own}axes = "zyx"\nvoxel_nm = {{ x = 32, y = 32, z = 40 }}\noffset = {{ x = 1000, y = -200, z = 30 }}'
+    study = study_of(cut, 'train_on = ["traced"]')
+    study.write_text(f'{study.read_text()}[[datasets]]\nname = "traced"\nsource = "volumes"\nspecies = "fly"\n{keys}')
+    cli("proofread", study, "--out", cut)
+    arrays = np.load(cut / "rest.npz")
+    voxels = pd.DataFrame({"supervoxel": arrays["automatic"].ravel(), "body": arrays["truth"].ravel()})
+    main = voxels.query("supervoxel > 0").value_counts().reset_index().drop_duplicates("supervoxel")
+    main = main[(main.body > 0) & (main["count"] > 200)]
+    assert main.groupby(main.supervoxel.astype(str).map(neurons(cut))).body.nunique().max() == 1
+    assert any(row["cut"] == "True" and row["accepted"] == "False" for row in handed(cut, "cuts"))
+
+
 def test_a_model_of_version_2_opens(ranked_once, tmp_path):
     saved = json.loads((ranked_once / "results/tiny/proofread/model.json").read_text())
     old = {key: value for key, value in saved.items() if key != "cuts"} | {"format": 2, "checksum": ""}

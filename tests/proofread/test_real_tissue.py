@@ -175,6 +175,23 @@ def test_two_boxes_give_the_mapping_of_the_whole(lab, train, target):
     assert sorted(both, key=lambda join: int(join["rank"])) == joins
 
 
+def test_without_supervoxels_a_merge_error_is_proposed_and_not_cut(lab, train, target):
+    one, other = max(
+        (
+            [int(join[f"segment_{end}"]) for end in "ab"]
+            for join in handed(lab, "joins")
+            if float(join["probability"]) < 0.1
+        ),
+        key=lambda pair: min((target["auto"] == segment).sum() for segment in pair),
+    )
+    merged = target.replace(auto=np.where(target["auto"] == other, one, target["auto"]))
+    proofread(write_lab(lab, train, merged, "image"))
+    cut = next(cut for cut in handed(lab, "cuts")[:3] if cut["segment"] == str(one))
+    voxels = (np.array(json.loads(cut[f"{end}_points_nm"])[0], int)[::-1] // 10 for end in "ab")
+    assert {target["auto"][tuple(voxel)] for voxel in voxels} == {one, other}
+    assert (cut["accepted"], cut["cut"]) == ("False", "False")
+
+
 DECIDE = """
 import sys
 from connectomebench.cli import Common, app

@@ -49,6 +49,9 @@ def _key(job: ProofreadJob) -> str:
 
 
 def _sites(job: ProofreadJob, name: str) -> Iterator[Site]:
+    import numpy as np
+    import pandas as pd
+
     from connectomebench.proofread.decisions.ranked import Ranked
 
     survey, done = volumes_of(job.workspace, name).survey, job.finished()
@@ -57,6 +60,7 @@ def _sites(job: ProofreadJob, name: str) -> Iterator[Site]:
     ids = survey.table("segments").id.to_numpy()
     joins = (ranked := Ranked.load(job.workspace, done, outcome)).joins
     joins = joins.assign(**{end: ranked.segments_of(joins[end]) for end in ("segment_a", "segment_b")})
+    joins = joins[~pd.DataFrame(np.sort(joins[["segment_a", "segment_b"]]), joins.index).duplicated()]
     joins = joins[(joins.box == outcome.boxes.index(name)) & joins.segment_a.isin(ids) & joins.segment_b.isin(ids)]
     doubt = (0.5 - (joins.probability - 0.5).abs()) * joins.smaller_nm3**0.5
     top = joins.loc[doubt.nlargest(job.wanted.opinions).index]

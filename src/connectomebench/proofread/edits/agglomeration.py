@@ -64,7 +64,7 @@ class Agglomeration:
         largest = table.sort_values("voxels", kind="stable").groupby("segment").row.transform("last").sort_index()
         keeps_id = (table.row == largest) | (table.segment == 0)
         table["part"] = np.where(keeps_id, table.segment, table.row.to_numpy() + self.last_segment)
-        table["neuron"] = table.groupby("group").part.transform("min")
+        table["neuron"] = table.groupby(["group", table.segment > 0]).part.transform("min")
         table["is_cut"] = (~keeps_id).groupby(table.segment).transform("any")
         return table[["supervoxel", "segment", "part", "neuron", "is_cut"]]
 

@@ -37,7 +37,9 @@ class Fragments(Supervoxels):
     @cached_property
     def layout(self) -> Layout:
         whole = self.dataset.layout
-        own = Volume(Reference(self.where, self._file, named_format=Format.NPY), self.content, 0, (0, 1, 2), whole.region)
+        own = Volume(
+            Reference(self.where, self._file, named_format=Format.NPY), self.content, 0, (0, 1, 2), whole.region
+        )
         return replace(whole, automatic=own, proofread=None)
 
     @cached_property

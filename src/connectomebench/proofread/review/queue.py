@@ -68,7 +68,7 @@ class Review:
 
     @property
     def _flag_note(self) -> list[str]:
-        if not self._flag or len(self._offered):
+        if not self._has_just_flagged or len(self._offered):
             return []
         smallest = "supervoxel" if self._result.ranked.agglomeration else "segment"
         return [f"Your flag is saved, but the piece has no cut left to offer: one {smallest} cannot be cut."]
@@ -110,9 +110,8 @@ class Review:
         looks = Counter(made.pair for made in own if made.verdict != MERGED)
         # Those who dispute an edit are asked once more. Others are still asked what one was unsure of.
         closed = result.verdicts.keys() | {pair for pair, count in looks.items() if count > (pair in disputed)}
-        self._flag = open_flag(own)
-        flagged = self._askable(likeliest_cuts(result, self._flag), closed)[:MOST_OFFERED]
-        self._offered = flagged.index
+        flagged = self._askable(likeliest_cuts(result, open_flag(own)), closed)[:MOST_OFFERED]
+        self._offered, self._has_just_flagged = flagged.index, bool(own) and own[-1].verdict == MERGED
         queue = self._askable(result.queue, closed).drop(self._offered, errors="ignore")
         is_urgent = queue.pair.isin(disputed) | queue.index.isin(result.sample.index)
         rest = queue[
