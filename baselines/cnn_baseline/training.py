@@ -22,7 +22,8 @@ def trained(panels: Bytes, labels: Sequence[int], steps: int, batch: int, seed: 
     """Each class is drawn equally often, as it is in the questions."""
     torch.manual_seed(seed)
     device, targets = machine.torch_device(), torch.tensor(labels)
-    network = Network(max(labels) + 1).to(device)
+    network = Network(max(labels) + 1)
+    network.to(device)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY)
     weights = 1 / targets.bincount()[targets]
     for step in range(_resume(checkpoint, network, optimizer), steps):

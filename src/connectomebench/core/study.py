@@ -14,6 +14,8 @@ from connectomebench.core.records import SEGMENT_CLASSES, Part, Subject, Task, V
 from connectomebench.core.settings import AnyCase, Count, Name, Settings, Word
 
 SHIPPED = Path(__file__).parents[1] / "studies"
+STANDARD, PORTION = "tissue", 100
+"""The standard set, and how many of the first questions of each of its datasets and tasks `score` asks."""
 MAX_VOTES = 1000
 GUESSED_EDITS = 100
 TERMS = {

@@ -9,16 +9,29 @@ from collections.abc import Iterable
 from connectomebench.core.files import digest
 from connectomebench.core.records import Dataset, Item, Scene, Task, Vote
 
-DIGITS = 9
+DIGITS, QUESTION_DIGITS = 9, 11
 
 
 def fingerprint(dataset: Dataset | None, protocol: str, votes: Iterable[Vote]) -> str:
-    """Of the items that were voted on, and empty without any. The letter keeps it text in a spreadsheet."""
+    """Of the items that were voted on, and empty without any."""
     scored = {vote.item for vote in votes}
     if not dataset or not scored:
         return ""
-    items = sorted((item for item in dataset.items if item.id in scored), key=lambda item: item.id)
-    return "f" + digest(protocol, dataset.sampling, dataset.species, list(map(_item, items)))[:DIGITS]
+    return fingerprint_of_keys(_key(dataset, protocol, item) for item in dataset.items if item.id in scored)
+
+
+def fingerprint_of_keys(keys: Iterable[str]) -> str:
+    """The letter keeps it text in a spreadsheet."""
+    return "f" + digest(sorted(keys))[:DIGITS]
+
+
+def question_keys(dataset: Dataset, protocol: str) -> dict[str, str]:
+    """By the item's id."""
+    return {item.id: _key(dataset, protocol, item) for item in dataset.items}
+
+
+def _key(dataset: Dataset, protocol: str, item: Item) -> str:
+    return "k" + digest(protocol, dataset.sampling, dataset.species, _item(item))[:QUESTION_DIGITS]
 
 
 def _item(item: Item) -> list[object]:

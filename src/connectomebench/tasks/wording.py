@@ -6,7 +6,7 @@ from connectomebench.core.records import NEITHER, NO, YES, Task
 
 _PIECES = "A computer traced brain cells, and sometimes broke one cell into pieces."
 _MERGES = "A computer traced brain cells, and sometimes glued two cells together."
-_GOOD_JOIN = "Pieces of one cell meet end to end: one carries on where the other stops, about as thick."
+_GOOD_JOIN = "Pieces of one cell make one smooth form: one carries on where the other stops, or fills a hollow in it."
 _GAP = "A gap between flat faces is missing tissue. Look at whether the pieces line up across it."
 _BAD_JOIN = "Pieces of two cells only touch: they cross, or lie side by side."
 _GLUED = "Glued cells look like two cables that cross or run side by side, or a branch that doubles back."

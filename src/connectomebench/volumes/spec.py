@@ -10,7 +10,7 @@ from connectomebench.core.records import Part, Subject
 from connectomebench.core.settings import AnyCase, Length, Settings
 from connectomebench.core.study import DatasetSpec
 
-TRAINING_PIECE_SHARE = 1 / 8
+TRAINING_PIECE_SHARE = 1 / 16
 """Of min_piece_um3. Smaller pieces make poor questions, and good practice."""
 
 
