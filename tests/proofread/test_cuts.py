@@ -195,9 +195,9 @@ def test_a_cut_is_reviewed_in_the_browser(cut, launch, tab):
 @pytest.mark.slow
 def test_bad_supervoxels_are_named(cut, ranked_once):
     own = np.load(cut / "rest.npz")["automatic"]
-    cubes = np.tensordot((10**4, 100, 1), np.indices(own.shape) // 6, 1).astype(np.uint64) + np.uint64(1)
-    is_wall = (np.indices(own.shape) % 6 == 0).any(axis=0)
-    bordered = np.where(is_wall | (own == 0), 0, (own << np.uint64(32)) + cubes)
+    columns = np.tensordot((100, 1), np.indices(own.shape)[1:] // 6, 1).astype(np.uint64) + np.uint64(1)
+    is_wall = (np.indices(own.shape)[1:] % 6 == 0).any(axis=0)
+    bordered = np.where(is_wall | (own == 0), 0, (np.load(cut / "made.npz")["rest"] << np.uint64(32)) + columns)
     np.savez(cut / "bad.npz", shifted=np.roll(own, 5, 2), few=own * (own % 4 == 0), part=own[1:], bordered=bordered)
     shutil.copy(ranked_once / "results/tiny/proofread/model.json", cut)
     for message, keys in {
@@ -210,7 +210,6 @@ def test_bad_supervoxels_are_named(cut, ranked_once):
     }.items():
         with pytest.raises(BadInputError, match=message):
             run(cut, **keys)
-            print("NOT RAISED", message)
 
 
 @pytest.mark.slow
