@@ -18,7 +18,7 @@ from connectomebench.volumes.layout import sized
 OTHER_VOXELS, FOREIGN_VOXELS = 1.1, 2.0
 """By what factor a voxel's side may differ and still be alike, and at all."""
 OTHER_SIZES = 2.5
-OTHER_CUT_RATE = 3
+OTHER_CUT_RATE = 2
 MORE_DOUBT, LEAST_DOUBT = 2.5, 0.02
 MOST_BLIND = 0.5
 MOST_TOLD_APART = {"shapes": 0.75, "images": 0.97}
