@@ -11,7 +11,7 @@ from skimage.metrics import variation_of_information
 from support import rows, shared, write_study
 
 from connectomebench.proofread.learn import check
-from connectomebench.sources.fib25 import write_fib25
+from connectomebench.sources.fib25 import LABELS
 
 MOUSE_NM, FLY_NM = (18, 18, 30), (10, 10, 10)
 ARRAYS = {"automatic": "auto", "proofread": "truth", "image": "em", "boundary": "boundary"}
@@ -61,7 +61,7 @@ def snemi3d():
 def fib25(folder, segments="watershed"):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CONNECTOMEBENCH_MIRROR", str(shared("data/fib25")))
-        write_fib25(folder)
+        LABELS.provide(folder)
     labels, em = np.load(folder / "fib25.npz"), np.load(shared("data/fib25/em.npz"))["em"]
     return Tissue({"auto": labels[segments], "truth": labels["proofread"], "em": em}, FLY_NM)
 

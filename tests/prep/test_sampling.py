@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
-from support import SMALL, cli, command, datasets, items, scores, shared, small_study, snemi_study, solver, write_study
+from support import SMALL, cli, command, datasets, items, scores, small_study, snemi_study, solver, write_study
 from trimesh.creation import box
 
 from connectomebench.core.geometry import Mesh, find_interface
@@ -73,16 +73,3 @@ def test_on_snemi3d_strict_closes_the_shortcuts_and_geometry_still_works(tmp_pat
     cli("prep", paper := snemi_study(tmp_path, "paper", more), "--out", tmp_path)
     assert datasets(paper, tmp_path)[0].census["merge"].found == pytest.approx(29, rel=0.1)
     assert contact_distance_accuracy(paper, tmp_path) > 0.85
-
-
-def test_fib25_checks_its_mirror(tmp_path, monkeypatch):
-    from connectomebench.core.errors import BadInputError
-    from connectomebench.sources.fib25 import write_fib25
-
-    (tmp_path / "groundtruth.h5.gz").write_text("not it")
-    monkeypatch.setenv("CONNECTOMEBENCH_MIRROR", str(tmp_path))
-    with pytest.raises(BadInputError, match="checksum"):
-        write_fib25(tmp_path)
-    monkeypatch.setenv("CONNECTOMEBENCH_MIRROR", str(shared("data/fib25")))
-    write_fib25(tmp_path)
-    assert np.load(tmp_path / "fib25.npz")["watershed"].shape == (250, 250, 250)

@@ -266,10 +266,10 @@ def test_split_errors_and_their_sites_agree_with_the_volumes_source(scrap, tissu
 
 @pytest.mark.slow
 def test_fib25_gives_all_five_tasks_and_the_same_number_of_split_errors(tmp_path, monkeypatch):
-    from connectomebench.sources.fib25 import write_fib25
+    from connectomebench.sources.fib25 import LABELS
 
     monkeypatch.setenv("CONNECTOMEBENCH_MIRROR", str(shared("data/fib25")))
-    write_fib25(tmp_path)
+    LABELS.provide(tmp_path)
     with np.load(tmp_path / "fib25.npz") as arrays:
         volumes = arrays["flood_filling"], arrays["proofread"]
     with Cave.replaying(*volumes, (10, 10, 10), 0.001, grow_voxels=2) as cave:

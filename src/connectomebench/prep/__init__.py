@@ -100,7 +100,7 @@ def _excusing(source: Source[Any], tally: Tally) -> Iterator[None]:
 def current_dataset(workspace: Workspace, spec: DatasetSpec, subjects: set[Subject]) -> Dataset | None:
     """The prepared dataset, if prep would leave it as it is."""
     source = source_for(workspace, spec)
-    return _current(source, subjects) if source.folder.exists() else None
+    return _current(source, subjects) if source.is_provided else None
 
 
 def is_outdated(workspace: Workspace, spec: DatasetSpec, dataset: Dataset) -> bool:

@@ -1,72 +1,25 @@
-"""Fetches a 2.5 um cube of FIB-25 (fly medulla; imaged and proofread by Janelia FlyEM, CC BY)."""
+"""A 2.5 um cube of FIB-25 (fly medulla; imaged and proofread by Janelia FlyEM, CC BY)."""
 
 import gzip
 import io
-import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from connectomebench.core.errors import BadInputError, UnavailableError
-from connectomebench.core.files import replacing, sha256
-from connectomebench.core.retries import Failure, persist
+from connectomebench.sources.downloads import Arrays, Download, Original, read_slice
 
-MIRROR = "CONNECTOMEBENCH_MIRROR"
-HOST = "https://raw.githubusercontent.com"
 NEUROPROOF = "janelia-flyem/neuroproof_examples/ce839e17deaf4c01153827c6d028dfecfbb4b958/training_sample2"
 FFN = "google/ffn/6f61f6e4b1ba09208ecd01bc93fc43aa7437d3fa/results/fib25"
-FILES = {
-    "groundtruth.h5.gz": (NEUROPROOF, "0cf869f51c49653d6ae4219ece2bcc20bea6026d1544108eeb5a9cfdd2b9f17a"),
-    "oversegmented_stack_labels.h5.gz": (
-        NEUROPROOF,
-        "ec1b162bd7bd2bc96b4fba1ff62a981870deb8384a7cbaca76b4fadb87cd73a0",
-    ),
-    "sample-training2.npz": (FFN, "78136f6f2ddeb761e190cbe142196e68904a44845ea38cd38f6c72e6978b1950"),
-}
-TIMEOUT_S, ATTEMPTS = 30, 3
+SIDE, FIRST_SLICE = 250, 2600
 
 
-def write_fib25(folder: Path) -> None:
-    """Writes fib25.npz, with the arrays `proofread`, `watershed` and `flood_filling` in z, y, x order."""
-    target = folder / "fib25.npz"
-    if target.exists():
-        return
-    proofread, watershed, flood_filling = (_fetch(name, folder) for name in FILES)
-    with np.load(flood_filling) as archive, replacing(target) as draft:
-        np.savez_compressed(
-            draft, proofread=_bodies(proofread), watershed=_bodies(watershed), flood_filling=archive["segmentation"]
-        )
-
-
-def _fetch(name: str, folder: Path) -> Path:
-    import pooch
-    from requests import RequestException
-
-    place, checksum = FILES[name]
-    if mirror := os.environ.get(MIRROR):
-        path = Path(mirror) / name
-        if not path.is_file():
-            raise BadInputError(f"{MIRROR} is {mirror}, which lacks {name}; put the file there or unset it")
-        if sha256(path) != checksum:
-            raise BadInputError(f"{path} does not have the published checksum {checksum}; download it again")
-        return path
-    url = f"{HOST}/{place}/{name}"
-    pooch.get_logger().setLevel("WARNING")
-
-    def download() -> Path:
-        try:
-            return Path(pooch.retrieve(url, checksum, name, folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_S)))
-        except (RequestException, ValueError) as error:  # The second is a wrong checksum.
-            raise Failure(type(error).__name__, ATTEMPTS) from None
-
-    try:
-        return persist(download)
-    except Failure as failure:
-        raise UnavailableError(
-            f"cannot download {url} ({failure.text}). Without a route to it, "
-            f"put {', '.join(FILES)} in a folder and name that in {MIRROR}"
-        ) from None
+def _labels(paths: Sequence[Path]) -> Arrays:
+    proofread, watershed, flood_filling = paths
+    with np.load(flood_filling) as archive:  # Its other arrays are pickles, and stay unread.
+        segmentation = archive["segmentation"]
+    return {"proofread": _bodies(proofread), "watershed": _bodies(watershed), "flood_filling": segmentation}
 
 
 def _bodies(path: Path) -> NDArray[np.uint32]:
@@ -79,3 +32,35 @@ def _bodies(path: Path) -> NDArray[np.uint32]:
     body_of[supervoxels] = bodies
     result: NDArray[np.uint32] = body_of[stack]
     return result
+
+
+def _em(paths: Sequence[Path]) -> Arrays:
+    return {"em": np.stack([read_slice(path, SIDE) for path in paths])}
+
+
+LABELS = Download(
+    "fib25.npz",
+    (SIDE, SIDE, SIDE),
+    {
+        "proofread": "cab143ccfad7ef027f8efa9114c5d71313d6997098fc6a78085b0caae08d0fc0",
+        "watershed": "77bb3d26d5155e41351b30f4020775e66cbacfb321e195bf3a26b779f8a77d81",
+        "flood_filling": "de4ad49a3c80fa822655fbf8a10a2d372dc491da57816b34d6b80f3d293dadec",
+    },
+    (
+        Original(NEUROPROOF, "groundtruth.h5.gz", "0cf869f51c49653d6ae4219ece2bcc20bea6026d1544108eeb5a9cfdd2b9f17a"),
+        Original(
+            NEUROPROOF,
+            "oversegmented_stack_labels.h5.gz",
+            "ec1b162bd7bd2bc96b4fba1ff62a981870deb8384a7cbaca76b4fadb87cd73a0",
+        ),
+        Original(FFN, "sample-training2.npz", "78136f6f2ddeb761e190cbe142196e68904a44845ea38cd38f6c72e6978b1950"),
+    ),
+    _labels,
+)
+EM = Download(
+    "em.npz",
+    (SIDE, SIDE, SIDE),
+    {"em": "6660e2270cb80a92cb3317f53e2fe8c664508da3c70a7d56393f0de319fbeda0"},
+    [Original(f"{NEUROPROOF}/grayscale_maps", f"iso.{FIRST_SLICE + z}.png") for z in range(SIDE)],
+    _em,
+)

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
+from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Mesh
 from connectomebench.core.parallel import Workers
@@ -14,10 +15,12 @@ from connectomebench.core.records import Item, Subject
 from connectomebench.core.study import DatasetSpec
 from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
-from connectomebench.sources.fib25 import write_fib25
+from connectomebench.sources import fib25, snemi3d
 from connectomebench.sources.segmentation import Omissions, Segmentation
 
 Spec = TypeVar("Spec", bound=DatasetSpec)
+DOWNLOADS = {"fib25": (fib25.LABELS, fib25.EM), "snemi3d": (snemi3d.LABELS, snemi3d.EM)}
+"""By the name in `files_from`."""
 
 
 class LackingError(Exception):
@@ -70,11 +73,16 @@ class Source(ABC, Generic[Spec]):
         study, maker = self.workspace.study, self.spec.files_from
         if not maker:
             return study.folder
-        return self.workspace.inputs(maker if maker == "fib25" else f"{maker}-{study.seed}")
+        return self.workspace.inputs(maker if maker in DOWNLOADS else f"{maker}-{study.seed}")
+
+    @property
+    def is_provided(self) -> bool:
+        """Whether `provide_files` has nothing left to do."""
+        return self.folder.exists() and not (self.spec.files_from in DOWNLOADS and self._missing())
 
     def provide_files(self) -> None:
-        if self.spec.files_from == "fib25":
-            write_fib25(self.folder)
+        if self.spec.files_from in DOWNLOADS:
+            self._download(self.spec.files_from)
         elif self.spec.files_from and not (self.folder / "em.npy").exists():
             from connectomebench.sources.phantom import PHANTOMS, write_phantom
 
@@ -130,6 +138,18 @@ class Source(ABC, Generic[Spec]):
         """The key of the inputs and of how they are read."""
         settings = self.spec.model_dump(exclude={"name", "species", "unscored_classes"})
         return digest(self.workspace.study.format, settings, self.inputs())
+
+    def _download(self, maker: str) -> None:
+        """Only the files that the dataset names."""
+        offered = {self.folder / download.name: download for download in DOWNLOADS[maker]}
+        if unknown := [path for path in self._missing() if path not in offered]:
+            names = " and ".join(path.name for path in offered)
+            raise BadInputError(f'{self.where} names {unknown[0].name}, but files_from = "{maker}" gives {names}')
+        for path in self._missing():
+            offered[path].provide(self.folder)
+
+    def _missing(self) -> list[Path]:
+        return [path for path in self.paths() if path.parent == self.folder and not path.exists()]
 
     def _path(self, name: str) -> Path:
         return self.folder / Path(name).expanduser()
