@@ -23,6 +23,9 @@ NEITHER = "-1"
 
 BEYOND_QUOTA = "not needed for max_edits"
 
+AGGLOMERATED = "agglomerated"
+"""Begins the id of each edit that stands for a wrong join of our own agglomeration."""
+
 NO_PROMPT = "none"
 """Stands for the prompt of a solver that reads none."""
 
@@ -131,6 +134,10 @@ class Item:
     neurons: tuple[str, ...] = ()
     """All that are drawn, in either colour, as far as they are known."""
 
+    @property
+    def is_agglomerated(self) -> bool:
+        return self.edit.startswith(f"{AGGLOMERATED}-")
+
 
 @dataclass(frozen=True, slots=True)
 class Census:
@@ -141,6 +148,8 @@ class Census:
     left_out: dict[str, int]
     faults: tuple[str, ...] = ()
     """Names each that was left out since it is damaged, or since the server cannot give it."""
+    agglomerated: int = 0
+    """How many of those kept were made by our own agglomeration."""
 
     def has(self, edits: int | None) -> bool:
         """Whether so many were kept, or all that there are."""

@@ -16,12 +16,13 @@ from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.prep.merge_errors import merge_lineup, paper_merge
 from connectomebench.prep.sampling import Matched, Sampling
-from connectomebench.prep.scenes import Sampler
+from connectomebench.prep.scenes import Lineup, Sampler
 from connectomebench.prep.segment_types import segment_items
 from connectomebench.prep.split_errors import paper_split, split_lineup
 from connectomebench.prep.training_pairs import training_item
+from connectomebench.prep.wrong_joins import join_lineup
 from connectomebench.sources import source_for
-from connectomebench.sources.segmentation import Edit
+from connectomebench.sources.segmentation import Edit, WrongJoin
 from connectomebench.sources.source import LackingError, Source
 
 FAULTS_SHOWN = 5
@@ -187,12 +188,16 @@ def _sample(
         return sampling.run(partial(training_item, sampler, subject), quota)
     if not study.rules.matched_negatives:
         return sampling.run(partial(_paper_items, sampler, subject), quota)
-    line_up = partial(split_lineup if subject == Subject.SPLIT else merge_lineup, sampler)
+    line_up = partial(split_lineup if subject == Subject.SPLIT else _merge_lineup, sampler)
     return sampling.run(partial(_matched_items, sampler, subject), quota, line_up)
 
 
 def _paper_items(sampler: Sampler, subject: Subject, edit: Edit) -> tuple[Item, ...]:
     return sampler.items(subject, edit, (paper_split if subject == Subject.SPLIT else paper_merge)(sampler, edit))
+
+
+def _merge_lineup(sampler: Sampler, edit: Edit) -> Lineup:
+    return join_lineup(sampler, edit) if isinstance(edit, WrongJoin) else merge_lineup(sampler, edit)
 
 
 def _matched_items(sampler: Sampler, subject: Subject, matched: Matched) -> tuple[Item, ...]:
@@ -208,4 +213,5 @@ def _summary(subject: Subject, census: Census) -> str:
     faults = "".join(f"\n    {fault}" for fault in census.faults[:FAULTS_SHOWN])
     if len(census.faults) > FAULTS_SHOWN:
         faults += f"\n    and {len(census.faults) - FAULTS_SHOWN} more, which the report names"
-    return f"{census.found} {_plural(subject)} found, {census.kept} kept{reasons}{faults}"
+    ours = f" ({census.agglomerated} of them made by agglomeration)" if census.agglomerated else ""
+    return f"{census.found} {_plural(subject)} found, {census.kept} kept{ours}{reasons}{faults}"

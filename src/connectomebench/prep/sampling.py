@@ -17,7 +17,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import parse_record
 from connectomebench.prep.matching import Matcher
 from connectomebench.prep.scenes import Lineup, Staged
-from connectomebench.sources.segmentation import Edit, Omissions, RejectedError
+from connectomebench.sources.segmentation import Edit, Omissions, RejectedError, WrongJoin
 from connectomebench.sources.source import Offer
 
 SHARD_SIZE, MOST_AT_ONCE = 16, 4096
@@ -70,6 +70,8 @@ class Sampling:
     offer: Offer
     omissions: Omissions = field(default_factory=Omissions)
     _soundly_tried: int = 0
+    _join_matcher: Matcher = field(default_factory=Matcher)
+    """An agglomeration's joins are staged in their own way, so they are balanced among themselves."""
 
     def run(
         self, make_items: Callable[[Any], Items], quota: int | None, line_up: Callable[[Edit], Lineup] | None = None
@@ -96,7 +98,8 @@ class Sampling:
         self.omissions.counts[BEYOND_QUOTA] += len(order) - tried
         counts, faults = self.omissions.counts, tuple(sorted(self.omissions.faults))
         self.tally.failed += len(faults)
-        census = Census(len(made) + counts.total(), len(made), dict(sorted((+counts).items())), faults)
+        agglomerated = sum(items[0].is_agglomerated for items in made.values())
+        census = Census(len(made) + counts.total(), len(made), dict(sorted((+counts).items())), faults, agglomerated)
         return [item for candidate in order for item in made.get(candidate.id, ())], census
 
     def _matched(self, edits: list[Edit], line_up: Callable[[Edit], Lineup], matcher: Matcher) -> list[Matched]:
@@ -104,7 +107,8 @@ class Sampling:
         for edit in edits:
             if lineup := lineups.get(edit.id):
                 with self.omissions.excusing():
-                    matched.append(Matched(edit, (lineup.true, matcher.choose(lineup))))
+                    chosen = (self._join_matcher if isinstance(edit, WrongJoin) else matcher).choose(lineup)
+                    matched.append(Matched(edit, (lineup.true, chosen)))
         return matched
 
     def _each(self, batch: Sequence[Candidate], make: Callable[[Any], T], kind: Any) -> Iterator[tuple[str, T]]:

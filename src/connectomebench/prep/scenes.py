@@ -69,7 +69,7 @@ class Sampler:
 
     def _shown(self, option: Staged) -> Shown:
         shot, segmentation = option.shot, self.segmentation
-        meshes = [segmentation.mesh(segment, shot.box) for segment in shot.segments]
+        meshes = [segmentation.mesh(segment, shot.box) for segment in shot.drawn]
         if not all(shot.box.holds(mesh.vertices_nm)[mesh.faces].all(axis=1).any() for mesh in meshes):
             raise LeftOutError("a segment has no surface in the crop")
         if self.protocol.matched_negatives:

@@ -47,6 +47,12 @@ class Shot:
     segments: tuple[int, ...]
     box: Box
     frame_nm: float | None = None
+    joined: int | None = None
+    """The segment that a pair makes together, if that is drawn in their place."""
+
+    @property
+    def drawn(self) -> tuple[int, ...]:
+        return (self.joined,) if self.joined else self.segments
 
 
 def stage(site: Site, meshes: Sequence[Mesh]) -> Shot | None:

@@ -5,7 +5,7 @@ Each has a row of panels with the pieces tinted, and under it the same slices pl
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -80,6 +80,8 @@ def draw_slices(shot: Shot, cutout: Cutout) -> tuple[bytes, bytes]:
     is_sectioned = max(cutout.voxel_nm) > ANISOTROPY * min(cutout.voxel_nm)
     middle = planes[int(np.argmax(cutout.voxel_nm if is_sectioned else [shown for shown, _ in best]))]
     stack = _stack(cutout, middle, step_nm)
+    if shot.joined:
+        cutout = replace(cutout, pieces=np.where(cutout.pieces == 2, 1, cutout.pieces))
     return draw_panels(cutout, box, planes, PLANE_PX), draw_panels(cutout, box, stack, STACK_PX)
 
 

@@ -12,7 +12,7 @@ from connectomebench.sources.segmentation import Segmentation
 def site_scene(segmentation: Segmentation, shot: Shot, meshes: MeshStore, slices: SliceStore) -> Scene:
     cutout = segmentation.cutout(shot)
     return Scene(
-        meshes=tuple(meshes.add(segmentation.mesh(segment, shot.box)) for segment in shot.segments),
+        meshes=tuple(meshes.add(segmentation.mesh(segment, shot.box)) for segment in shot.drawn),
         box=shot.box,
         frame_nm=shot.frame_nm,
         scale_bar=True,

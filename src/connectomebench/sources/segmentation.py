@@ -83,6 +83,24 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True)
+class Join:
+    """Two fragments that an agglomeration made into the segment `whole`."""
+
+    pieces: tuple[int, int]
+    whole: int
+    neurons: tuple[int, ...]
+    near_nm: Point
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WrongJoin(Edit):
+    """A merge error of an agglomeration, with some of its right joins."""
+
+    join: Join
+    alike: tuple[Join, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Neighbour:
     segment: int
     neuron: int

@@ -83,6 +83,8 @@ class VolumesSpec(DatasetSpec):
     unlabelled: Labels | None = _if_given()
     items: bool | None = _if_given()
     """False keeps a dataset with a truth out of the benchmark, for proofreading alone."""
+    agglomerated_merges: bool | None = _if_given()
+    """True adds the merge errors that a plain agglomeration of the segments makes."""
     min_piece_um3: Length = 0.005
     grow_voxels: int = Field(default=1, ge=0, le=20)
     chunk_voxels: int = Field(default=192, ge=8, le=1024, exclude=True)
@@ -100,6 +102,12 @@ class VolumesSpec(DatasetSpec):
         for one, other in combinations(boxes, 2):
             if boxes[one].overlaps(boxes[other]):
                 raise ValueError(f"{one} and {other} overlap; no voxel may be in both")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_agglomerated(self) -> Self:
+        if self.agglomerated_merges and not (self.image and self.gives_items):
+            raise ValueError("agglomerated_merges needs an image and a proofread volume, and makes items")
         return self
 
     @property

@@ -68,6 +68,11 @@ def alone(layout: Layout, volume: Volume, tile: Block, label_id: int) -> Surface
     return _Nets.around(numbers == number, layout, tile).of(1) if number else None
 
 
+def of_mask(layout: Layout, tile: Block, mask: NDArray[np.bool_]) -> Surface:
+    """The mask covers the tile and its halo, within the region."""
+    return _Nets.around(mask, layout, tile).of(1)
+
+
 def piece(layout: Layout, truth: Volume, tile: Block, segment_id: int, body_id: int) -> Surface | None:
     """The part of a segment that lies in one body, which shares its vertices with the segment's other parts."""
     segments, segment = _labelled(layout.automatic, layout.region, tile, segment_id)

@@ -12,7 +12,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest, write
 from connectomebench.core.geometry import Box
 from connectomebench.core.parallel import Workers
-from connectomebench.core.records import Item, Subject
+from connectomebench.core.records import AGGLOMERATED, Item, Subject
 from connectomebench.core.study import SAMPLING
 from connectomebench.core.terminal import Tally, say
 from connectomebench.sources.segmentation import Omissions
@@ -79,6 +79,8 @@ class FromVolumes(Source[VolumesSpec]):
         )
 
     def check(self) -> None:
+        if self.spec.agglomerated_merges and not self.workspace.study.rules.matched_negatives:
+            raise BadInputError(f"{self.where}: agglomerated_merges needs the strict protocol")
         _ = self.layout
 
     def read(self, workers: Workers, tally: Tally) -> None:
@@ -123,6 +125,11 @@ class FromVolumes(Source[VolumesSpec]):
         left_out = Omissions()
         if self.spec.is_for_training and subject == Subject.SPLIT:
             return Offer(list(volumes.touching_pairs()), left_out, volumes, is_for_training=True)
+        if self.spec.agglomerated_merges and subject == Subject.MERGE:
+            from connectomebench.sources.volumes.agglomeration import Agglomerated
+
+            joined = Agglomerated(self.survey, self.spec.min_piece_um3, self.spec.grow_voxels)
+            return Offer([*joined.cuts(), *joined.wrong_joins(left_out)], left_out, joined)
         return Offer(list(volumes.joins(left_out) if subject == Subject.SPLIT else volumes.cuts()), left_out, volumes)
 
     def warnings(self) -> Iterator[str]:
@@ -134,12 +141,19 @@ class FromVolumes(Source[VolumesSpec]):
         from connectomebench.volumes.summary import understood
 
         yield from understood(self.survey)
+        if any(item.is_agglomerated for item in items):
+            yield (
+                f"Merge items whose ids begin with '{AGGLOMERATED}' show joins that we made by the grey value of "
+                "contacts, and no error of the automatic volume. Their answers come from the proofread one."
+            )
         boxes: set[Box] = {scene.box for item in items for scene in item.scenes}
         if cut := sum(not self.layout.extent.encloses(box) for box in boxes):
             yield f"The volume's edge cuts {cut} of {len(boxes)} crops, which so show less context than the paper's."
 
     def _require_errors(self) -> None:
         table = self.survey.table
+        if self.spec.agglomerated_merges:
+            return
         if self.spec.gives_items and table("joins").empty and not table("segments").merged.any():
             raise BadInputError(
                 f"{self.where}: no errors found against the proofread volume. Check that the two differ, "
