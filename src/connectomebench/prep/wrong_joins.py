@@ -15,6 +15,8 @@ from connectomebench.sources.segmentation import Join, LeftOutError, WrongJoin
 if TYPE_CHECKING:
     from connectomebench.sources.volumes.agglomeration import Agglomerated
 
+BRIGHTNESS_WEIGHT = 3
+"""Gives it the spread of the other cues."""
 JOINS_KEPT = 4096
 """A right join is offered to many wrong ones, and staged once."""
 
@@ -41,4 +43,7 @@ def _staged(segmentation: "Agglomerated", join: Join) -> Staged | str:
     if not segmentation.is_clear(pair):
         return "the truth is doubtful at the join"
     shot = replace(pair, joined=join.whole)
-    return Staged(shot, join.neurons, tuple(cues(shot, [segmentation.mesh(join.whole, shot.box)], segmentation.extent)))
+    of_shape = cues(shot, [segmentation.mesh(join.whole, shot.box)], segmentation.extent)
+    # A membrane passes for cytoplasm mostly between bright cells, so their brightness alone would tell.
+    brightness = round(BRIGHTNESS_WEIGHT * segmentation.brightness(pair), 3)
+    return Staged(shot, join.neurons, (*of_shape, brightness))

@@ -69,6 +69,16 @@ class Agglomerated(Volumes):
                     return False
         return True
 
+    def brightness(self, shot: Shot) -> float:
+        """Of the two fragments against all that the EM shows, in standard deviations."""
+        layout = self.survey.layout
+        assert layout.image
+        block = Block.covering(window(shot, self._voxel_nm), self._voxel_nm) & self._region
+        grey, fragments = np.nan_to_num(layout.image.read(block)), layout.automatic.read(block)
+        one, other = (fragments == self._id(segment) for segment in shot.segments)
+        contrast = grey[one | other].mean(dtype=float) - grey.mean(dtype=float)
+        return float(contrast / (grey.std(dtype=float) or 1))
+
     def mesh(self, segment: int, box: Box | None = None) -> Mesh:
         """Two joined fragments are meshed anew as one, so that no wall or crease lies between them."""
         if segment < JOINED:
