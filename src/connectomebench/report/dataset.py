@@ -43,6 +43,7 @@ COLUMNS = {
     "slices": IMAGES,
     "slice_captions": TEXTS,
     "prompt_with_slices": pa.string(),
+    "origin": pa.string(),
 }
 
 
@@ -113,6 +114,7 @@ class _Writer:
             "slices": slices,
             "slice_captions": slice_captions,
             "prompt_with_slices": prompt.text(species, scene),
+            "origin": "agglomeration" if item.is_agglomerated else "data",
         }
 
     def _pictures(self, item: Item, view: ViewKind) -> tuple[list[dict[str, Any]], list[str]]:
