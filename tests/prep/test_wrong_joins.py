@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from scipy.ndimage import label
-from support import cli, write_study
+from support import cli, command, write_study
 from trimesh import Trimesh
 
 from connectomebench.core.errors import BadInputError
@@ -117,3 +117,11 @@ def test_it_needs_an_image_and_the_strict_protocol(tmp_path):
     workspace = Workspace(load_study(study(tmp_path, tissue(), protocol="paper")), tmp_path)
     with pytest.raises(BadInputError, match="agglomerated_merges needs the strict protocol"):
         source_for(workspace, workspace.study.datasets[0]).check()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kept", [(5,), (5, 7)], ids=["no contact", "no right join"])
+def test_too_few_joins_give_a_clear_error(tmp_path, kept):
+    arrays = tissue()
+    arrays["a"][~np.isin(arrays["a"], kept)] = 0
+    assert "gives no item" in command("prep", study(tmp_path, arrays), "--out", tmp_path, code=2)
