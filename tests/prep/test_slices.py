@@ -60,7 +60,14 @@ def test_the_stack_steps_through_the_sections_and_is_white_beyond_the_volume():
     assert areas[0] > areas[2] > areas[3] == 0 and np.asarray(stack[4]).min() == 255
 
 
+def test_sections_of_uneven_brightness_leave_no_stripes():
+    even = cutout((12, 12, 40))
+    gains = np.resize(np.float32([1, 2]), len(even.grey))[:, None, None]
+    uneven = Cutout(even.grey * gains, even.pieces, even.low_nm, even.voxel_nm)
+    assert draw_slices(PAIR, uneven) == draw_slices(PAIR, even)
+
+
 def test_a_blank_image_gives_blank_panels():
-    blank = cutout((16, 16, 16))
-    blank.grey[:] = 7
-    assert all(np.ptp(panel) == 0 for panel in panels(draw_slices(PAIR, blank)[0], PLANE_PX, 1))
+    for blank in map(cutout, [(16, 16, 16), (12, 12, 40)]):
+        blank.grey[:] = 7
+        assert all(np.ptp(panel) == 0 for panel in panels(draw_slices(PAIR, blank)[0], PLANE_PX, 1))

@@ -1,5 +1,7 @@
 """Items to learn from: one for each pair of touching segments. Unlike questions, they need no matching."""
 
+from dataclasses import replace
+
 from connectomebench.core.records import NO, YES, Item, Subject, Task
 from connectomebench.prep.scenes import Sampler
 from connectomebench.sites import Site, stage
@@ -8,17 +10,18 @@ from connectomebench.sources.segmentation import Edit, LeftOutError
 
 
 def training_item(sampler: Sampler, subject: Subject, pair: Edit) -> tuple[Item, ...]:
-    """The pieces are of two cells where the pair has `other_neurons`."""
+    """The pieces are of two cells where the pair has `other_neurons`. With a `whole`, they are shown as that."""
     assert pair.near_nm
     segmentation, site = sampler.segmentation, Site(pair.pieces, pair.near_nm)
     if not (shot := stage(site, [segmentation.mesh(piece, site.region) for piece in pair.pieces])):
         raise LeftOutError("a piece barely shows")
+    shot, is_one_cell = replace(shot, joined=pair.whole or None), not pair.other_neurons
     neurons = tuple(map(segmentation.name, (pair.neuron, *pair.other_neurons)))
     item = Item(
         id=pair.id,
         task=Task(f"{subject}-binary"),
         scenes=(site_scene(segmentation, shot, sampler.meshes, sampler.slices),),
-        answer=NO if pair.other_neurons else YES,
+        answer=YES if is_one_cell == (subject is Subject.SPLIT) else NO,
         edit=pair.id,
         neuron=neurons[0],
         segments=tuple(map(segmentation.name, shot.segments)),

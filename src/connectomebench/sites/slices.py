@@ -24,6 +24,8 @@ PAIR_REACH_NM = 40
 STACK_SLICES, PAIR_STEP_NM, SINGLE_STEP_NM = 5, 30, 120
 ANISOTROPY = 1.5
 """Where voxels are this much longer than wide, only the sections are sharp."""
+LEAST_SPREAD = 0.25
+"""Of the largest section's spread of greys, so that a blank section stays blank."""
 PLANE_PX, STACK_PX, TITLE_PX, GAP_PX = 320, 200, 24, 4
 BAR_NM = 200
 CONTRAST_PERCENTILES = (1, 99)
@@ -45,6 +47,10 @@ class Cutout:
     low_nm: Point
     """The outer corner of the first voxel."""
     voxel_nm: Point
+
+    @property
+    def is_sectioned(self) -> bool:
+        return max(self.voxel_nm) > ANISOTROPY * min(self.voxel_nm)
 
     def plane(self, voxels: NDArray[np.generic], axis: int, index: int) -> NDArray[np.generic]:
         """Across x, y or z, with the other two axes in z, y, x order."""
@@ -73,16 +79,27 @@ def window(shot: Shot, voxel_nm: Point) -> Box:
 
 def draw_slices(shot: Shot, cutout: Cutout) -> tuple[bytes, bytes]:
     """The PNG files of the planes and of the stack. The cutout covers the shot's window."""
-    box, count = window(shot, cutout.voxel_nm), len(shot.segments)
+    box, count, cutout = window(shot, cutout.voxel_nm), len(shot.segments), levelled(cutout)
     reach_nm, step_nm = (PAIR_REACH_NM, PAIR_STEP_NM) if count == 2 else (CELL_NM / 4, SINGLE_STEP_NM)
     best = [_best_slice(cutout, axis, box.center_nm[axis], reach_nm, count) for axis in range(3)]
     planes = [Panel(axis, index, f"along {'xyz'[axis]}") for axis, (_, index) in enumerate(best)]
-    is_sectioned = max(cutout.voxel_nm) > ANISOTROPY * min(cutout.voxel_nm)
-    middle = planes[int(np.argmax(cutout.voxel_nm if is_sectioned else [shown for shown, _ in best]))]
+    middle = planes[int(np.argmax(cutout.voxel_nm if cutout.is_sectioned else [shown for shown, _ in best]))]
     stack = _stack(cutout, middle, step_nm)
     if shot.joined:
         cutout = replace(cutout, pieces=np.where(cutout.pieces == 2, 1, cutout.pieces))
     return draw_panels(cutout, box, planes, PLANE_PX), draw_panels(cutout, box, stack, STACK_PX)
+
+
+def levelled(cutout: Cutout) -> Cutout:
+    """Sections are stained and imaged one by one, and would stripe the planes across them. So each gets one contrast."""
+    if not cutout.is_sectioned:
+        return cutout
+    across = tuple(axis for axis in range(3) if 2 - axis != np.argmax(cutout.voxel_nm))
+    is_inside = cutout.pieces != OUTSIDE
+    counts = is_inside.sum(axis=across, keepdims=True, dtype=np.float32).clip(1)
+    centred = is_inside * (cutout.grey - cutout.grey.sum(axis=across, keepdims=True, where=is_inside) / counts)
+    spreads = np.sqrt((centred**2).sum(axis=across, keepdims=True) / counts)
+    return replace(cutout, grey=centred / spreads.clip(LEAST_SPREAD * spreads.max() or 1))
 
 
 def draw_panels(cutout: Cutout, box: Box, panels: Sequence[Panel], side_px: int) -> bytes:

@@ -56,7 +56,7 @@ class Offer:
     most_faulty: float = 1
     """The share of all entries that may be faulty. One always may."""
     is_for_training: bool = False
-    """Whether the edits are all touching pairs, each of which gives one item."""
+    """Whether the edits are touching pairs of any truth, each of which gives one item."""
 
 
 @dataclass

@@ -12,7 +12,7 @@ from connectomebench.core.geometry import Box, Mesh, as_point
 from connectomebench.core.records import AGGLOMERATED
 from connectomebench.sites import Shot
 from connectomebench.sites.slices import OUTSIDE, Cutout, window
-from connectomebench.sources.segmentation import Join, Omissions, WrongJoin
+from connectomebench.sources.segmentation import Edit, Join, Omissions, WrongJoin
 from connectomebench.sources.volumes.segmentation import BODY, RANGE, SECOND_PIECE, Volumes
 from connectomebench.volumes import surfaces
 from connectomebench.volumes.blocks import Block
@@ -51,6 +51,13 @@ class Agglomerated(Volumes):
                 join=join,
                 alike=tuple(right_joins[row] for row in nearest if row < len(right_joins)),
             )
+
+    def training_joins(self) -> Iterator[Edit]:
+        """All whose truth is clear, right or wrong."""
+        made = self._joined_contacts()
+        for join in self._joins(made[self._segments.error_free.to_numpy()[made[PAIR]].all(axis=1)]):
+            name, (neuron, *others) = "-".join([AGGLOMERATED, *map(self.name, join.pieces)]), join.neurons
+            yield Edit(name, neuron, join.pieces, join.whole, near_nm=join.near_nm, other_neurons=tuple(others))
 
     def is_clear(self, shot: Shot) -> bool:
         """Whether the truth gives each fragment to its own neuron, both at the contact and in all that the EM shows."""

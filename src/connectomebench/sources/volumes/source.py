@@ -129,6 +129,8 @@ class FromVolumes(Source[VolumesSpec]):
             from connectomebench.sources.volumes.agglomeration import Agglomerated
 
             joined = Agglomerated(self.survey, self.spec.min_piece_um3, self.spec.grow_voxels)
+            if self.spec.is_for_training:
+                return Offer(list(joined.training_joins()), left_out, joined, is_for_training=True)
             return Offer([*joined.cuts(), *joined.wrong_joins(left_out)], left_out, joined)
         return Offer(list(volumes.joins(left_out) if subject == Subject.SPLIT else volumes.cuts()), left_out, volumes)
 
