@@ -91,7 +91,7 @@ def draw_slices(shot: Shot, cutout: Cutout) -> tuple[bytes, bytes]:
 
 
 def levelled(cutout: Cutout) -> Cutout:
-    """Sections are stained and imaged one by one, and would stripe the planes across them. So each gets one contrast."""
+    """Gives all sections one contrast. They are imaged one by one, and would stripe the planes across them."""
     if not cutout.is_sectioned:
         return cutout
     across = tuple(axis for axis in range(3) if 2 - axis != np.argmax(cutout.voxel_nm))
