@@ -21,7 +21,10 @@ VERDICTS = {"y": Verdict.YES, "n": Verdict.NO, "d": Verdict.UNSURE, "k": Verdict
 FLAGS = "bo"
 KEYS = (*VERDICTS, *FLAGS, "u")
 """keys.js sends these."""
-HELP = "Are blue and orange one neuron?   Y: yes   N: no   D: don't know   U: undo   B, O: blue, orange is merged"
+HELP = (
+    "Are blue and orange one neuron?   Y: yes   N: no   D: don't know   U: undo   "
+    "B or O: the piece of that colour holds several neurons"
+)
 RETRYING = "Trying again every few seconds."
 TICK_S = 2
 """How often the review is refreshed, and what failed is tried again."""
