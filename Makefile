@@ -2,7 +2,7 @@
 
 RUNNER ?= auto
 export RUNNER NETWORK STUDY OUT SOLVERS TASKS DATASETS PROMPTS WORKERS CLUSTER PORT CONTROL REVIEWER
-export BUDGET_USD FULL ALL_ITEMS REQUIRE_ALL MODEL BASE_URL ANSWERS SET ITEM MISTAKES LIMIT
+export BUDGET_USD DETAILS FULL ALL_ITEMS REQUIRE_ALL MODEL BASE_URL ANSWERS SET ITEM MISTAKES LIMIT
 
 ifndef CONNECTOMEBENCH_RUN
 export CONNECTOMEBENCH_RUN := $(shell date -u +%Y%m%dT%H%M%SZ)
@@ -19,11 +19,11 @@ help: ## Show this list
 	@echo
 	@echo '  STUDY=name-or-file  OUT=dir  RUNNER=auto|docker|local  NETWORK=host'
 	@echo '  SOLVERS=a,b  TASKS=a,b  DATASETS=a,b  PROMPTS=a,b  WORKERS=n  CLUSTER=address'
-	@echo '  BUDGET_USD=n  FULL=1  ALL_ITEMS=1  REQUIRE_ALL=1'
+	@echo '  BUDGET_USD=n  FULL=1  ALL_ITEMS=1  REQUIRE_ALL=1  DETAILS=1'
 
 # scripts/stage asks Python for the steps to each of these.
 
-reproduce: ## Run every stage; with no STUDY, demo, paper, and fib25 if the paper's data cannot be had
+reproduce: ## Run every stage; with no STUDY, check the paper's claims as far as this machine can
 score: ## Score MODEL=name, perhaps at BASE_URL=address; or ANSWERS=file
 dataset: ## Write the items as Parquet files, with splits for training
 show: ## Print what solvers were given and said; ITEM=id MISTAKES=1 LIMIT=n

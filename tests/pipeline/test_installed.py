@@ -61,14 +61,14 @@ def install(folder, *arguments):
 def test_a_plain_install_runs_the_demo_and_names_missing_extras(plain):
     found = scores(plain, "demo")
     for (_, _, name, _), row in found.items():
-        assert "'open' extra" in row["note"] if name in ("smolvlm", "resnet-quick") else int(row["n"]) >= 40
+        assert "'open' extra" in row["note"] if name == "resnet-quick" else int(row["n"]) >= 40
     assert all(
         float(found["phantom", task, "size-only", "none"]["value"]) <= 0.62 for task in ("split-binary", "merge-binary")
     )
 
     verify = [plain / PROGRAM, "verify", "demo", "--reference", ROOT / "results/reference"]
     said = subprocess.run(verify, cwd=plain, capture_output=True, text=True).stdout
-    assert said and all("smolvlm" in line or "resnet-quick" in line for line in said.splitlines()), said
+    assert said and all("resnet-quick" in line for line in said.splitlines()), said
 
     install(plain, "--no-deps", "--force-reinstall", f"git+file://{ROOT}")
     said = subprocess.run([plain / PROGRAM, "prep", "rebuild"], cwd=plain, capture_output=True, text=True)

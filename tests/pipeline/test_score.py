@@ -152,11 +152,12 @@ def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, caps
 
 
 @pytest.mark.parametrize(
-    ("lacking", "run"), [((), "demo paper"), (("paper",), "demo paper fib25"), (("paper", "fib25"), "demo paper")]
+    ("lacking", "is_narrowed", "run"),
+    [((), False, "staging fib25 demo paper"), (("staging",), False, "demo paper"), ((), True, "demo paper")],
 )
-def test_a_first_run_turns_to_real_tissue_where_the_papers_data_cannot_be_had(lacking, run):
-    *visits, last = default_studies("reproduce", False, lambda study: "no route" if study in lacking else "")
-    assert [study for study, goal in visits if goal == "reproduce"] == run.split() and last[1] == "conclude"
+def test_a_first_run_begins_with_real_tissue_and_ends_with_the_papers(lacking, is_narrowed, run):
+    visits = default_studies("reproduce", is_narrowed, lambda study: "no route" if study in lacking else "")
+    assert [study for study, goal in visits if goal == "reproduce"] == run.split()
 
 
 def test_on_the_papers_data_its_rows_stand_beside_the_models(tmp_path, capsys):

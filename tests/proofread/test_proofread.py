@@ -87,7 +87,9 @@ def test_a_saved_model_ranks_the_same_joins_and_applies_none_before_the_check(ra
     saved = run(ranked, SAVED)
     assert {(j["segment_a"], j["probability"]) for j in saved} == {(j["segment_a"], j["probability"]) for j in trained}
     assert {join["accepted"] for join in saved} == {"False"} and not neurons(ranked)
-    assert re.search(r"none is applied, since the scorer is a saved .* make review STUDY=", capsys.readouterr().out)
+    assert re.search(
+        r"none is applied, since the scorer is a saved .* connectomebench review /", capsys.readouterr().out
+    )
 
 
 def test_the_precision_moves_the_threshold(ranked):

@@ -148,7 +148,8 @@ def test_the_successor_that_a_retired_model_names_has_a_row_for_each_of_its_task
     assert len(ending) == 17 and set(ending) <= rows
 
 
-def test_with_no_data_the_papers_cells_wait_in_a_few_lines_and_each_names_all_that_it_lacks(tmp_path):
+def test_with_no_data_the_papers_cells_wait_in_a_few_lines_and_each_names_all_that_it_lacks(tmp_path, monkeypatch):
+    monkeypatch.setenv("CONNECTOMEBENCH_RUN", "by make")
     workspace = Workspace(STUDY, tmp_path)
     for spec in STUDY.datasets:
         workspace.save_dataset(Dataset(spec.name, spec.species, STUDY.settings_of(spec), unavailable="no route"))

@@ -7,7 +7,7 @@ from support import cli, rows, solver, tiny
 
 HTML = "<img src=x onerror=\"document.title='run'\"></pre><script>document.title='run'</script>"
 NAME = "=1+1 <b>$x^$</b>"
-ROW = f"{NAME} + description (stand-in)"
+ROW = f"{NAME} + description"
 REPLY = f"{HTML}{' and so on' * 400} To conclude: <answer>%s</answer>"
 
 pytestmark = pytest.mark.page
@@ -34,11 +34,11 @@ def opened(browser, report, **options):
 def test_the_first_screen_says_what_was_tested_and_who_did_best(browser, report):
     page = opened(browser, report, viewport={"width": 1280, "height": 720})
     said = page.inner_text("#findings")
-    assert f"from tissue (synthetic data) and objects (synthetic data) were answered by {NAME} (48)" in said
-    assert f"{ROW}, a vision-language model" in said and "where guessing gets 50% and the best probe" in said
+    assert f"from tissue (synthetic data) and objects (synthetic data) were answered by {NAME} (48 questions)" in said
+    assert "In 4 of 4 tests, no solver clearly beats both chance and the probes." in said
     assert page.locator("#findings tr").nth(1).bounding_box()["y"] < 720
     assert "size-only scores 1.00, where chance is 0.20" in page.inner_text("#scores .warning")
-    page.click("text=All studies"), page.click("h2 a")
+    page.click("text=All studies"), page.click("#studies a")
     assert page.title() == "ConnectomeBench: tiny"
 
 
@@ -46,7 +46,8 @@ def test_cells_that_wait_are_one_line_with_every_cause_and_no_path(browser, repo
     (line,) = opened(browser, report).locator("#waiting li").all_inner_texts()
     assert line.startswith("10 results of gpt-6-luna: it needs a key: set OPENAI_API_KEY; it costs money")
     assert (
-        "SOLVERS=gpt-6-luna BUDGET_USD=" in line and str(report.parents[1]) not in (report / "report.html").read_text()
+        "--solvers=gpt-6-luna --budget-usd=" in line
+        and str(report.parents[1]) not in (report / "report.html").read_text()
     )
 
 

@@ -1,5 +1,6 @@
 """The command line. Stages are imported only once a verb needs them, so that --help is quick."""
 
+import shlex
 import signal
 import sqlite3
 import sys
@@ -17,7 +18,7 @@ from connectomebench.pipeline import REFERENCE
 
 app = typer.Typer(
     help="Turn proofreading edits into picture questions, and score solvers on them.",
-    epilog="Start with: connectomebench reproduce demo",
+    epilog="Start with: connectomebench reproduce",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -36,6 +37,7 @@ ALONE = own("alone", bool, False, "--alone", help="Do not bring the earlier stag
 REQUIRE_ALL = own(
     "require_all", bool, False, "--require-all", envvar="REQUIRE_ALL", help="Fail if a cell is incomplete."
 )
+GOAL = own("goal", str, "")
 PORT = own("port", int, 8765, min=0, max=65535)
 REVIEWER = own("reviewer", str, "", envvar=["REVIEWER", "LOGNAME", "USER"], help="Who decides. By default, your login.")
 SHOW = (
@@ -68,7 +70,7 @@ def verb(name: str, text: str, *options: Parameter, shared: type[Common] = Commo
 
 verb(
     "reproduce",
-    "Run every stage. With no study: demo, then paper, and fib25 if the paper's data cannot be had.",
+    "Run every stage. With no study: check the paper's claims, with staging, fib25, demo and paper.",
     REQUIRE_ALL,
 )
 verb("plan", "Say what would be run, reused and skipped, and what it would take.")
@@ -103,9 +105,9 @@ verb("view", "Show the study's volumes in Neuroglancer, with the neurons and joi
 verb("verify", "Compare a finished run with reference results.", *VERIFY)
 
 # These three are for scripts/stage.
-register("mounts", "", "print_mounts", Common, own("goal", str, ""))
+register("mounts", "", "print_mounts", Common, GOAL)
 register("steps", "", "print_steps", ScoreTarget, own("goal", str, "reproduce"), own("after", str, ""))
-register("step", "", "perform", ScoreTarget, own("name", str, ""), REQUIRE_ALL, PORT, REVIEWER, *SHOW)
+register("step", "", "perform", ScoreTarget, own("name", str, ""), GOAL, REQUIRE_ALL, PORT, REVIEWER, *SHOW)
 
 
 @app.command()
@@ -117,7 +119,7 @@ def init(path: Annotated[Path, Argument(help="The file to write.")] = Path("stud
     if path.exists():
         raise BadInputError(f"{path} exists already; name another file")
     write(path, (SHIPPED / "own-data.template").read_bytes())
-    say(f"Wrote {path}. Name your files in it, then run: connectomebench plan {path}")
+    say(f"Wrote {path}. Name your files in it, then run: connectomebench plan {shlex.quote(str(path))}")
 
 
 def main() -> None:

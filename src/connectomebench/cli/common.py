@@ -11,7 +11,7 @@ from typer import Argument, Option
 class Common:
     """What every verb that works on a study takes."""
 
-    study: Annotated[str, Argument(help="A study file, or demo, fib25, paper or rebuild.")] = ""
+    study: Annotated[str, Argument(help="A study file, or demo, fib25, staging, paper or rebuild.")] = ""
     out: Annotated[Path, Option(help="Where work/, results/ and telemetry/ go.")] = Path()
     solvers: Annotated[str, Option(help="Only these solvers, by name or kind: a,b.")] = ""
     tasks: Annotated[str, Option(help="Only these tasks.")] = ""
@@ -20,6 +20,7 @@ class Common:
     budget_usd: Annotated[float | None, Option(envvar="BUDGET_USD", min=0, help="The most to spend.")] = None
     full: Annotated[bool, Option("--full", envvar="FULL", help="Run slow and large solvers too.")] = False
     all_items: Annotated[bool, Option("--all-items", envvar="ALL_ITEMS", help="Lift solvers' max_edits.")] = False
+    details: Annotated[bool, Option("--details", envvar="DETAILS", help="Say more about each stage.")] = False
     workers: Annotated[int | None, Option(min=1, help="Processes for prep, render and proofread.")] = None
     cluster: Annotated[str, Option(help="A Dask scheduler's address, for prep, render and proofread.")] = ""
 

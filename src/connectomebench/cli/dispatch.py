@@ -12,6 +12,7 @@ from connectomebench.cli.target import check_target, target_spec
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
 from connectomebench.core.study import SolverSpec, Study
+from connectomebench.core.terminal import screen
 from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
 from connectomebench.evaluate.cells import study_cells
 from connectomebench.evaluate.schedule import Permission
@@ -27,24 +28,27 @@ from connectomebench.sources import load_study
 def reach(common: Common, goal: str, alone: bool = False, **options: Any) -> None:
     if not common.study:
         for study, own_goal in _default_studies(common, goal):
-            chosen = Common(study, common.out) if own_goal == "probe" else replace(common, study=study)
+            whole = Common(study, common.out, details=common.details)
+            chosen = whole if own_goal == "probe" else replace(common, study=study)
             reach(chosen, own_goal, alone, **options)
     elif _reports_export(common, goal):
-        perform(common, goal)
+        perform(common, goal, goal)
     else:
+        _choose_details(common, goal)
         target = target_of(common) if goal == "score" else None
         pipeline = pipeline_of(common, target)
-        steps.perform(pipeline, steps.steps_to(pipeline, goal, alone), options | {"target": target})
+        steps.perform(pipeline, steps.steps_to(pipeline, goal, alone), options | {"target": target, "goal": goal})
 
 
-def perform(common: Common, name: str, **options: Any) -> None:
+def perform(common: Common, name: str, goal: str, **options: Any) -> None:
+    _choose_details(common, goal)
     if _reports_export(common, name):
         from connectomebench.report import report_export
 
         report_export(Path(common.study).expanduser(), common.folder)
     else:
         target = target_of(common) if isinstance(common, ScoreTarget) and (common.model or common.answers) else None
-        steps.perform(pipeline_of(common, target), [name], options | {"target": target})
+        steps.perform(pipeline_of(common, target), [name], options | {"target": target, "goal": goal})
 
 
 def print_mounts(common: Common, goal: str) -> None:
@@ -98,6 +102,10 @@ def pipeline_of(common: Common, target: SolverSpec | None = None) -> Pipeline:
     selection.check(workspace.study, cells)
     permission = Permission(selection.solvers, common.full, common.budget_usd)
     return Pipeline(workspace, cells, selection, permission, Workers(common.workers, common.cluster, workspace.work))
+
+
+def _choose_details(common: Common, goal: str) -> None:
+    screen.shows_details = common.details or goal in steps.DETAILED_GOALS
 
 
 def _default_studies(common: Common, goal: str) -> Iterator[tuple[str, str]]:

@@ -4,11 +4,12 @@ import time
 from concurrent.futures import Future
 from fnmatch import fnmatch
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 
 from connectomebench.core.errors import UnavailableError
 from connectomebench.core.retries import in_background
-from connectomebench.core.terminal import console
+from connectomebench.core.terminal import console, detail
 
 PATIENCE_S = 10
 QUOTED_CHARACTERS = 200
@@ -25,15 +26,24 @@ def repository_revision(repository: str, kind: str, revision: str | None = None)
     try:
         return answer.result(max(0, deadline - time.monotonic()))
     except HfHubHTTPError as error:
-        said = f", {error.server_message[:QUOTED_CHARACTERS]!r}" if error.server_message else ""
-        raise UnavailableError(
-            f"Hugging Face refused {repository} (HTTP {error.response.status_code}{said}): "
-            "set HF_TOKEN if it needs a login, and check its name, its revision and any proxy"
-        ) from None
+        status = error.response.status_code
+        detail(f"  the answer for {repository} was HTTP {status}: {(error.server_message or '')[:QUOTED_CHARACTERS]!r}")
+        raise UnavailableError(_refusal(repository, status)) from None
     except Exception as error:
         raise UnavailableError(
             f"no route to Hugging Face for {repository} ({type(error).__name__}): connect, and run again"
         ) from None
+
+
+def _refusal(repository: str, status: int) -> str:
+    """Hugging Face asks for a login where a name is wrong, too."""
+    if status == HTTPStatus.UNAUTHORIZED:
+        return f"Hugging Face gives {repository} only with a login, or has no such name: check it, and set HF_TOKEN"
+    if status == HTTPStatus.FORBIDDEN:
+        return f"this machine may not fetch {repository} from Hugging Face: check any proxy, and HF_TOKEN"
+    if status == HTTPStatus.NOT_FOUND:
+        return f"Hugging Face has no {repository}: check its name, its revision and any proxy"
+    return f"Hugging Face cannot serve {repository} now: run again later"
 
 
 @cache

@@ -40,6 +40,8 @@ class DatasetSpec(Settings):
     unscored_classes: tuple[Word, ...] = ()
     licence: str = Field(default="", exclude=True)
     """Who made the data, and on what terms it may be used. It shapes no item."""
+    description: str = Field(default="", exclude=True)
+    """A few words on what it is, for a reader of the report. It shapes no item."""
     subjects: ClassVar[tuple[Subject, ...]] = tuple(Subject)
 
     @model_validator(mode="after")

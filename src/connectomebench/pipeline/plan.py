@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from connectomebench.core.records import Dataset
-from connectomebench.core.terminal import duration, say, show_table
+from connectomebench.core.terminal import duration, say, screen, show_table
 from connectomebench.evaluate.schedule import Assignment, assignments
 from connectomebench.pipeline.benchmark import unprepared
 from connectomebench.pipeline.proofread import has_ranking_to_do, proofreading_obstacle
@@ -17,22 +17,26 @@ PROOFREAD_S = 40
 
 
 def show_plan(pipeline: Pipeline) -> None:
+    """One line, unless details are wanted or money will be spent."""
     study, cores = pipeline.study, pipeline.workers.size
     stale = unprepared(pipeline)
     datasets = {name: dataset for name, dataset in pipeline.datasets().items() if name not in stale}
     steps = list(_data_steps(pipeline, datasets, cores))
-    show_table(
-        f"Plan for {study.name} ({study.protocol} protocol, seed {study.seed})",
-        ("Stage", "What", "Time"),
-        [(stage, what, duration(seconds) if seconds else "") for stage, what, seconds in steps],
-    )
     solvers = assignments(pipeline.jobs(datasets), pipeline.permission)
-    if solvers:
-        header = ("Solver", "To ask", "Reused", "Time", "Tokens in + out", "US$", "Plan")
-        show_table("", header, map(_solver_row, solvers))
     running = sum((job.estimate for s in solvers for job in s.jobs if not s.obstacle(job)), Estimate())
-    say(f"About {duration(running.seconds + sum(step[2] for step in steps))} in all{_cost(running)}.")
-    if any(job.exam.is_guessed for solver in solvers for job in solver.jobs):
+    title = f"Plan for {study.name} ({study.protocol} protocol, seed {study.seed})"
+    total = f"{duration(running.seconds + sum(step[2] for step in steps))} in all{_cost(running)}"
+    if not screen.shows_details and not running.dollars:
+        say(f"{title}: about {total}.", "bold")
+        return
+    rows = [(stage, what, duration(seconds) if seconds else "") for stage, what, seconds in steps]
+    show_table(title, ("Stage", "What", "Time"), rows)
+    shown = [s for s in solvers if screen.shows_details or not all(map(s.obstacle, s.jobs))]
+    if shown:
+        header = ("Solver", "To ask", "Reused", "Time", "Tokens in + out", "US$", "Plan")
+        show_table("", header, map(_solver_row, shown))
+    say(f"About {total}.")
+    if any(job.exam.is_guessed for solver in shown for job in solver.jobs):
         say("Counts marked ~ are guesses until prep has found the items.")
 
 
@@ -63,6 +67,8 @@ def _solver_row(solver: Assignment) -> tuple[str, ...]:
     needs = solver.jobs[0].cell.solver.needs()
     running = f"run, with {needs}" if needs else "run"
     plans = [f"skip: {cause}" if cause else running for cause in causes]
+    if solver.jobs[0].cell.solver.answers_file:
+        plans = ["read its file"]
     saving = (
         f" ({estimate.list_dollars:,.2f} at list price)" if estimate.list_dollars > estimate.dollars + 0.005 else ""
     )

@@ -14,8 +14,6 @@ from connectomebench.proofread.job import ProofreadJob
 if TYPE_CHECKING:
     from connectomebench.report.contents import Report
 
-FIRST_RUN = ("demo", "paper", "fib25")
-
 
 def write(pipeline: Pipeline) -> "Report":
     from connectomebench.report import write_report
@@ -35,33 +33,17 @@ def write(pipeline: Pipeline) -> "Report":
         return write_report(workspace, results, manifest, tally, proofreading)
 
 
-def report(pipeline: Pipeline, require_all: bool = False) -> None:
+def report(pipeline: Pipeline, goal: str, require_all: bool = False) -> None:
     from connectomebench.report import show_report
 
     written = write(pipeline)
     if cause := proofreading_obstacle(pipeline):
         say(f"  proofreading is skipped: {cause}")
-    show_report(pipeline.workspace, written)
+    show_report(pipeline.workspace, written, with_scores=goal != "proofread")
     selected = [pipeline.selection.has_cell(cell) and not cell.is_audit for cell in pipeline.cells]
     sheets = [sheet for sheet, chosen in zip(written.scored.results.sheets, selected, strict=True) if chosen]
     if require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):
         raise BenchError(f"all cells were required, and {len(missing)} of {len(sheets)} are incomplete")
-
-
-def preview(pipeline: Pipeline) -> None:
-    """The quick solvers' scores, while slower ones are still to come."""
-    from connectomebench.report.scored import Scored
-    from connectomebench.report.terminal import show_tables
-
-    say(f"{pipeline.study.name}: first scores", "bold")
-    show_tables(Scored.of(pipeline.results()))
-
-
-def conclude(pipeline: Pipeline) -> None:
-    from connectomebench.report import front
-
-    studies = [findings for findings in front.every_study(pipeline.workspace) if findings.study in FIRST_RUN]
-    front.conclude(studies, pipeline.workspace.front_page)
 
 
 def export(pipeline: Pipeline) -> None:

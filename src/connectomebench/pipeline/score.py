@@ -35,6 +35,7 @@ def admit(pipeline: Pipeline, target: SolverSpec) -> None:
 
 def scorecard(pipeline: Pipeline, target: SolverSpec) -> None:
     from connectomebench.report.terminal import show_standing, show_tables
+    from connectomebench.report.waiting import is_run_by_make
 
     solver = target_solver(pipeline, target)
     sheets = [sheet_of(job, solver.obstacle()) for job in _jobs(pipeline, target)]
@@ -46,7 +47,8 @@ def scorecard(pipeline: Pipeline, target: SolverSpec) -> None:
     show_tables(report.scored, report.comparison, first=target.label)
     show_standing(report.scored, target.label)
     if target.max_edits:
-        say(f"It was asked about up to {target.max_edits} edits of each kind. For more: --set max_edits=100")
+        setting = f"{'SET=' if is_run_by_make() else '--set '}max_edits={4 * target.max_edits}"
+        say(f"It was asked about up to {target.max_edits} edits of each kind. For more, add {setting}")
     say(f"Report: {pipeline.workspace.report_page}", "bold")
     if cause and not solver.answers_file:
         raise BenchError(f"{target.label} has not finished: {cause}")

@@ -9,7 +9,7 @@ from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Dataset, Detections, Item
 from connectomebench.core.study import DatasetSpec, Study
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, stage_line
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell
@@ -112,14 +112,12 @@ class Pipeline:
             naming_a_full_disk(self.workspace.out),
             self.workspace.locked(wait),
             watching(self.workspace.telemetry, name) as tally,
+            stage_line(f"{self.study.name}: {name}", tally),
         ):
-            say(f"{self.study.name}: {name}", "bold")
             self.upgrade.set_aside()
             yield tally
             if tally.done:
                 note_stage(self.workspace, name)
-            if name != "report":
-                say(f"  {tally}")
 
     def _dataset(self, spec: DatasetSpec) -> Dataset | None:
         if spec.name in self.uncertain:

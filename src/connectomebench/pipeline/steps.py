@@ -40,11 +40,6 @@ class Step:
         return {name: options[name] for name in self.takes if name in options}
 
 
-def _if_slow_work(pipeline: Pipeline) -> Pipeline | None:
-    blocked = pipeline.obstacles([cell for cell in pipeline.selected_cells() if cell.solver.service != "core"])
-    return pipeline if any(job.todo and not obstacle for job, obstacle in blocked.items()) else None
-
-
 def _if_proofread(pipeline: Pipeline) -> Pipeline | None:
     return pipeline if pipeline.study.proofread and not proofread.proofreading_obstacle(pipeline) else None
 
@@ -86,9 +81,7 @@ STEPS = {
     "plan": Step(show_plan),
     "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer")),
     "view": Step(view, "review", ("prep", "review"), takes=("port",)),
-    "report": Step(reports.report, takes=("require_all",)),
-    "preview": Step(reports.preview, works_on=_if_slow_work),
-    "conclude": Step(reports.conclude),
+    "report": Step(reports.report, takes=("goal", "require_all")),
     "probe": Step(benchmark.probe, "prep", ("prep",)),
     "admit": Step(score.admit, takes=("target",), solver=score.target_solver),
     "scorecard": Step(score.scorecard, takes=("target",)),
@@ -109,9 +102,8 @@ STEPS = {
 
 PICTURES = ("prep", "render")
 QUICK_ANSWERS = (*PICTURES, "features", "baseline-cpu")
-SLOW_ANSWERS = tuple(name for name in ANSWERING if name not in QUICK_ANSWERS)
 GOALS = {
-    "reproduce": ("plan", *QUICK_ANSWERS, "preview", *SLOW_ANSWERS, *PROOFREADING, "report"),
+    "reproduce": ("plan", *ANSWERING, *PROOFREADING, "report"),
     "proofread": (*PROOFREADING, "report"),
     "review": ("proofread", "review"),
     "render": PICTURES,
@@ -129,6 +121,10 @@ GOALS = {
     "neurd-control": ("neurd-image", "neurd-control"),
 }
 """Any other goal is the one step of its name."""
+DETAILED_GOALS = ("plan", "prep", "render")
+"""Whoever asks for one of these wants to see what it found."""
+REAL_TISSUE = ("staging", "fib25")
+"""The studies that begin a first run, the quickest first."""
 
 
 def steps_to(pipeline: Pipeline, goal: str, alone: bool = False) -> list[str]:
@@ -168,11 +164,12 @@ def default_studies(goal: str, is_narrowed: bool, out_of_reach: Callable[[str], 
             if not out_of_reach(study):
                 yield study, goal
                 return
+    if goal == "reproduce" and not is_narrowed:
+        for study in REAL_TISSUE:
+            yield study, "probe"
+            if out_of_reach(study):
+                break  # They need the same download.
+            yield study, goal
     yield "demo", goal
     if goal == "reproduce":
-        yield "paper", goal
-        if out_of_reach("paper") and not is_narrowed:
-            yield "fib25", "probe"
-            if not out_of_reach("fib25"):
-                yield "fib25", goal
-        yield "demo", "conclude"
+        yield "paper", goal  # Last, since it is the longest, and its report ends with the claims.

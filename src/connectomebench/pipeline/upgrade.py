@@ -90,7 +90,7 @@ class Upgrade:
             return jobs
         cause = (
             f"this release changed questions that were paid for, so this run bought nothing. The old replies are in "
-            f"{', '.join(sorted(set(map(str, replaced.values()))))}, from which make report rebuilds their tables. "
+            f"{', '.join(sorted(set(map(str, replaced.values()))))}, from which `report` rebuilds their tables. "
             f"Asking anew costs about ${sum(job.estimate.dollars for job in replaced):.2f}: to buy, run the same again"
         )
         say(f"  {cause}")

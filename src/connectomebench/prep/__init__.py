@@ -12,7 +12,7 @@ from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import DRAWING, Census, Dataset, Item, Scene, Subject
 from connectomebench.core.study import SAMPLING, DatasetSpec
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, detail, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.prep.merge_errors import merge_lineup, paper_merge
 from connectomebench.prep.sampling import Matched, Sampling
@@ -41,7 +41,7 @@ def prepare(workspace: Workspace, needs: Needs, workers: Workers, tally: Tally) 
             stale.append((source, subjects))
     readable = []
     for source, subjects in stale:
-        say(f"  {source.spec.name}: reading")
+        detail(f"  {source.spec.name}: reading")
         with _excusing(source, tally):
             source.check()
             readable.append((source, subjects))
@@ -137,7 +137,7 @@ def _build(source: Source[Any], subjects: set[Subject], workers: Workers, tally:
             say(f"  {spec.name}: {cause}")
             continue
         items += [item for item in found if item.task in tasks]
-        say(f"  {spec.name}: {_summary(subject, census[subject])}")
+        (say if census[subject].faults else detail)(f"  {spec.name}: {_summary(subject, census[subject])}")
     if any(counts.faults for counts in census.values()):
         say(f"  {spec.name}: to try the faulty ones again, delete {source.workspace.items(spec.name)}")
     if tasks and not items and not pending and (census or source.paths()):

@@ -12,7 +12,7 @@ import pandas as pd
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, detail, say
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions.identity import Identity
 from connectomebench.proofread.decisions.ranked import Ranked, save
@@ -53,7 +53,7 @@ class Ranking:
         for recipe in job.recipes:
             self._other_voxels(recipe)
         for recipe in job.recipes:
-            say(f"  {recipe.spec.name}: reading")
+            detail(f"  {recipe.spec.name}: reading")
             recipe.describe(self.workers, self.tally)
         model = self._saved or self._trained()
         threshold, rankings, outcomes = earned(model.held_out, job.wanted), {}, []
@@ -138,7 +138,7 @@ class Ranking:
 
     def _rank(self, tissue: Tissue, model: Model, threshold: float) -> tuple[Ranked, list[Outcome]]:
         graph, boxes, wanted = tissue.graph, tissue.boxes, self.job.wanted
-        say(f"  {names(boxes)}: joining")
+        detail(f"  {names(boxes)}: joining")
         tracing = traced(tissue, self.job.training_sets)
         neurons = Neurons((), {}, tracing)
         caution = model.cells.caution(graph.volumes_nm3[1:].sum())

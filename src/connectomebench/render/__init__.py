@@ -6,7 +6,7 @@ from functools import partial
 from connectomebench.core.errors import BenchError
 from connectomebench.core.parallel import Workers, shards
 from connectomebench.core.records import Item, Scene
-from connectomebench.core.terminal import Tally, progress, say
+from connectomebench.core.terminal import Tally, detail, progress
 from connectomebench.core.workspace import Workspace
 
 SHARD_SIZE = 16
@@ -35,4 +35,4 @@ def render(workspace: Workspace, items: Iterable[Item], workers: Workers, tally:
             tally.done += count
             advance(count)
     if backends:
-        say(f"  drawn by {', '.join(sorted(backends))}")
+        detail(f"  drawn by {', '.join(sorted(backends))}")

@@ -9,16 +9,17 @@ from pydantic_core import to_json
 
 from connectomebench.core.files import digest, digest_bytes, remove_abandoned_drafts, write_json
 from connectomebench.core.records import Sheet
-from connectomebench.core.terminal import Tally
+from connectomebench.core.study import SHIPPED
+from connectomebench.core.terminal import Tally, say
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.contents import Report
-from connectomebench.report.front import conclude, write_front_page
+from connectomebench.report.front import show_claims, write_front
 from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.proofreading import show_proofreading, write_proofreading
 from connectomebench.report.score_tables import write_predictions, write_scores
-from connectomebench.report.terminal import show_scores
+from connectomebench.report.terminal import show_ending, show_scores
 from connectomebench.report.waiting import Commands
 from connectomebench.scoring.proofreading import Proofreading
 from connectomebench.scoring.results import Results
@@ -38,7 +39,8 @@ def write_report(
     remove_abandoned_drafts(workspace.work)
     remove_abandoned_drafts(folder)
     content = [digest_bytes(to_json(part)) for part in (*results.datasets, *results.sheets, results.detections)]
-    key = digest(content, PARSING, manifest, proofreading, [cell.reason for cell in report.comparison], report.waiting)
+    said = ([cell.reason for cell in report.comparison], report.waiting, to_json(report.findings).decode())
+    key = digest(content, PARSING, manifest, proofreading, said)
     if workspace.cache.get("report") == digest(key, _sizes(folder)):
         tally.reused = len(scored.scores)
     else:
@@ -56,21 +58,27 @@ def write_report(
         write_json(workspace.findings, report.findings, indent=1)
         workspace.cache.put([("report", digest(key, _sizes(folder)))])
         tally.done = len(scored.scores)
-    write_front_page(workspace)
+    write_front(workspace)
     return report
 
 
-def show_report(workspace: Workspace, report: Report) -> None:
-    show_scores(report)
+def show_report(workspace: Workspace, report: Report, with_scores: bool = True) -> None:
+    if with_scores:
+        show_scores(report)
     if report.proofreading:
         show_proofreading(report.scored.study, report.proofreading, Commands(workspace))
-    conclude([report.findings], workspace.report_page)
+    if with_scores:
+        show_ending(report)
+    say(f"Report: {workspace.report_page}", "bold")
+    if report.comparison:
+        show_claims(workspace)
 
 
 def report_export(path: Path, out: Path) -> None:
     """Rebuilds the tables from an exported file, beside any results of the study itself."""
     results = Results.read(path)
-    study = results.study.model_copy(update={"name": f"{results.study.name}-export", "path": Path(results.study.name)})
+    name = results.study.name  # Only a shipped study can be run from its name.
+    study = results.study.model_copy(update={"name": f"{name}-export", "path": SHIPPED / f"{name}.toml"})
     workspace = Workspace(study, out)
     manifest = {"export": path.name, "study": json.loads(results.study.model_dump_json())}
     results = replace(results, study=study, sheets=tuple(map(_described, results.sheets)))

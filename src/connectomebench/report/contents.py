@@ -23,7 +23,10 @@ class Report:
     def of(cls, workspace: Workspace, results: Results, proofreading: Proofreading | None) -> "Report":
         scored = Scored.of(results)
         comparison, in_paper = compare(scored, workspace), {s.name for s in results.study.datasets if s.name_in_paper}
-        others = (waits_of(sheet) for sheet in results.sheets if sheet.dataset not in in_paper)
+        # Whoever only proofreads has prepared no questions, and waits for no probe.
+        wanted = (s for s in results.sheets if not (proofreading and s.shortcut and s.dataset not in scored.datasets))
+        others = (waits_of(sheet) for sheet in wanted if sheet.dataset not in in_paper)
         compared = ([replace(wait, is_papers=bool(cell.paper)) for wait in cell.waits] for cell in comparison)
         waiting = grouped([*compared, *others], Commands(workspace))
-        return cls(scored, comparison, waiting, findings(scored, comparison, waiting, proofreading), proofreading)
+        found = findings(workspace, scored, comparison, waiting, proofreading)
+        return cls(scored, comparison, waiting, found, proofreading)

@@ -1,38 +1,88 @@
-"""The page that links every study, and the last lines of a run."""
+"""The claims and every study: as the front page, as a table, and as the last lines of a run."""
 
+from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
 from connectomebench.core.files import write
-from connectomebench.core.terminal import say
+from connectomebench.core.tables import write_table
+from connectomebench.core.terminal import say, screen
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
+from connectomebench.report.claims.rows import Basis, printed_measurements
+from connectomebench.report.claims.status import OPEN, REPRODUCED, Claim, claims_of
 from connectomebench.report.findings import Findings
 from connectomebench.report.html import templates
+from connectomebench.report.preview import SHOWN_TASK, ShownQuestion, ShownScore, shown_scores
+from connectomebench.tasks.wording import WORDING
 
-OWN_MODEL = "Next, score a model of your own: make score MODEL=name"
+COLUMNS = ("claim", "status", "evidence", "command")
+MOST_SCORES = 7
+KINDS_OF_EVIDENCE = (
+    "Evidence, from the strongest: a rerun on the paper's data with the paper's model; "
+    "elsewhere, on other real tissue or with another solver; the paper's own numbers."
+)
 
 
-def every_study(workspace: Workspace) -> list[Findings]:
+@dataclass(frozen=True)
+class Front:
+    studies: list[Findings]
     """The paper's first, and the demo last."""
-    paths = workspace.findings_of_all_studies()
-    found = filter(None, (read_record(path, Findings) for path in paths))
-    return sorted(found, key=lambda findings: (not findings.paper, findings.study == "demo"))
+    claims: list[Claim]
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Front":
+        found = filter(None, (read_record(path, Findings) for path in workspace.findings_of_all_studies()))
+        studies = sorted(found, key=lambda findings: (not findings.paper, findings.study == "demo"))
+        return cls(studies, claims_of((contrast for study in studies for contrast in study.contrasts), workspace.out))
+
+    @property
+    def summary(self) -> str:
+        statuses = [claim.status.partition(";")[0] for claim in self.claims if claim.is_papers]
+        counts = Counter({REPRODUCED: 0})
+        counts.update(sorted(statuses, key=lambda status: status == OPEN))
+        return f"Of its {len(statuses)} claims: {', '.join(f'{count} {status}' for status, count in counts.items())}."
+
+    @property
+    def question(self) -> ShownQuestion | None:
+        questions = (study.question for study in self.studies if study.question)
+        return max(questions, key=lambda question: question.is_real, default=None)
+
+    @property
+    def scores(self) -> list[ShownScore]:
+        """The paper's, then ours. Those that are no evidence are shown only if there are no others."""
+        ours = list(dict.fromkeys(score for study in self.studies for score in study.scores))
+        real = [score for score in ours if score.basis in (Basis.RERUN, Basis.ELSEWHERE)]
+        shown = sorted(real or ours, key=lambda score: score.is_probe)
+        return [*shown_scores(list(printed_measurements())), *shown[-MOST_SCORES:]]
 
 
-def write_front_page(workspace: Workspace) -> None:
-    write(workspace.front_page, templates().get_template("index.html").render(studies=every_study(workspace)))
+def write_front(workspace: Workspace) -> None:
+    front = Front.of(workspace)
+    write_table(workspace.claims, COLUMNS, map(_row, front.claims))
+    page = templates().get_template("index.html")
+    write(workspace.front_page, page.render(front=front, scored_question=WORDING[SHOWN_TASK].question))
 
 
-def conclude(studies: Sequence[Findings], page: Path) -> None:
-    say("\nWhat was found", "bold")
-    for findings in studies:
-        sentences = filter(None, (findings.paper, findings.best or ("" if findings.paper else findings.tested)))
-        say(f"  {findings.study}: {' '.join(sentences) or ' '.join(findings.further)}")
-    if step := next(filter(None, (findings.next_step for findings in studies)), None):
-        who = f" of {', '.join(step.solvers)}" if step.solvers else ""
-        say(f"Most results{who} are blocked by: {step.cause}")
-        say(f"Then run: {step.command}")
-    else:
-        say(OWN_MODEL)
-    say(f"Report: {page}", "bold")
+def show_claims(workspace: Workspace) -> None:
+    front = Front.of(workspace)
+    say(f"\nWhat the paper claims. {front.summary}", "bold")
+    say(KINDS_OF_EVIDENCE)
+    _show([claim for claim in front.claims if claim.is_papers])
+    say("\nWhat this bundle finds", "bold")
+    _show([claim for claim in front.claims if not claim.is_papers])
+    say(f"\nThe claims, and every study's report: {workspace.front_page}", "bold")
+
+
+def _row(claim: Claim) -> tuple[str, ...]:
+    return claim.statement.text, claim.status, ". ".join(map(str, claim.evidence)) or "None yet", claim.command
+
+
+def _show(claims: Sequence[Claim]) -> None:
+    for number, claim in enumerate(claims, 1):
+        say(f"{number}. {claim.statement.text}: {claim.status.upper()}", "bold")
+        for evidence in claim.evidence:
+            if evidence.basis is not Basis.SYNTHETIC or screen.shows_details:
+                say(f"     {evidence}")
+        if not claim.is_settled:
+            say(f"     {claim.next_step}: {claim.command}")

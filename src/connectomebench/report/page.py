@@ -12,9 +12,9 @@ from connectomebench.core.terminal import duration
 from connectomebench.core.workspace import Workspace
 from connectomebench.report import figures
 from connectomebench.report.contents import Report
-from connectomebench.report.findings import leaders
 from connectomebench.report.gallery import gallery_of
 from connectomebench.report.html import templates
+from connectomebench.report.leaders import leaders
 from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.export import paper_tables

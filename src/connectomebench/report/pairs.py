@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from connectomebench.core.records import Category, Task
+from connectomebench.core.records import SEGMENT_CLASSES, Category, Task
 from connectomebench.core.tables import write_table
-from connectomebench.report.scored import Scored, marked_name
+from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import Score, agreement, difference
 
@@ -51,6 +51,27 @@ def pair(scored: Scored, one: Score, other: Score) -> Pair | None:
         *agreement(mine, theirs),
         of_people=one.sheet.category == other.sheet.category == Category.PERSON,
     )
+
+
+def lead(scored: Scored, one: Score, other: Score) -> Interval:
+    """The first's figure less the second's: paired where they answered the same items, and else as independent."""
+    task, dataset = one.sheet.task, one.sheet.dataset
+    shared = [name for name in one.verdicts if name in other.verdicts]
+    if (task, dataset) != (other.sheet.task, other.sheet.dataset) or len(shared) < min(FEW_ITEMS, one.n, other.n):
+        return one.figure.less(other.figure)
+    unscored = scored.study.dataset(dataset).unscored_classes
+    classes = [letter for letter, name in SEGMENT_CLASSES.items() if name not in unscored]
+    mine, theirs = ([score.verdicts[name] for name in shared] for score in (one, other))
+    return difference(mine, theirs, scored.study.seed, classes if task is Task.SEGMENT_TYPE else ())
+
+
+def adds_em(scored: Scored, one: Score, other: Score) -> bool:
+    """Whether two rows differ only in that the first was shown the EM too."""
+    first, second = one.sheet, other.sheet
+    if (first.dataset, first.task, first.prompt) != (second.dataset, second.task, second.prompt):
+        return False
+    views = [set(sheet.settings.get("views") or ()) for sheet in (first, second)]
+    return views == [{"shape", "em"}, {"shape"}] and first.settings | {"views": 0} == second.settings | {"views": 0}
 
 
 def write_pairs(folder: Path, compared: list[Pair]) -> None:

@@ -78,11 +78,21 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
     say(
         "* variation of information from the truth, in bits, and its merge part: less is better. No join mends a merge."
     )
+    for part in parts(study, done):
+        if missed := missed_precision(done, part):
+            say(f"Warning: {part.title}: {missed}", "bold")
     for outcome in done.outcomes:
         if outcome.dataset == outcome.boxes[0]:
             say(trust(done, outcome, done.applied[outcome.dataset], commands), "bold")
             for warning in outcome.warnings:
                 say(f"Warning: {', '.join(outcome.boxes)}: {warning}", "bold")
+
+
+def missed_precision(done: Proofreading, part: Part) -> str:
+    precision, wanted = 1 - part.after.wrong_share, done.wanted
+    if not part.after.judged or wanted.threshold == "lowest-vi" or precision >= wanted.precision:
+        return ""
+    return f"Its precision, {precision:.1%}, misses the {100 * wanted.precision:g}% that was asked for."
 
 
 def trust(done: Proofreading, outcome: Outcome, applied: Applied, commands: Commands) -> str:

@@ -63,6 +63,12 @@ class Scored:
     def title(self, dataset: str) -> str:
         return with_note(dataset, self.data_mark(dataset))
 
+    def described(self, dataset: str) -> str:
+        """Its name, with what it is."""
+        spec = self.study.dataset(dataset)
+        mark = self.data_mark(dataset) or ("synthetic data" if spec.synthetic else "")
+        return with_note(dataset, mark or spec.description or f"real {spec.species} tissue")
+
     def remarks(self, score: Score) -> list[str]:
         """Of the solver and its replies."""
         sheet = score.sheet

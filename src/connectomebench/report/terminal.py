@@ -1,43 +1,52 @@
 """Scores in the terminal: a table for each dataset, with a row for each solver."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from connectomebench.core.records import Task
-from connectomebench.core.terminal import say, show_table, with_note
+from connectomebench.core.terminal import counted, listed, say, screen, show_table, with_note
 from connectomebench.report.contents import Report
+from connectomebench.report.findings import em_sentences
 from connectomebench.report.pairs import pair
 from connectomebench.report.paper.comparison import Compared
 from connectomebench.report.paper.figures import TASKS
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.scoring.detections import finished, hit_rate
 from connectomebench.scoring.intervals import Interval
-from connectomebench.scoring.scores import Score, headline
+from connectomebench.scoring.scores import Score
 
 LEGEND = (
-    "Accuracy, balanced for segment types. ± is the longer side of a 95% interval, and n counts items in a task.\n"
+    "Accuracy, balanced for segment types. ± is the longer side of a 95% interval, and n counts a task's questions.\n"
     "A probe sees one cue and no shape: a solver understands shape only as far as it beats the probes."
 )
+MOST_CAUSES = 3
 
 
 def show_scores(report: Report) -> None:
     scored = report.scored
-    show_tables(scored)
-    if report.waiting:
-        say("Not run, or not finished:", "bold")
-    for line in report.waiting:
-        whose = f" of {', '.join(line.solvers)}" if line.solvers else ""
-        say(f"  {line.amount}{whose}: {line.cause}")
+    show_tables(scored, every_probe=screen.shows_details)
     if (found := scored.results.detections) and (events := finished(found.events)):
         name, count = with_note("NEURD", found.stand_in), len(found.events)
         say(f"{name}: hit rate {hit_rate(events)} on {len(events)} of {count} events")
-    if statuses := Counter(cell.status for cell in report.comparison):
-        counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-        say(f"comparison.csv has the paper's numbers and rows that we add: {counts}")
 
 
-def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str = "") -> None:
+def show_ending(report: Report) -> None:
+    """What was found, and what is left to run."""
+    found = report.findings
+    for sentence in filter(None, (found.paper, found.best, *em_sentences(report.scored))):
+        say(sentence)
+    shown = report.waiting if screen.shows_details else report.waiting[:MOST_CAUSES]
+    for line in shown:
+        whose = f" of {listed(line.solvers)}" if line.solvers else ""
+        say(f"Not run, {line.amount}{whose}: {line.cause}")
+        if line.command:
+            say(f"  Then run: {line.command}")
+    if more := len(report.waiting) - len(shown):
+        say(f"The report has {counted(more, 'more cause')}, and their commands.")
+
+
+def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str = "", every_probe: bool = True) -> None:
     """With the paper's rows, if `comparison` has them, and with one solver on top."""
     for name, dataset in scored.datasets.items():
         for warning in dataset.warnings:
@@ -47,8 +56,8 @@ def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str 
         if tasks := [task for task in Task if any(score.sheet.task is task for score in scores)]:
             chance = ("Chance", "", *(f"{scored.chance(task, name):.2f}" for task in tasks))
             printed = [cell for cell in comparison if cell.dataset == scored.study.dataset(name).name_in_paper]
-            rows = [*_solver_rows(scores, tasks), chance, *_paper_rows(printed, tasks)]
-            show_table(scored.title(name), ("Solver", "n", *tasks), rows)
+            rows = [*_solver_rows(scores, tasks, every_probe), chance, *_paper_rows(printed, tasks)]
+            show_table(scored.described(name), ("Solver", "n", *tasks), rows)
         for task in tasks:
             if warning := scored.shortcut_warning(task, name):
                 say(f"Warning: {scored.title(name)}, {task}: {warning}", "bold")
@@ -77,13 +86,17 @@ def show_standing(scored: Scored, solver: str) -> None:
         say(f"Note: {remark} ({cells[0] if len(cells) == 1 else f'{len(cells)} scores'})")
 
 
-def _solver_rows(scores: Sequence[Score], tasks: Sequence[Task]) -> Iterator[tuple[str, ...]]:
+def _solver_rows(scores: Sequence[Score], tasks: Sequence[Task], every_probe: bool) -> Iterator[tuple[str, ...]]:
     by_row: dict[str, dict[Task, Score]] = defaultdict(dict)
     for score in scores:
-        by_row[with_note(marked_name(score.sheet), "probe" if score.sheet.shortcut else "")][score.sheet.task] = score
+        name, task = marked_name(score.sheet), score.sheet.task
+        if score.sheet.shortcut:
+            name = f"{name} (probe)" if every_probe else "best probe"
+        if task not in by_row[name] or score.figure.value > by_row[name][task].figure.value:
+            by_row[name][task] = score
     for name, row in by_row.items():
         counts = sorted(score.n for score in row.values())
-        figures = (_brief(row[task].metrics[headline(task)]) if task in row else "" for task in tasks)
+        figures = (_brief(row[task].figure) if task in row else "" for task in tasks)
         yield name, "-".join(map(str, dict.fromkeys((counts[0], counts[-1])))), *figures
 
 

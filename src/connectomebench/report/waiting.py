@@ -1,6 +1,8 @@
 """What the unfinished cells wait on: one line and one command for each cause."""
 
 import math
+import os
+import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,6 +15,8 @@ from connectomebench.core.terminal import with_note
 from connectomebench.core.workspace import Workspace
 
 BUDGET_MARGIN = 1.5
+ONLY_IN_MAKE = ("baseline-neurd",)
+"""The command line has no verb for these."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,10 @@ class Commands:
     workspace: Workspace
 
     def make(self, target: str, **variables: str) -> str:
-        """It runs as it stands, in the folder that this run started in."""
-        path, out = self.workspace.study.path, self.workspace.out
-        place = {"STUDY": path.stem if path.parent == SHIPPED else _from_here(path), "OUT": _from_here(out)}
-        return shlex.join(["make", target, *(f"{name}={text}" for name, text in (place | variables).items() if text)])
+        """For the study at hand. Empty if it is known only from an export."""
+        path = self.workspace.study.path
+        study = path.stem if path.parent == SHIPPED else _from_here(path)
+        return command_for(study, self.workspace.out, target, **variables) if path.is_file() else ""
 
     def for_cell(self, sheet: Sheet) -> str:
         cell = {"TASKS": sheet.task, "DATASETS": sheet.dataset}
@@ -70,6 +74,19 @@ class Commands:
 class SharedCommands(Commands):
     def make(self, target: str, **variables: str) -> str:
         return for_others(super().make(target, **variables))
+
+
+def is_run_by_make() -> bool:
+    return "CONNECTOMEBENCH_RUN" in os.environ
+
+
+def command_for(study: str, out: Path, target: str, **variables: str) -> str:
+    """It runs as it stands in the folder that this run started in: by Make if this run does, or else by the program."""
+    given = {name: text for name, text in ({"OUT": _from_here(out)} | variables).items() if text}
+    if is_run_by_make() or target in ONLY_IN_MAKE:
+        return shlex.join(["make", target, f"STUDY={study}", *(f"{name}={text}" for name, text in given.items())])
+    flags = (f"--{name.lower().replace('_', '-')}={text}" for name, text in given.items())
+    return shlex.join(["connectomebench", target, study, *flags])
 
 
 def waits_of(sheet: Sheet) -> tuple[Wait, ...]:
@@ -103,8 +120,8 @@ def grouped(cells: Iterable[Sequence[Wait]], commands: Commands) -> list[Waiting
 
 def for_others(command: str) -> str:
     """A page is passed on, so its commands name no folder outside the one that they are run in."""
-    words = (word for word in shlex.split(command) if not word.startswith("OUT=/"))
-    return shlex.join(f"STUDY={Path(word).name}" if word.startswith("STUDY=/") else word for word in words)
+    words = (word for word in shlex.split(command) if not word.startswith(("OUT=/", "--out=/")))
+    return shlex.join(re.sub(r"^(STUDY=)?/.*/", r"\1", word) for word in words)
 
 
 def _from_here(path: Path) -> str:

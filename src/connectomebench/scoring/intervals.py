@@ -33,6 +33,12 @@ class Interval:
     def widened(self, low: float, high: float) -> "Interval":
         return Interval(self.value, float(np.fmin(self.low, low)), float(np.fmax(self.high, high)))
 
+    def less(self, other: "Interval") -> "Interval":
+        """The difference of two independent figures (Zou and Donner 2008). A figure with no interval is exact."""
+        (my_down, my_up), (down, up) = (np.nan_to_num([x.value - x.low, x.high - x.value]) for x in (self, other))
+        change = self.value - other.value
+        return Interval(change, change - math.hypot(my_down, up), change + math.hypot(my_up, down))
+
     def is_clearly_over(self, chance: float) -> bool:
         return self.value - (self.value - self.low) * Z_OF_MANY / Z > chance
 

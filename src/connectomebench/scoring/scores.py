@@ -32,6 +32,10 @@ class Score:
         return len(self.verdicts)
 
     @property
+    def figure(self) -> Interval:
+        return self.metrics[headline(self.sheet.task)]
+
+    @property
     def mistakes(self) -> int:
         """A tie that includes the right answer is none."""
         return sum(not verdict.credit for verdict in self.verdicts.values())
@@ -100,11 +104,18 @@ def score_sheet(
     return Score(sheet, verdicts, metrics, _confusion(sheet.task, rows.sum(axis=0)), statuses)
 
 
-def difference(one: Sequence[ItemResult], other: Sequence[ItemResult], seed: int) -> Interval:
-    """The first's accuracy less the second's, from their verdicts on the same items."""
-    rows = np.array([(mine.credit - theirs.credit, 1) for mine, theirs in zip(one, other, strict=True)])
+def difference(
+    one: Sequence[ItemResult], other: Sequence[ItemResult], seed: int, classes: Sequence[str] = ()
+) -> Interval:
+    """The first's accuracy less the second's, from their verdicts on the same items. It is balanced over `classes`."""
+    changes = np.array([[mine.credit - theirs.credit] for mine, theirs in zip(one, other, strict=True)])
+    members = np.array([[verdict.item.answer == name for name in classes] or [True] for verdict in one])
+
+    def mean_change(sums: Floats) -> dict[str, Floats]:
+        return {"change": np.nanmean(np.divide(*np.hsplit(sums, 2)), axis=1)}
+
     neurons = [verdict.item.neuron for verdict in one]
-    change = bootstrap(rows, neurons, lambda sums: {"change": sums[:, 0] / sums[:, 1]}, seed)["change"]
+    change = bootstrap(np.hstack([changes * members, members]), neurons, mean_change, seed)["change"]
     # They may differ on so large a share of all items, yet on none of these.
     unseen = as_share(Interval(0), len(one), len(set(neurons))).high
     return change.widened(max(-1, change.value - unseen), min(1, change.value + unseen))

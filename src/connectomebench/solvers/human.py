@@ -20,5 +20,5 @@ class Human(Answerer):
 
     def obstacle(self) -> str:
         if self.rater:
-            return "there are more questions to rate: run make rate"
-        return "it waits for a person's ratings: run make rate"
+            return "there are more questions to rate"
+        return "it waits for a person's ratings"

@@ -12,7 +12,7 @@ from connectomebench.core.geometry import Mesh
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Item, Subject
 from connectomebench.core.study import DatasetSpec
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, detail
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources.fib25 import write_fib25
 from connectomebench.sources.segmentation import Omissions, Segmentation
@@ -78,7 +78,7 @@ class Source(ABC, Generic[Spec]):
         elif self.spec.files_from and not self.folder.exists():
             from connectomebench.sources.phantom import PHANTOMS, write_phantom
 
-            say(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")
+            detail(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")
             phantom = PHANTOMS[self.spec.files_from]
             write_phantom(
                 self.folder, self.workspace.study.seed + phantom.seed_offset, phantom.shape_zyx, phantom.per_class

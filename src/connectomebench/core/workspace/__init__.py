@@ -36,6 +36,7 @@ class Workspace:
         self.figures = self.results / "figures"
         self.exported_dataset = self.results / "dataset"
         self.front_page = out / "results" / "index.html"
+        self.claims = out / "results" / "claims.csv"
         self.neurd_inputs = self.work / "neurd" / "inputs.json"
         self.neurd_control = self.work / "neurd" / "control"
         self.detections = self.work / "neurd" / "detections.json"

@@ -16,7 +16,7 @@ from scipy.special import expit
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
-from connectomebench.core.terminal import say
+from connectomebench.core.terminal import detail, say
 from connectomebench.proofread.edits.joining import CachedScorer, Caution, Joining
 from connectomebench.proofread.edits.truth import KNOWN_SHARE, Truth, assess, judge
 from connectomebench.proofread.graph.features import features
@@ -118,9 +118,9 @@ def train(
 def _examples(graph: Graph, labeller: "_Labeller", recipes: Sequence[FromVolumes], seed: int) -> Examples:
     first = labeller.examples(graph, np.arange(graph.size))
     _require_enough(first, graph, f"{recipes[0].workspace.study.path}: proofread.train_on ({names(recipes)})")
-    say(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
+    detail(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
     if blind := graph.is_blind.sum():
-        say(f"  {blind:,} more are left out, since their images are blank or do not fit the labels")
+        say(f"  {blind:,} touching pairs are left out, since their images are blank or do not fit the labels")
     first_model, parts = _sampled(first, seed).fit(seed), [first]
     joining = Joining(graph, lambda state: expit(log_odds(first_model, features(state).to_numpy())))
     for threshold in PRACTICE:

@@ -11,7 +11,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.report.paper import figures
 from connectomebench.report.paper.figures import SETTINGS, TASKS, Printed
 from connectomebench.report.scored import Scored, row_name
-from connectomebench.report.waiting import Commands, Wait, waits_of
+from connectomebench.report.waiting import Commands, Wait, command_for, waits_of
 from connectomebench.scoring.detections import finished, hit_rate
 from connectomebench.scoring.intervals import Interval, Z, wilson
 from connectomebench.scoring.scores import Score, headline
@@ -50,6 +50,12 @@ class Compared:
     n: int | None = None
     command: str = ""
     waits: tuple[Wait, ...] = ()
+    score: Score | None = None
+
+    @property
+    def is_rerun(self) -> bool:
+        """Whether it has the paper's data, solver and recipe, and about as many items."""
+        return self.status in (Agreement.DIFFERS, Agreement.REPRODUCED, Agreement.INCONCLUSIVE)
 
 
 def agrees(ours: Interval, paper: Interval, spread: float = math.nan) -> bool:
@@ -142,7 +148,7 @@ class _Comparison:
         # Asked once, yet with several votes: each comes from the model of one fold.
         if sheet.settings.get("votes") == 1 and "single_vote_mean" in score.metrics:
             ours, spread = score.metrics["single_vote_mean"], score.metrics["single_vote_spread"].value
-        cell = replace(blank, ours=ours, spread=spread, n=score.n)
+        cell = replace(blank, ours=ours, spread=spread, n=score.n, score=score)
         unfinished = f"{score.n} of {sheet.wanted} items are done: {sheet.obstacle}" if sheet.obstacle else ""
         if departures := clauses(*self._departures(sheet, paper)):
             return replace(cell, status=Agreement.STAND_IN, reason=clauses(departures, unfinished))
@@ -201,7 +207,8 @@ class _Comparison:
         return _judged(cell, agrees(hit_rate(done), wilson(0, NEURD_EVENTS)), f"by both Wilson intervals; {caveat}")
 
     def _absent(self, blank: Compared) -> Compared:
-        return replace(blank, reason=LEFT_OUT, command="make reproduce STUDY=paper", waits=(Wait(LEFT_OUT, ""),))
+        command = command_for("paper", self.commands.workspace.out, "reproduce")
+        return replace(blank, reason=LEFT_OUT, command=command, waits=(Wait(LEFT_OUT, ""),))
 
 
 def _belongs(sheet: Sheet, row: str) -> bool:

@@ -186,7 +186,10 @@ class Hosted(Served):
         return variable if not self.base_url and machine.is_set(variable) else ""
 
     def stand_in(self) -> str:
-        return f"served by {urlsplit(self.base_url).hostname}, not by the model's provider" if self.base_url else ""
+        """A lab's own model is the real thing, wherever it is served."""
+        if not self.base_url or self.model not in catalogue():
+            return ""
+        return f"served by {urlsplit(self.base_url).hostname}, not by the model's provider"
 
     def needs(self) -> str:
         return "batches, each of which may take a day" if self.batch else ""

@@ -14,7 +14,7 @@ from connectomebench.core.geometry import Box
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Item, Subject
 from connectomebench.core.study import SAMPLING
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, detail, say
 from connectomebench.sources.segmentation import Omissions
 from connectomebench.sources.source import Offer, Source
 from connectomebench.volumes.references import ASSIGNMENT, Format, Reference
@@ -88,7 +88,7 @@ class FromVolumes(Source[VolumesSpec]):
         self.survey.write_contacts(contacts)
         machine.release_memory()
         if not self.spec.gives_items:
-            say(f"    {name} gives no items, and can be proofread. Its contacts: {contacts}")
+            detail(f"    {name} gives no items, and can be proofread. Its contacts: {contacts}")
 
     def make_survey(self, workers: Workers, tally: Tally) -> None:
         from connectomebench.volumes.scan import Scanner
@@ -103,11 +103,11 @@ class FromVolumes(Source[VolumesSpec]):
         name, survey = self.spec.name, self.survey
         self.make_survey(workers, tally)
         for line in understood(survey):
-            say(f"    {line}")
+            detail(f"    {line}")
         for warning in self.warnings():
             say(f"Warning: {name}: {warning}", "bold")
         write(self.workspace.overview(name), overview_png(survey))
-        say(f"    One slice of each: {self.workspace.overview(name)}")
+        detail(f"    One slice of each: {self.workspace.overview(name)}")
         for volume, table in ((self.layout.automatic, "segments"), (self.layout.proofread, "bodies")):
             if volume and len(survey.table(table)) == 1:
                 raise volume.reference.error(f"holds no label in {self.layout.region}; check mip, box and unlabelled")

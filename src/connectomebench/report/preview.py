@@ -1,0 +1,71 @@
+"""What the front page shows of a study: one question, and a few of its scores."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from connectomebench.core.records import YES, Category, Task
+from connectomebench.core.workspace import Workspace
+from connectomebench.report.claims.contrasts import is_staging
+from connectomebench.report.claims.rows import Basis, Measurement
+from connectomebench.report.scored import Scored
+from connectomebench.scoring.intervals import Interval
+from connectomebench.tasks.questions import Picture, Questions
+from connectomebench.tasks.wording import WORDING
+
+SHOWN_TASK = Task.SPLIT_BINARY
+PICTURE_PX = 256
+MOST_TRIED = 20
+
+
+@dataclass(frozen=True)
+class ShownQuestion:
+    question: str
+    answer: str
+    data: str
+    is_real: bool
+    pictures: dict[str, str]
+    """Base64 WebP, by view."""
+
+
+@dataclass(frozen=True)
+class ShownScore:
+    """On SHOWN_TASK."""
+
+    name: str
+    data: str
+    basis: Basis
+    figure: Interval
+    is_probe: bool
+
+
+def shown_question(workspace: Workspace, scored: Scored) -> ShownQuestion | None:
+    """A true join if there is one, since it is the easiest to understand."""
+    items = [(data, item) for data in scored.datasets.values() for item in data.items if len(item.scenes) == 1]
+    items.sort(key=lambda pair: (pair[1].task is not SHOWN_TASK, bool(pair[0].stand_in), pair[1].answer != YES))
+    questions = Questions(workspace)
+    for dataset, item in items[:MOST_TRIED]:
+        if item.answer and (option := questions.option(item.scenes[0])):
+            wording, pictures = WORDING[item.task], {picture.view: _small(picture) for picture in option.pictures}
+            data = scored.described(dataset.name)
+            return ShownQuestion(wording.question, wording.answers[item.answer], data, not dataset.stand_in, pictures)
+    return None
+
+
+def shown_scores(rows: Sequence[Measurement]) -> Iterator[ShownScore]:
+    """Of the first dataset: the best person, the best other solver, and staging alone."""
+    rows = [row for row in rows if row.task is SHOWN_TASK]
+    rows = sorted((row for row in rows if row.data == rows[0].data), key=lambda row: -row.figure.value)
+    people = [row for row in rows if row.category is Category.PERSON]
+    solvers = [row for row in rows if not row.is_probe and row not in people]
+    for row in (*people[:1], *solvers[:1], *filter(is_staging, rows)):
+        name = f"staging alone, {row.protocol}" if row.is_probe else row.solver
+        yield ShownScore(name, row.data, row.basis, row.figure, row.is_probe)
+
+
+def _small(picture: Picture) -> str:
+    image, file = picture.rgb(), io.BytesIO()
+    image.thumbnail((PICTURE_PX, PICTURE_PX))
+    image.save(file, "webp", quality=80)
+    return base64.b64encode(file.getvalue()).decode()
