@@ -171,7 +171,7 @@ def test_em_is_compared_only_between_rows_that_differ_in_nothing_else(tmp_path):
         sheet(10, "fewer votes", settings=shapes | {"votes": 1}),
     )
     (sentence,) = em_sentences(study)
-    assert "for with em on microns: +20 (+1" in sentence
+    assert "for with em + description on microns: +20 (+12 to +28) on split-binary" in sentence
     found = claim(Topic.EM, tmp_path, study)
     assert found.status == "holds" and "85% with EM, 65% with shapes alone" in found.evidence[0].text
 
