@@ -94,10 +94,22 @@ def _solver_rows(scores: Sequence[Score], tasks: Sequence[Task], every_probe: bo
             name = f"{name} (probe)" if every_probe else "best probe"
         if task not in by_row[name] or score.figure.value > by_row[name][task].figure.value:
             by_row[name][task] = score
+    shared: dict[Task, str] = {}
     for name, row in by_row.items():
+        own = {task: score.sheet.fingerprint for task, score in row.items()}
+        if any(shared.get(task, own[task]) != own[task] for task in own):
+            yield _fingerprint_row(shared, tasks)
+            shared = {}
+        shared |= own
         counts = sorted(score.n for score in row.values())
         figures = (_brief(row[task].figure) if task in row else "" for task in tasks)
         yield name, "-".join(map(str, dict.fromkeys((counts[0], counts[-1])))), *figures
+    yield _fingerprint_row(shared, tasks)
+
+
+def _fingerprint_row(fingerprints: dict[Task, str], tasks: Sequence[Task]) -> tuple[str, ...]:
+    """One for each run of rows that were scored on the same questions."""
+    return "  fingerprint of the above", "", *(fingerprints.get(task, "") for task in tasks)
 
 
 def _paper_rows(cells: Sequence[Compared], tasks: Sequence[Task]) -> Iterator[tuple[str, ...]]:
