@@ -13,7 +13,9 @@ from connectomebench.core.terminal import Tally, detail, progress, say, stage_li
 def shown(monkeypatch, is_terminal, work, details=False):
     file = io.StringIO()
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(terminal, "console", Console(file=file, force_terminal=is_terminal, markup=False, highlight=False))
+    monkeypatch.setattr(
+        terminal, "console", Console(file=file, force_terminal=is_terminal, markup=False, highlight=False)
+    )
     monkeypatch.setattr(terminal.screen, "shows_details", details)
     with stage_line("study: render", tally := Tally()):
         for label in ("first", "[second]"):

@@ -69,7 +69,7 @@ def em_sentences(scored: Scored) -> Iterator[str]:
     """One for each solver and dataset, with the paired difference on each task."""
     changes = defaultdict(list)
     for (task, dataset), group in scored.answered.items():
-        for one, other in (two for two in permutations(group, 2) if adds_em(scored, *two)):
+        for one, other in ((a, b) for a, b in permutations(group, 2) if adds_em(a.sheet, b.sheet)):
             change = lead(scored, one, other)
             points = f"{100 * change.value:+.0f} ({100 * change.low:+.0f} to {100 * change.high:+.0f})"
             changes[marked_name(one.sheet), scored.title(dataset)].append(f"{points} on {task}")

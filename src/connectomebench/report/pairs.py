@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from connectomebench.core.records import SEGMENT_CLASSES, Category, Task
+from connectomebench.core.records import SEGMENT_CLASSES, Category, Sheet, Task, ViewKind
 from connectomebench.core.tables import write_table
 from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.scoring.intervals import Interval
@@ -65,13 +65,13 @@ def lead(scored: Scored, one: Score, other: Score) -> Interval:
     return difference(mine, theirs, scored.study.seed, classes if task is Task.SEGMENT_TYPE else ())
 
 
-def adds_em(scored: Scored, one: Score, other: Score) -> bool:
+def adds_em(one: Sheet, other: Sheet) -> bool:
     """Whether two rows differ only in that the first was shown the EM too."""
-    first, second = one.sheet, other.sheet
-    if (first.dataset, first.task, first.prompt) != (second.dataset, second.task, second.prompt):
+    if (one.dataset, one.task, one.prompt) != (other.dataset, other.task, other.prompt):
         return False
-    views = [set(sheet.settings.get("views") or ()) for sheet in (first, second)]
-    return views == [{"shape", "em"}, {"shape"}] and first.settings | {"views": 0} == second.settings | {"views": 0}
+    views = [set(sheet.settings.get("views", ())) for sheet in (one, other)]
+    rest = [{key: value for key, value in sheet.settings.items() if key != "views"} for sheet in (one, other)]
+    return views == [{ViewKind.SHAPE, ViewKind.EM}, {ViewKind.SHAPE}] and rest[0] == rest[1]
 
 
 def write_pairs(folder: Path, compared: list[Pair]) -> None:

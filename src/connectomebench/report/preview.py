@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from connectomebench.core.records import YES, Category, Task
+from connectomebench.core.records import YES, Category, Task, ViewKind
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.claims.contrasts import is_staging
 from connectomebench.report.claims.rows import Basis, Measurement
@@ -46,7 +46,7 @@ def shown_question(workspace: Workspace, scored: Scored) -> ShownQuestion | None
     items.sort(key=lambda pair: (pair[1].task is not SHOWN_TASK, bool(pair[0].stand_in), pair[1].answer != YES))
     questions = Questions(workspace)
     for dataset, item in items[:MOST_TRIED]:
-        if item.answer and (option := questions.option(item.scenes[0])):
+        if item.answer and (option := questions.option(item.scenes[0], views=[ViewKind.SHAPE])):
             wording, pictures = WORDING[item.task], {picture.view: _small(picture) for picture in option.pictures}
             data = scored.described(dataset.name)
             return ShownQuestion(wording.question, wording.answers[item.answer], data, not dataset.stand_in, pictures)

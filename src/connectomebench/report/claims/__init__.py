@@ -1,4 +1,5 @@
-"""The paper's claims and our own findings, each with a status that the numbers decide. docs/reviewers.md has the rules.
+"""The paper's claims and our own findings, each with a status that the numbers decide.
 
-`rows` makes rows of scores, `statements` says which rows each claim compares, and `status` counts the comparisons.
+`rows` says what each score rests on, `contrasts` compares the scores, and `status` counts those comparisons.
+`statements` has the words and the commands. docs/reviewers.md states the rules.
 """

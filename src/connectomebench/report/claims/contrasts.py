@@ -97,7 +97,7 @@ def _adds_heuristics(one: Measurement, other: Measurement) -> bool:
 
 
 def _adds_em(one: Measurement, other: Measurement) -> bool:
-    return bool(one.origin and other.origin and adds_em(*one.origin, other.origin[1]))
+    return bool(one.score and other.score and adds_em(one.score.sheet, other.score.sheet))
 
 
 PAIRINGS = {

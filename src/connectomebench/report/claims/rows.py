@@ -41,12 +41,13 @@ class Measurement:
     chance: float
     protocol: str = "paper"
     is_probe: bool = False
-    origin: tuple[Scored, Score] | None = field(default=None, compare=False)
-    """The paper's own figures have none."""
+    scored: Scored | None = field(default=None, compare=False)
+    score: Score | None = field(default=None, compare=False)
+    """The paper's own figures have neither."""
 
     def less(self, other: "Measurement") -> Interval:
-        if self.origin and other.origin:
-            return lead(*self.origin, other.origin[1])
+        if self.scored and self.score and other.score:
+            return lead(self.scored, self.score, other.score)
         return self.figure.less(other.figure)
 
 
@@ -66,7 +67,8 @@ def measurements_of(scored: Scored, comparison: Sequence[Compared]) -> Iterator[
             chance=scored.chance(sheet.task, sheet.dataset),
             protocol=scored.study.protocol,
             is_probe=sheet.shortcut,
-            origin=(scored, score),
+            scored=scored,
+            score=score,
         )
 
 
