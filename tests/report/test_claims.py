@@ -93,7 +93,7 @@ def test_with_no_run_the_papers_claims_rest_on_its_intervals_and_ours_on_nothing
     assert (found[Topic.SEGMENTS].status, found[Topic.EM].status) == (SUPPORTED, "open")
     # By hand: of the twelve pairs of Tables 4 and 5, only o4-mini's two on yes or no are clearly apart.
     assert found[Topic.HEURISTICS].status.endswith("partly support it")
-    assert found[Topic.HEURISTICS].evidence[0].text.startswith("2 of 12 clearly for")
+    assert found[Topic.HEURISTICS].evidence[0].text.startswith("partly holds, with 2 of 12 comparisons clearly for")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_with_no_run_the_papers_claims_rest_on_its_intervals_and_ours_on_nothing
         (scored(sheet(90), study=PAPER.model_copy(update={"protocol": "strict"})), "seen elsewhere", "Elsewhere"),
         (scored(replace(other(90, "resnet"), settings={"kind": "resnet", "votes": 1})), "seen elsewhere", "no vision"),
         (scored(sheet(40, settings=OTHER_MODEL), other(90, "geometry")), "not seen elsewhere", "0 of 1"),
-        (scored(sheet(40), sheet(90, "another", settings=OTHER_MODEL)), "not reproduced", "Elsewhere: 1 of 1"),
+        (scored(sheet(40), sheet(90, "another", settings=OTHER_MODEL)), "not reproduced", "Elsewhere: holds"),
     ],
 )
 def test_weaker_evidence_never_passes_for_stronger(tmp_path, study, status, words):
@@ -124,7 +124,7 @@ def test_synthetic_data_decides_nothing(tmp_path):
 
 
 def test_a_study_and_its_export_count_once(tmp_path):
-    assert claim(Topic.SPLITS, tmp_path, *[scored(sheet(80))] * 2).evidence[0].text.startswith("1 of 1")
+    assert claim(Topic.SPLITS, tmp_path, *[scored(sheet(80))] * 2).evidence[0].text.startswith("holds, with 1 of 1")
 
 
 def test_one_clear_comparison_among_many_is_luck():

@@ -61,7 +61,8 @@ def write_front(workspace: Workspace) -> None:
     front = Front.of(workspace)
     write_table(workspace.claims, COLUMNS, map(_row, front.claims))
     page = templates().get_template("index.html")
-    write(workspace.front_page, page.render(front=front, scored_question=WORDING[SHOWN_TASK].question))
+    words = {"scored_question": WORDING[SHOWN_TASK].question, "kinds_of_evidence": KINDS_OF_EVIDENCE}
+    write(workspace.front_page, page.render(words, front=front))
 
 
 def show_claims(workspace: Workspace) -> None:
@@ -80,7 +81,8 @@ def _row(claim: Claim) -> tuple[str, ...]:
 
 def _show(claims: Sequence[Claim]) -> None:
     for number, claim in enumerate(claims, 1):
-        say(f"{number}. {claim.statement.text}: {claim.status.upper()}", "bold")
+        status, *reason = claim.status.partition(";")
+        say(f"{number}. {claim.statement.text}: {status.upper()}{''.join(reason)}", "bold")
         for evidence in claim.evidence:
             if evidence.basis is not Basis.SYNTHETIC or screen.shows_details:
                 say(f"     {evidence}")

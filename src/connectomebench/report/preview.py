@@ -11,12 +11,13 @@ from connectomebench.report.claims.contrasts import is_staging
 from connectomebench.report.claims.rows import Basis, Measurement
 from connectomebench.report.scored import Scored
 from connectomebench.scoring.intervals import Interval
+from connectomebench.tasks.colours import colour_counts
 from connectomebench.tasks.questions import Picture, Questions
 from connectomebench.tasks.wording import WORDING
 
 SHOWN_TASK = Task.SPLIT_BINARY
 PICTURE_PX = 256
-MOST_TRIED = 20
+MOST_TRIED = 6
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,23 @@ class ShownScore:
 
 
 def shown_question(workspace: Workspace, scored: Scored) -> ShownQuestion | None:
-    """A true join if there is one, since it is the easiest to understand."""
+    """A true join if there is one, and of the first few the one that shows most of both colours."""
     items = [(data, item) for data in scored.datasets.values() for item in data.items if len(item.scenes) == 1]
     items.sort(key=lambda pair: (pair[1].task is not SHOWN_TASK, bool(pair[0].stand_in), pair[1].answer != YES))
-    questions = Questions(workspace)
+    questions, drawn = Questions(workspace), []
     for dataset, item in items[:MOST_TRIED]:
         if item.answer and (option := questions.option(item.scenes[0], views=[ViewKind.SHAPE])):
-            wording, pictures = WORDING[item.task], {picture.view: _small(picture) for picture in option.pictures}
-            data = scored.described(dataset.name)
-            return ShownQuestion(wording.question, wording.answers[item.answer], data, not dataset.stand_in, pictures)
-    return None
+            drawn.append((dataset, item, option.pictures))
+    if not drawn:
+        return None
+    fronts = {pictures[0].key: pictures[0] for _, _, pictures in drawn}
+    least = workspace.cache.remember_all(
+        "lesser colour", fronts, lambda new: [min(colour_counts(p.png())) for p in new]
+    )
+    dataset, item, pictures = max(drawn, key=lambda one: least[one[2][0].key])
+    wording, small = WORDING[item.task], {picture.view: _small(picture) for picture in pictures}
+    answer, data = wording.answers[item.answer], scored.described(dataset.name)
+    return ShownQuestion(wording.question, answer, data, not dataset.stand_in, small)
 
 
 def shown_scores(rows: Sequence[Measurement]) -> Iterator[ShownScore]:

@@ -88,14 +88,14 @@ PAPERS = (
 OURS = (
     Statement(
         Topic.PAPER_STAGING,
-        "The paper's way of centring and colouring a picture gives the answer away (protocol paper)",
+        "The paper's staging, how it centres and colours a picture, gives the answer away",
         OVER_CHANCE,
         "report",
         "staging",
     ),
     Statement(
         Topic.STRICT_STAGING,
-        "Our way does not: staging alone gets under two thirds right (protocol strict)",
+        "Our strict staging does not: by it alone, under two thirds are right",
         "{second:.0%} right",
         "report",
         "fib25",

@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from statistics import fmean
 
-from connectomebench.core.terminal import clauses, listed, with_note
+from connectomebench.core.terminal import clauses, counted, listed, with_note
 from connectomebench.report.claims.contrasts import PRINTED_NEURD, Contrast, Lean, contrasts_of
 from connectomebench.report.claims.rows import Basis, printed_measurements
 from connectomebench.report.claims.statements import OURS, PAPERS, Statement
@@ -119,13 +119,14 @@ def _is_more_than_luck(count: int, total: int) -> bool:
 
 def _evidence(statement: Statement, group: Sequence[Contrast]) -> Evidence:
     """Other solvers count only where no vision-language model does, so that they never cover for one."""
-    basis, counted = group[0].basis, [contrast for contrast in group if contrast.is_by_model] or group
-    leans = Counter(contrast.lean for contrast in counted)
-    against = f", {leans[Lean.AGAINST]} against" if leans[Lean.AGAINST] else ""
-    tally = f"{leans[Lean.FOR]} of {len(counted)} clearly for{against}"
-    caveat = "" if counted[0].is_by_model else "no vision-language model"
+    basis, used = group[0].basis, [contrast for contrast in group if contrast.is_by_model] or group
+    leans = Counter(contrast.lean for contrast in used)
+    support, against = support_of(leans), f", {leans[Lean.AGAINST]} against" if leans[Lean.AGAINST] else ""
+    tally = f"{leans[Lean.FOR]} of {counted(len(used), 'comparison')} clearly for{against}"
+    caveat = "" if used[0].is_by_model else "no vision-language model"
     label = MEASURED if basis is Basis.ELSEWHERE and statement in OURS else LABELS[basis]
-    return Evidence(basis, support_of(leans), label, clauses(tally, _figures(statement, counted), caveat))
+    verdict = f"{support}, with {tally}" if basis in STATUSES else tally
+    return Evidence(basis, support, label, clauses(verdict, _figures(statement, used), caveat))
 
 
 def _figures(statement: Statement, contrasts: Sequence[Contrast]) -> str:
