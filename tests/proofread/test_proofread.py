@@ -92,6 +92,14 @@ def test_a_saved_model_ranks_the_same_joins_and_applies_none_before_the_check(ra
     )
 
 
+def test_proofreading_alone_does_not_end_with_the_questions_that_nobody_asked(ranked, capsys):
+    study = proofreading_study(ranked)
+    study.write_text(study.read_text().replace("audit = false", "audit = true"))
+    cli("proofread", study, "--out", ranked)
+    said = capsys.readouterr().out + (ranked / "results/tiny/findings.json").read_text()
+    assert "Automatic proofreading of rest" in said and "been prepared" not in said and "No question" not in said
+
+
 def test_the_precision_moves_the_threshold(ranked):
     keys = 'train_on = ["tissue"]\nprecision = '
     strict, lax = ([join["accepted"] for join in run(ranked, f"{keys}{p}")].count("True") for p in (1, 0.6))
