@@ -62,12 +62,12 @@ class _StageLine:
 
 
 @dataclass
-class _Screen:
+class _Display:
     shows_details: bool = False
     stage: _StageLine | None = None
 
 
-screen = _Screen()
+screen = _Display()
 
 
 def say(text: str, style: str | None = None) -> None:
