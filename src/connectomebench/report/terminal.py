@@ -25,7 +25,7 @@ MOST_CAUSES = 3
 
 def show_scores(report: Report) -> None:
     scored = report.scored
-    show_tables(scored, every_probe=screen.shows_details)
+    show_tables(scored, in_full=screen.shows_details)
     if (found := scored.results.detections) and (events := finished(found.events)):
         name, count = with_note("NEURD", found.stand_in), len(found.events)
         say(f"{name}: hit rate {hit_rate(events)} on {len(events)} of {count} events")
@@ -36,7 +36,8 @@ def show_ending(report: Report) -> None:
     found = report.findings
     for sentence in filter(None, (found.paper, found.best, *em_sentences(report.scored))):
         say(sentence)
-    shown = report.waiting if screen.shows_details else report.waiting[:MOST_CAUSES]
+    most = 1 if report.comparison else MOST_CAUSES  # The claims follow, each with its command.
+    shown = report.waiting if screen.shows_details else report.waiting[:most]
     for line in shown:
         whose = f" of {listed(line.solvers)}" if line.solvers else ""
         say(f"Not run, {line.amount}{whose}: {line.cause}")
@@ -46,8 +47,11 @@ def show_ending(report: Report) -> None:
         say(f"The report has {counted(more, 'more cause')}, and their commands.")
 
 
-def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str = "", every_probe: bool = True) -> None:
-    """With the paper's rows, if `comparison` has them, and with one solver on top."""
+def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str = "", in_full: bool = True) -> None:
+    """With the paper's rows, if `comparison` has them, and with one solver on top.
+
+    Only a table `in_full` has every probe, and the fingerprints.
+    """
     for name, dataset in scored.datasets.items():
         for warning in dataset.warnings:
             say(f"Warning: {name}: {warning}", "bold")
@@ -56,7 +60,7 @@ def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str 
         if tasks := [task for task in Task if any(score.sheet.task is task for score in scores)]:
             chance = ("Chance", "", *(f"{scored.chance(task, name):.2f}" for task in tasks))
             printed = [cell for cell in comparison if cell.dataset == scored.study.dataset(name).name_in_paper]
-            rows = [*_solver_rows(scores, tasks, every_probe), chance, *_paper_rows(printed, tasks)]
+            rows = [*_solver_rows(scores, tasks, in_full), chance, *_paper_rows(printed, tasks)]
             show_table(scored.described(name), ("Solver", "n", *tasks), rows)
         for task in tasks:
             if warning := scored.shortcut_warning(task, name):
@@ -86,25 +90,26 @@ def show_standing(scored: Scored, solver: str) -> None:
         say(f"Note: {remark} ({cells[0] if len(cells) == 1 else f'{len(cells)} scores'})")
 
 
-def _solver_rows(scores: Sequence[Score], tasks: Sequence[Task], every_probe: bool) -> Iterator[tuple[str, ...]]:
+def _solver_rows(scores: Sequence[Score], tasks: Sequence[Task], in_full: bool) -> Iterator[tuple[str, ...]]:
     by_row: dict[str, dict[Task, Score]] = defaultdict(dict)
     for score in scores:
         name, task = marked_name(score.sheet), score.sheet.task
         if score.sheet.shortcut:
-            name = f"{name} (probe)" if every_probe else "best probe"
+            name = f"{name} (probe)" if in_full else "best probe"
         if task not in by_row[name] or score.figure.value > by_row[name][task].figure.value:
             by_row[name][task] = score
     shared: dict[Task, str] = {}
     for name, row in by_row.items():
         own = {task: score.sheet.fingerprint for task, score in row.items()}
-        if any(shared.get(task, own[task]) != own[task] for task in own):
+        if in_full and any(shared.get(task, own[task]) != own[task] for task in own):
             yield _fingerprint_row(shared, tasks)
             shared = {}
         shared |= own
         counts = sorted(score.n for score in row.values())
         figures = (_brief(row[task].figure) if task in row else "" for task in tasks)
         yield name, "-".join(map(str, dict.fromkeys((counts[0], counts[-1])))), *figures
-    yield _fingerprint_row(shared, tasks)
+    if in_full:
+        yield _fingerprint_row(shared, tasks)
 
 
 def _fingerprint_row(fingerprints: dict[Task, str], tasks: Sequence[Task]) -> tuple[str, ...]:
