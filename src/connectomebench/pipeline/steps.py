@@ -173,7 +173,7 @@ def default_studies(goal: str, is_narrowed: bool, out_of_reach: Callable[[str], 
         for study in REAL_TISSUE:
             yield study, "probe"
             if out_of_reach(study):
-                break  # They need the same download.
+                break  # The next needs that download too.
             yield study, goal
     yield "demo", goal
     if goal == "reproduce":
