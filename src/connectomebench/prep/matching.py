@@ -6,13 +6,15 @@ balance, under which what a probe learns on one fold is wrong on the next. So th
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from connectomebench.prep.scenes import Lineup, Staged
-from connectomebench.sources.segmentation import LeftOutError
+from connectomebench.sites import Shot
+from connectomebench.sources.segmentation import Edit, LeftOutError
 
 Floats = NDArray[np.float64]
 
@@ -30,16 +32,18 @@ WAVES, WAVE_SPREAD, CUES_IN_A_WAVE = 150, 1.5, 0.1
 class Matcher:
     """Takes edits in a fixed order, so that a smaller study is the start of a larger one."""
 
-    def __init__(self) -> None:
+    def __init__(self, edits: Iterable[Edit] = ()) -> None:
+        """`edits` are all that the source has, whether or not they will be needed."""
+        self._edits = {frozenset(edit.pieces) for edit in edits}
+        self._edits_with = Counter(piece for pieces in self._edits for piece in pieces)
         self._straight, self._curved = _Differences(), _Differences()
-        self._shown: set[object] = set()
+        self._shown: set[Shot] = set()
+        self._asked: set[frozenset[int]] = set()
         self._uses: Counter[int] = Counter()
 
     def choose(self, lineup: Lineup) -> Staged:
         true = lineup.true
-        false = [
-            one for one in lineup.false if one.shot.frame_nm == true.shot.frame_nm and _name(one) not in self._shown
-        ]
+        false = [one for one in self._unused(lineup.false) if one.shot.frame_nm == true.shot.frame_nm]
         if not false:
             raise LeftOutError("no unused wrong option has its scale")
         right, wrong = np.array([self._cues(true)]), np.array([self._cues(one) for one in false])
@@ -57,13 +61,22 @@ class Matcher:
         best = int(np.where(allowed, costs.round(6), np.inf).argmin())
         self._straight.add(straight[best])
         self._curved.add(curved[best])
-        self._shown.add(_name(false[best]))
-        self._uses.update(option.shot.segments[-1] for option in (true, false[best]))
+        self._shown.add(false[best].shot)
+        self._asked.add(frozenset(false[best].shot.segments))
+        self._uses.update({*true.shot.segments, *false[best].shot.segments})
         return false[best]
+
+    def _unused(self, options: Sequence[Staged]) -> list[Staged]:
+        """Segments are asked about once. Only a lone segment that has no rival may come again, at another place."""
+        if len({segment for one in options for segment in one.shot.segments}) == 1:
+            return [one for one in options if one.shot not in self._shown]
+        return [one for one in options if frozenset(one.shot.segments) not in self._asked]
 
     def _cues(self, option: Staged) -> list[float]:
         """A segment that keeps coming back would be a cue as well, to a solver that sees many questions."""
-        return [*option.cues, math.log1p(self._uses[option.shot.segments[-1]])]
+        segments = option.shot.segments
+        other_edits = self._edits_with[segments[-1]] - (frozenset(segments) in self._edits)
+        return [*option.cues, math.log1p(self._uses[segments[-1]]), math.log1p(other_edits)]
 
 
 class _Differences:
@@ -108,8 +121,3 @@ def _waves(cues: Floats) -> Floats:
 def _mixtures(count: int) -> Floats:
     random = np.random.default_rng(0)
     return random.normal(0, WAVE_SPREAD, (count, WAVES)) * (random.random((count, WAVES)) < CUES_IN_A_WAVE)
-
-
-def _name(option: Staged) -> object:
-    """Two segments are asked about once. One segment may be shown again at another place."""
-    return option.shot if len(option.shot.segments) == 1 else option.shot.segments

@@ -81,7 +81,7 @@ class Sampling:
         order = sorted(self.offer.candidates, key=lambda candidate: seeded(self.workspace.study.seed, candidate.id))
         quota = min(quota or len(order), len(order))
         made: dict[str, Items] = {}
-        matcher, tried = Matcher(), 0
+        matcher, tried = Matcher(order if line_up else ()), 0
         self.omissions.add(self.offer.left_out)
         self._require_soundness()
         with progress(self.label, quota) as advance:

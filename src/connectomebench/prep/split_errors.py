@@ -1,14 +1,17 @@
 """Split-error sites (paper 4.2): a segment with its true partner, and with a neighbour that is not."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, find_interface
-from connectomebench.prep.scenes import TOO_FAR_APART, CutOffError, Lineup, Sampler, Staged
-from connectomebench.sites import PAIR_HALF_NM, Shot, Site, cube
-from connectomebench.sources.segmentation import Edit, LeftOutError, search_slab
+from connectomebench.prep.scenes import TOO_FAR_APART, Lineup, Sampler, Staged
+from connectomebench.sites import PAIR_HALF_NM, Shot, Site, cube, is_cut_off, stage
+from connectomebench.sites.cues import cues
+from connectomebench.sources.segmentation import Edit, LeftOutError, Neighbour, Segmentation, search_slab
 
 MAX_SIZE_RATIO = 3
+WRONG_OPTIONS = 10
 
 
 def paper_split(sampler: Sampler, edit: Edit) -> list[Staged]:
@@ -32,23 +35,35 @@ def split_lineup(sampler: Sampler, edit: Edit) -> Lineup:
     pair = _largest_two(sampler, meshes)
     if not (true := sampler.staged(Site(pair, near_nm), [meshes[piece] for piece in pair], edit.neuron)):
         raise LeftOutError(f"{TOO_FAR_APART}, or one barely shows")
-    blue, partner = true.shot.segments
+    if objection := segmentation.objection(true.shot):
+        raise LeftOutError(objection)
     if not (strangers := segmentation.strangers(replace(edit, near_nm=near_nm), true.shot)):
         raise LeftOutError("no neighbour ends up in another neuron")
-    false, wanted_nm2 = [], meshes[partner].area_within(Site(pair, near_nm).region)
+    options = _wrong_options(segmentation, replace(edit, near_nm=near_nm), true.shot, meshes, strangers)
+    if not (false := tuple(islice(options, WRONG_OPTIONS))):
+        raise LeftOutError("no neighbour is of the partner's size and scale, and smaller than blue")
+    return Lineup(true, false)
+
+
+def _wrong_options(
+    segmentation: Segmentation, edit: Edit, true: Shot, pieces: dict[int, Mesh], strangers: list[Neighbour]
+) -> Iterator[Staged]:
+    """The strangers that can stand beside the true join: under the same blue, at the same scale."""
+    assert edit.near_nm
+    blue, partner = true.segments
+    wanted_nm2 = pieces[partner].area_within(Site(true.segments, edit.near_nm).region)
     for stranger in strangers:
         site = Site((blue, stranger.segment), stranger.near_nm)
         orange = segmentation.mesh(stranger.segment, site.region)
         is_alike = wanted_nm2 / MAX_SIZE_RATIO <= orange.area_within(site.region) <= wanted_nm2 * MAX_SIZE_RATIO
-        if is_alike and segmentation.is_big_enough(stranger.segment, orange):
-            both = [meshes[blue] if stranger.near_nm == near_nm else segmentation.mesh(blue, site.region), orange]
-            with suppress(CutOffError):
-                staged = sampler.staged(site, both, edit.neuron, stranger.neuron)
-                if staged and staged.shot.segments[0] == blue:
-                    false.append(staged)
-    if not false:
-        raise LeftOutError(f"no neighbour is within {MAX_SIZE_RATIO}x of the partner's size, and smaller than blue")
-    return Lineup(true, tuple(false))
+        if not (is_alike and segmentation.is_big_enough(stranger.segment, orange)):
+            continue
+        meshes = [pieces[blue] if stranger.near_nm == edit.near_nm else segmentation.mesh(blue, site.region), orange]
+        shot = stage(site, meshes)
+        if not shot or (shot.segments[0], shot.frame_nm) != (blue, true.frame_nm):
+            continue
+        if not is_cut_off(shot, segmentation.extent) and not segmentation.objection(shot):
+            yield Staged(shot, (edit.neuron, stranger.neuron), tuple(cues(shot, meshes, segmentation.extent)))
 
 
 def _contact_of_whole_pieces(sampler: Sampler, edit: Edit) -> Point:

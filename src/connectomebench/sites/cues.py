@@ -1,82 +1,63 @@
-"""What a shot shows without any understanding of shape. A wrong option must resemble the right one in all of it."""
+"""What a shot shows that says nothing of a join. A wrong option must resemble the right one in all of it.
+
+How two pieces fit, the shape of a lone segment and what the EM holds are evidence, and are left out.
+"""
 
 import math
 from collections.abc import Sequence
-from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import grey_closing
 
 from connectomebench.core.geometry import Box, Mesh
 from connectomebench.sites import Shot
+from connectomebench.sites.piece import SMALL_NM, Piece
 
-PIXELS = 128
+PIXELS = 96
 """Across a sketch: a coarse picture that needs no graphics library."""
-PIXEL_IN_SPACINGS = 1.3
-"""A sketch is made of vertices, which leave holes unless its pixels are wider than they are apart."""
-PIXEL_STEP_NM = 8
-"""Pixels come in few sizes, so that a mesh is sorted into cells once for all its sites."""
-LOOKS_ALONG = (1, 1, -1)
-"""Which way the three views look along x, y and z."""
-FAR = 10**6
-SMALL_NM, NEAR_EDGE_NM = 10, 100
-"""Added to a length before its logarithm is taken."""
+HOLE_IN_SPACINGS = 1.5
+"""A sketch is made of vertices, and holes up to this wide between them are filled."""
+NEAR_EDGE_NM = 100
+"""Added to the distance from the volume's edge before its logarithm is taken."""
+RADII_PX = np.hypot.outer(*[np.arange(PIXELS) - (PIXELS - 1) / 2] * 2)
 
-Cells = NDArray[np.int32]
-Counts = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 def cues(shot: Shot, meshes: Sequence[Mesh], extent: Box) -> list[float]:
     """Logarithms, or numbers of a like spread. `meshes` come blue first, and `extent` is the whole volume."""
-    center_nm, frame_nm = shot.box.center_nm, shot.frame_nm or shot.box.size_nm[0]
-    pixel_nm = max(frame_nm / PIXELS, PIXEL_IN_SPACINGS * float(np.sqrt(meshes[0].vertex_areas_nm2.mean())))
-    pixel_nm = PIXEL_STEP_NM * math.ceil(pixel_nm / PIXEL_STEP_NM)
-    half = int(frame_nm / 2 / pixel_nm)
-    found, clouds = [], []
-    for mesh in meshes:
-        cells = _cells(mesh, pixel_nm) - np.floor(np.divide(center_nm, pixel_nm)).astype(np.int32)[:, None]
-        clouds.append(cells.compress(np.abs(cells).max(axis=0) <= half, axis=1))
-        off_centre_nm = pixel_nm * np.linalg.norm(clouds[-1].sum(axis=1)) / max(1, clouds[-1].shape[1])
-        lengths_nm = np.array([mesh.distances_nm(center_nm).min(), off_centre_nm])
-        found += [np.log(mesh.area_within(shot.box)), *np.log(lengths_nm + SMALL_NM)]
-    hidden = np.ones(len(meshes))
-    for axis in range(3):
-        shown, behind, radii = _sketch(clouds, axis, half + 1)
-        found += [*np.log((shown + 1) * pixel_nm**2), *np.log(np.multiply(radii, pixel_nm) + SMALL_NM)]
-        hidden += behind
-    if len(meshes) == 2:
-        found += [*np.log(hidden * pixel_nm**2)]
-    from_low_nm = np.subtract(center_nm, extent.low_nm)
-    to_edges_nm = np.minimum(from_low_nm, extent.size_nm - from_low_nm).clip(0, shot.box.size_nm[0])
-    found += [*np.log(to_edges_nm + NEAR_EDGE_NM), *(2 * from_low_nm / extent.size_nm)]
-    return [round(float(value), 3) for value in found]
+    frame_nm = shot.frame_nm or shot.box.size_nm[0]
+    pieces, found = [Piece.within(mesh, shot.box) for mesh in meshes], []
+    for piece in pieces:
+        found += piece.measures() if len(pieces) == 2 else piece.size_and_place()
+    for outlines in zip(*(_outlines(piece, frame_nm) for piece in pieces), strict=True):
+        found += _in_view(outlines, frame_nm / PIXELS)
+    return [round(float(value), 3) for value in (*found, *_in_volume(shot.box, extent))]
 
 
-@lru_cache(maxsize=16)
-def _cells(mesh: Mesh, pixel_nm: float) -> Cells:
-    """The cubes of that size which hold a vertex, as x, y and z."""
-    cells = np.floor(mesh.columns_nm / pixel_nm).astype(np.int32)
-    low = cells.min(axis=1, keepdims=True)
-    shape = tuple((cells - low).max(axis=1) + 1)
-    numbers = np.unique(np.ravel_multi_index(tuple(cells - low), shape))
-    return np.asarray(np.array(np.unravel_index(numbers, shape), np.int32) + low)
+def _outlines(piece: Piece, frame_nm: float) -> Mask:
+    """The pixels that the piece covers, seen along x, y and z."""
+    pixel_nm, outlines = frame_nm / PIXELS, np.zeros((3, PIXELS, PIXELS), np.uint8)
+    cells = np.floor(piece.points_nm / pixel_nm + PIXELS / 2).astype(np.intp)
+    x, y, z = cells.compress(((cells >= 0) & (cells < PIXELS)).all(axis=0), axis=1)
+    outlines[0, y, z] = outlines[1, z, x] = outlines[2, x, y] = 1
+    hole_px = math.ceil(HOLE_IN_SPACINGS * math.sqrt(piece.areas_nm2.mean()) / pixel_nm) | 1
+    return np.asarray(grey_closing(outlines, (1, hole_px, hole_px)) > 0)
 
 
-def _sketch(clouds: Sequence[Cells], axis: int, half: int) -> tuple[Counts, Counts, list[float]]:
-    """In pixels of one view: how much of each colour shows and is hidden, and how near and far things lie."""
-    side = 2 * half + 1
-    depths = np.full((2, side * side), FAR, np.int32)
-    for depth, cloud in zip(depths, clouds, strict=False):
-        rows, columns = cloud[(axis + 1) % 3] + half, cloud[(axis + 2) % 3] + half
-        np.minimum.at(depth, rows * side + columns, cloud[axis] * LOOKS_ALONG[axis])
-    shown = np.array([np.count_nonzero(depths[n] < depths[1 - n]) for n in range(len(clouds))])
-    whole = np.array([np.count_nonzero(depths[n] < FAR) for n in range(len(clouds))])
-    to_outline = _radii(half)[np.minimum(*depths) == FAR].min()
-    reaches = [_radii(half).max(where=depth < FAR, initial=0) for depth in depths[: len(clouds)]]
-    return shown, whole - shown, [float(radius) for radius in (to_outline, *reaches)]
+def _in_view(outlines: Sequence[Mask], pixel_nm: float) -> list[float]:
+    """Each colour's area and reach, and how deep the centre lies in what is drawn. Orange shows through blue."""
+    colours = [outlines[0] & ~outlines[1], outlines[1]] if len(outlines) == 2 else outlines
+    around_centre = (outlines[0] | outlines[-1], *outlines[1:])
+    depths_px = [RADII_PX.min(where=~drawn, initial=PIXELS) for drawn in around_centre]
+    reaches_px = [RADII_PX.max(where=colour, initial=0) for colour in colours]
+    areas = [math.log((np.count_nonzero(colour) + 1) * pixel_nm**2) for colour in colours]
+    return [*areas, *np.log(np.multiply([*depths_px, *reaches_px], pixel_nm) + SMALL_NM)]
 
 
-@cache
-def _radii(half: int) -> NDArray[np.float32]:
-    offsets = np.arange(-half, half + 1, dtype=np.float32)
-    return np.asarray(np.hypot.outer(offsets, offsets).ravel())
+def _in_volume(box: Box, extent: Box) -> list[float]:
+    """How near the edge is, beyond which the shapes end and the EM is white, and the place."""
+    from_low_nm = np.subtract(box.center_nm, extent.low_nm)
+    to_edges_nm = np.minimum(from_low_nm, extent.size_nm - from_low_nm).clip(0, box.size_nm[0])
+    return [*np.log(to_edges_nm + NEAR_EDGE_NM), *(2 * from_low_nm / extent.size_nm)]

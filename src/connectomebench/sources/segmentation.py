@@ -113,6 +113,9 @@ class Segmentation(Protocol):
     def neighbours(self, box: Box, edit: Edit) -> dict[int, int | None]:
         """The segments in the box just before the edit, each with its final neuron if that is clear."""
 
+    def objection(self, shot: Shot) -> str:
+        """Why the truth makes this pair unfit for a question, whichever its answer, or nothing."""
+
     def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
         """Segments that touch a join's blue piece just before the edit, and end up in another neuron."""
 

@@ -1,18 +1,30 @@
 """The errors of an automatic segmentation, found by laying it over the proofread one."""
 
+import math
+from itertools import product
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from connectomebench.volumes.chunks import HIGHS, LOWS, PAIR
 
 CONTACT = [*PAIR, "x", "y", "z"]
 CLEAN_SHARE = 0.8
+PURE_SHARE = 0.9
+"""Of a candidate partner, that must lie in one body for a question about it to have one answer."""
 MERGE_SHARE = 0.1
 ERROR_FREE_SHARE = 0.05
 KNOWN_SHARE = 0.5
 """Of a segment's voxels, that must have a proofread label for its neuron to be known."""
 UNLABELLED_SLACK = 0.1
 """By how much an error-free segment may be less labelled than is usual. The rest could hide a merge error."""
+SPARES_EACH, MOST_SPARE_SHARE, SPARES_SEARCHED = 3, 1 / 3, 32
+JOIN_COST, MOST_COST = 0.5, 0.5
+"""A spare's cost is the logarithm of its mismatch in size, and this much for each split error that it takes away.
+
+Only a merged segment's first spare may cost more than the most.
+"""
 
 
 def added_parts(parts: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -50,6 +62,26 @@ def joins(contacts: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
     """The split errors: each pair of clean segments of one body that touch, with a voxel of their contact."""
     bodies = segments.body.where(segments.clean, 0).to_numpy()
     return contacts.loc[(bodies[contacts.one] == bodies[contacts.other]) & (bodies[contacts.one] > 0), CONTACT]
+
+
+def spares(segments: pd.DataFrame, joins: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which error-free segments are set aside to be shown beside the merged ones: a few of each one's size."""
+    sizes = np.log1p(segments.voxels.to_numpy())
+    pool = np.flatnonzero(segments.error_free)
+    pool = pool[np.argsort(sizes[pool], kind="stable")]
+    pool_sizes, is_spare = sizes[pool], np.zeros(len(segments), bool)
+    costs = JOIN_COST * np.bincount(joins[PAIR].to_numpy().ravel(), minlength=len(segments))[pool]
+    left = math.ceil(MOST_SPARE_SHARE * len(pool))
+    for turn, size in product(range(SPARES_EACH), sizes[segments.merged]):
+        if not left:
+            break
+        middle = pool_sizes.searchsorted(size)
+        near = np.arange(max(0, middle - SPARES_SEARCHED), min(len(pool), middle + SPARES_SEARCHED))
+        offers = costs[near] + np.abs(pool_sizes[near] - size)
+        if offers.min() < (MOST_COST if turn else np.inf):
+            best = near[offers.argmin()]
+            is_spare[pool[best]], costs[best], left = True, np.inf, left - 1
+    return is_spare
 
 
 def neighbours(contacts: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:

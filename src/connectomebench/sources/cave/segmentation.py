@@ -56,6 +56,10 @@ class Cave:
             ends[segment].add(edit.neuron if final and final == anchor else final)
         return {segment: found.pop() if len(found) == 1 else None for segment, found in ends.items() if segment}
 
+    def objection(self, shot: Shot) -> str:
+        """Its segments are made of whole supervoxels, so none straddles two neurons at a contact."""
+        return ""
+
     def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
         """Only from around the join, since each is a download."""
         assert edit.near_nm

@@ -13,18 +13,21 @@ from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, as_point
 from connectomebench.sites import PAIR_HALF_NM, SINGLE_HALF_NM, Shot
 from connectomebench.sites.slices import OUTSIDE, Cutout, window
 from connectomebench.sources.segmentation import Edit, Neighbour, Omissions
-from connectomebench.volumes import surfaces
+from connectomebench.volumes import overlap, surfaces
 from connectomebench.volumes.addresses import viewer_sources
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.chunks import HIGHS, LOWS
 from connectomebench.volumes.states import viewer_link
 from connectomebench.volumes.survey import Survey
+from connectomebench.volumes.volume import Volume
 
-NEGATIVES_OFFERED = 12
-FAR_NM = 4 * PAIR_HALF_NM
+NEGATIVES_OFFERED, STRANGERS_OFFERED = 12, 24
+FAR_NM = 2 * PAIR_HALF_NM
 """So far from the true contact, a neighbour is as poor a match as one of e times the size."""
 ALIKE_SHARE = 0.008
-"""Of the error-free segments. Negatives are drawn from so many, or a large volume would offer the same few."""
+"""Of the spare segments. Negatives are drawn from so many, or a large volume would offer the same few."""
+CONTACT_NM, MOST_ASTRAY = 100, 0.2
+"""This near a contact, no more than this share of either piece may lie in other bodies than its own."""
 WHOLE_IF_WITHIN = 2
 """A segment whose bounds are at most so many times the box's volume is meshed whole, once for all its sites."""
 
@@ -112,6 +115,14 @@ class Volumes:
         bodies = self._segments.final_body[self._segments.id.searchsorted(ids[1:])]
         return {segment: BODY + body if body else None for segment, body in bodies.items()}
 
+    def objection(self, shot: Shot) -> str:
+        blue, orange = shot.segments
+        if _for_merge_items(self)[[blue, orange]].any():
+            return "a piece is kept for the merge tasks"
+        if not self._is_pure([orange])[0] or self._strays_at_contact(shot):
+            return "a piece straddles two neurons"
+        return ""
+
     def strangers(self, edit: Edit, true: Shot) -> list[Neighbour]:
         """From all over the blue segment, those most like its partner in size and place."""
         blue, partner = true.segments
@@ -120,13 +131,15 @@ class Volumes:
         bodies, sizes = BODY + self._segments.body.to_numpy()[others], self._log_sizes([partner, *others])
         mismatch = np.abs(sizes[1:] - sizes[0]).mean(axis=1)
         mismatch += np.linalg.norm(places_nm - true.box.center_nm, axis=1) / FAR_NM
-        ranked = [n for n in np.argsort(mismatch, kind="stable") if bodies[n] != edit.neuron]
-        return [Neighbour(int(others[n]), int(bodies[n]), as_point(places_nm[n])) for n in ranked[:NEGATIVES_OFFERED]]
+        is_fit = (bodies != edit.neuron) & self._is_pure(others) & ~_for_merge_items(self)[others]
+        ranked = [n for n in np.argsort(mismatch, kind="stable") if is_fit[n]]
+        return [Neighbour(int(others[n]), int(bodies[n]), as_point(places_nm[n])) for n in ranked[:STRANGERS_OFFERED]]
 
     def error_free(self, edit: Edit, true: Shot) -> list[tuple[int, int, Box]]:
         """Automatic segments, not proofread bodies, whose other texture would give the answer away."""
         segments, found = self._segments, []
-        mismatch = np.log(segments.voxels[segments.error_free] / segments.voxels[edit.whole - ALONE]).abs()
+        is_spare = _for_merge_items(self) & segments.error_free
+        mismatch = np.log(segments.voxels[is_spare] / segments.voxels[edit.whole - ALONE]).abs()
         alike = mismatch.nsmallest(max(NEGATIVES_OFFERED, int(ALIKE_SHARE * len(mismatch)))).index
         drawn = np.random.default_rng(edit.whole).permutation(len(alike))[:NEGATIVES_OFFERED]
         for segment, body in segments.body[alike[np.sort(drawn)]].items():
@@ -148,12 +161,27 @@ class Volumes:
 
     def surface(self, segment: int, tile: Block) -> surfaces.Surface | None:
         layout, way, label_id = self.survey.layout, _way(segment), self._id(segment)
-        truth = layout.proofread or layout.automatic
+        truth = self._truth
         if way == AMONG_NEIGHBOURS:
             return surfaces.among_neighbours(layout, tile, label_id)
         if way in (ALONE, BODY):
             return surfaces.alone(layout, truth if way == BODY else layout.automatic, tile, label_id)
         return surfaces.piece(layout, truth, tile, label_id, self._id(BODY + self._body_of(segment)))
+
+    def _is_pure(self, segments: Any) -> NDArray[np.bool_]:
+        held, labelled = _columns(self._segments, ["held", "labelled"], segments).T
+        return np.asarray(held > overlap.PURE_SHARE * labelled)
+
+    def _strays_at_contact(self, shot: Shot) -> bool:
+        layout = self.survey.layout
+        block = Block.covering(Box.around(shot.box.center_nm, CONTACT_NM), self._voxel_nm) & self._region
+        (segments, ids), (bodies, body_ids) = layout.automatic.labels(block), self._truth.labels(block)
+        for segment in shot.segments:
+            found = body_ids[bodies[(ids == np.uint64(self._id(segment)))[segments] & (bodies > 0)]]
+            own = np.uint64(self._id(BODY + int(self._segments.body[segment])))
+            if np.count_nonzero(found != own) > MOST_ASTRAY * len(found):
+                return True
+        return False
 
     def _body_of(self, piece: int) -> int:
         return int(self._segments["body" if _way(piece) == FIRST_PIECE else "second_body"][piece % RANGE])
@@ -171,6 +199,10 @@ class Volumes:
     @property
     def _segments(self) -> pd.DataFrame:
         return self.survey.table("segments")
+
+    @property
+    def _truth(self) -> Volume:
+        return self.survey.layout.proofread or self.survey.layout.automatic
 
     @property
     def _region(self) -> Block:
@@ -193,6 +225,13 @@ def _columns(table: pd.DataFrame, names: Iterable[str], rows: Any = slice(None))
 
 def _way(segment: int) -> int:
     return segment - segment % RANGE
+
+
+@lru_cache(maxsize=4)
+def _for_merge_items(volumes: Volumes) -> NDArray[np.bool_]:
+    """No split item shows these segments, or a merge item's answer would follow from whether one does."""
+    segments = volumes.survey.table("segments")
+    return np.asarray(segments.merged | overlap.spares(segments, volumes.survey.table("joins")))
 
 
 @lru_cache(maxsize=4096)
