@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import NO_PROMPT, Part, Subject, Task, ViewKind
+from connectomebench.core.records import NO_PROMPT, Part, Task, ViewKind
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.solvers.base import Learner, Solver
 from connectomebench.solvers.human import DEFAULT_ENTRY
@@ -132,7 +132,7 @@ def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Itera
     for dataset in study.datasets:
         for task in study.tasks_of(dataset):
             is_wanted = task in (spec.tasks or Task) and (spec.datasets is None or dataset.name in spec.datasets)
-            if is_wanted and (not solver.reads_features or (dataset.volumes and task.subject == Subject.SPLIT)):
+            if is_wanted and solver.takes(dataset, task):
                 yield from _prompted(study, dataset, task, spec, solver, templates)
 
 

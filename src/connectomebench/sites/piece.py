@@ -76,7 +76,10 @@ class Piece:
         for radius_nm in np.multiply(NEAR_SHARES, self.box.size_nm[0]):
             areas_nm2 = self.areas_nm2 * (self._distances_nm <= radius_nm)
             area_nm2 = areas_nm2.sum() + radius_nm**2 / 10
-            found += [math.log(area_nm2), SHARE_WEIGHT * np.linalg.norm(self.points_nm @ areas_nm2) / area_nm2 / radius_nm]
+            found += [
+                math.log(area_nm2),
+                SHARE_WEIGHT * np.linalg.norm(self.points_nm @ areas_nm2) / area_nm2 / radius_nm,
+            ]
         return found
 
     def measures(self) -> list[float]:

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 from connectomebench.core.files import digest
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import ALL_VIEWS, VIEWS, Category, Item, Reply, Task, ViewKind
+from connectomebench.core.records import ALL_VIEWS, VIEWS, Category, Item, Reply, Subject, Task, ViewKind
 from connectomebench.core.settings import Settings
+from connectomebench.core.study import DatasetSpec
 from connectomebench.core.workspace.stores import Cache
 from connectomebench.solvers.hosted.budget import Budget
 from connectomebench.tasks.questions import Question
@@ -131,6 +132,10 @@ class Solver(Settings, ABC):
     def answers_file(self) -> str:
         """The file that its answers are read from."""
         return ""
+
+    def takes(self, dataset: DatasetSpec, task: Task) -> bool:
+        """Whether it can answer such questions at all."""
+        return not self.reads_features or (bool(dataset.volumes) and task.subject == Subject.SPLIT)
 
     def server_to_start(self) -> tuple[str, ...]:
         """The image of a server that must be started for it, then the server's arguments."""

@@ -1,29 +1,24 @@
 """The audit: learners that each see one kind of cue, and so show what can be scored without understanding shape."""
 
-import io
-import math
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from connectomebench.core import machine
-from connectomebench.core.geometry import interface_near
-from connectomebench.core.records import VIEWS, Reply, ViewKind
+from connectomebench.core.records import VIEWS, Reply, Subject, Task, ViewKind
+from connectomebench.core.study import DatasetSpec
 from connectomebench.solvers.base import Context, Estimate, Learner, Training, Workload
-from connectomebench.tasks.colours import tints
-from connectomebench.tasks.questions import Option, Picture, Question
+from connectomebench.solvers.probes.measures import of_meshes, of_pictures
+from connectomebench.tasks.questions import Option, Question
 
 Floats = NDArray[np.float64]
 
 SECONDS_PER_PICTURE, SECONDS_TO_FIT = 0.02, 1
-CONTACT_REACH_NM = 2000
 NUMBERS_READ = 12
 
 
@@ -63,8 +58,9 @@ class SizeOnly(Probe):
         return Estimate(seconds=workload.questions * len(VIEWS) * SECONDS_PER_PICTURE / machine.cores())
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
-        found = _measured(questions, context)
-        return _side_by_side(questions, lambda option: [n for p in option.pictures for n in found[p.key]["counts"]])
+        found = of_pictures(questions, context)
+        counts = _side_by_side(questions, lambda option: [n for p in option.pictures for n in found[p.key]["counts"]])
+        return np.log1p(counts)
 
 
 class StagingOnly(Probe):
@@ -73,16 +69,59 @@ class StagingOnly(Probe):
     described_as: ClassVar[str] = "knows only how the scene was centred, framed and coloured"
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
-        options = {option.key: option for question in questions for option in question.options}
-        in_space = context.cache.remember_all("staging", options, lambda new: map(_staging_of_meshes, new))
-        found = _measured(questions, context)
+        in_space, found = of_meshes(questions, context), of_pictures(questions, context)
 
         def staging(option: Option) -> list[float]:
-            return [*in_space[option.key], *(n for p in option.pictures for n in found[p.key]["staging"])]
+            return [*in_space[option.key]["staging"], *(n for p in option.pictures for n in found[p.key]["staging"])]
 
-        features = _side_by_side(questions, staging)
-        first, second = np.hsplit(features, 2)
-        return np.hstack([features, first - second]) if questions[0].task.is_choice else first
+        return _compared(questions, np.log1p(_side_by_side(questions, staging)))
+
+
+class PieceOnly(Probe):
+    """The mesh of one piece of a pair, and where the centre lies on it."""
+
+    colour: ClassVar[str]
+
+    def takes(self, dataset: DatasetSpec, task: Task) -> bool:
+        return task.subject == Subject.SPLIT and dataset.source != "published"  # That has no meshes.
+
+    def features(self, questions: Sequence[Question], context: Context) -> Floats:
+        found = of_meshes(questions, context)
+        return _compared(questions, _side_by_side(questions, lambda option: found[option.key][self.colour]))
+
+
+class BlueOnly(PieceOnly):
+    described_as: ClassVar[str] = "knows only the blue piece's size and shape"
+    colour: ClassVar[str] = "blue"
+
+
+class OrangeOnly(PieceOnly):
+    described_as: ClassVar[str] = "knows only the orange piece's size and shape"
+    colour: ClassVar[str] = "orange"
+
+
+class RepeatsOnly(Probe):
+    """How many other options show the same picture, or either piece in either colour."""
+
+    described_as: ClassVar[str] = "knows only how often a segment or picture comes again"
+
+    def takes(self, dataset: DatasetSpec, task: Task) -> bool:
+        return task.subject != Subject.SEGMENT
+
+    def features(self, questions: Sequence[Question], context: Context) -> Floats:
+        options, found = (
+            [option for question in questions for option in question.options],
+            of_meshes(questions, context),
+        )
+        pictures = {option.key: [picture.key for picture in option.pictures] for option in options}
+        marks = [{key: found[key].get(f"{colour} marks", []) for key in pictures} for colour in ("blue", "orange")]
+        shared = [_sharing(pictures, pictures), *(_sharing(own, other) for own in marks for other in marks)]
+        times = Counter(option.key for option in options)
+
+        def repeats(option: Option) -> list[float]:
+            return [sum(times[key] for key in sharing[option.key]) for sharing in shared]
+
+        return _compared(questions, np.log1p(_side_by_side(questions, repeats)))
 
 
 class PositionOnly(Probe):
@@ -121,43 +160,21 @@ def _line() -> Any:
 
 
 def _side_by_side(questions: Sequence[Question], measure: Callable[[Option], list[float]]) -> Floats:
-    """The logarithms of two options' measures, with zeros where there is no second."""
+    """Two options' measures, with zeros where there is no second."""
     rows = [list(map(measure, question.options)) for question in questions]
-    return np.log1p([[*first, *(rest[0] if rest else np.zeros(len(first)))] for first, *rest in rows])
+    return np.array([[*first, *(rest[0] if rest else np.zeros(len(first)))] for first, *rest in rows])
 
 
-def _measured(questions: Sequence[Question], context: Context) -> dict[str, dict[str, list[float]]]:
-    pictures = {picture.key: picture for question in questions for picture in question.pictures}
-    with ThreadPoolExecutor(machine.cores()) as threads:
-        return context.cache.remember_all("measures", pictures, lambda missing: threads.map(_measures, missing))
+def _compared(questions: Sequence[Question], side_by_side: Floats) -> Floats:
+    """For a choice, with the difference between its options."""
+    first, second = np.hsplit(side_by_side, 2)
+    return np.hstack([side_by_side, first - second]) if questions[0].task.is_choice else first
 
 
-def _measures(picture: Picture) -> dict[str, list[float]]:
-    """In pixels. For staging: how deep the centre lies in the shape, and how near and far each colour comes to it."""
-    blue, orange = tints(Image.open(io.BytesIO(picture.png())))
-    radii = _radii(*blue.shape)
-    staging = [radii[~(blue | orange)].min(initial=len(radii))]
-    for colour in (radii[blue], radii[orange]):
-        staging += [colour.min(initial=len(radii)), colour.max(initial=0)]
-    return {
-        "counts": [int(np.count_nonzero(blue)), int(np.count_nonzero(orange))],
-        "staging": list(map(float, staging)),
-    }
-
-
-@lru_cache(maxsize=2)
-def _radii(height: int, width: int) -> NDArray[np.float32]:
-    rows, columns = (np.arange(length, dtype=np.float32) - (length - 1) / 2 for length in (height, width))
-    return np.asarray(np.hypot.outer(rows, columns))
-
-
-def _staging_of_meshes(option: Option) -> list[float]:
-    """How far the centre is from each piece and from their contact, and which is larger. Zeros without meshes."""
-    meshes, centre = option.meshes(), (0.0, 0.0, 0.0)
-    to_pieces_nm = [float(mesh.distances_nm(centre).min()) for mesh in meshes]
-    if len(meshes) < 2:
-        return [*(to_pieces_nm or [0]), 0, 0, 0, 0]
-    contact = interface_near(meshes[0], meshes[1], centre, CONTACT_REACH_NM)
-    to_contact_nm = math.dist(contact.contact_nm, centre) if contact else CONTACT_REACH_NM
-    ratio = meshes[0].area_nm2 / max(1, meshes[1].area_nm2)
-    return [*to_pieces_nm, to_contact_nm, ratio, float(ratio > 1)]
+def _sharing(own: Mapping[str, Iterable[Hashable]], others: Mapping[str, Iterable[Hashable]]) -> dict[str, set[str]]:
+    """For each key of `own`, those of `others` that have a value in common with it."""
+    holders = defaultdict(set)
+    for key, values in others.items():
+        for value in values:
+            holders[value].add(key)
+    return {key: set().union(*(holders[value] for value in values)) for key, values in own.items()}
