@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baselines, drawing, gpu, open_models, proofreading, scale, services, volumes
+from benchmarks import audit, baselines, drawing, gpu, open_models, proofreading, scale, services, volumes
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say
 
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "reuse": open_models.reuse,
     "gpu": gpu.gpu,
     "shortcuts": baselines.shortcuts,
+    "audit": audit.audit,
     "baselines": baselines.baselines,
     "proofread": proofreading.proofread,
     "fresh": proofreading.fresh,

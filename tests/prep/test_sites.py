@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
@@ -19,8 +19,10 @@ from connectomebench.prep.scenes import Lineup, Sampler, Staged
 from connectomebench.prep.split_errors import split_lineup
 from connectomebench.render.drawing import draw_shard
 from connectomebench.sites import CELL_NM, Shot, Site, stage
+from connectomebench.sites.cues import cues
+from connectomebench.sites.piece import Piece
 from connectomebench.sources import load_study, source_for
-from connectomebench.sources.segmentation import LeftOutError, Omissions
+from connectomebench.sources.segmentation import Edit, LeftOutError, Omissions
 from connectomebench.tasks.prompts import Templates
 from connectomebench.tasks.questions import Questions
 
@@ -131,3 +133,42 @@ def test_a_pair_of_segments_is_a_wrong_option_once():
     assert matcher.choose(Lineup(true, (false,))) == false
     with pytest.raises(LeftOutError):
         matcher.choose(Lineup(true, (false,)))
+
+
+def alike(*options):
+    true, *false = (Staged(Shot(segments, Box.around((at, 0, 0), 1)), (), (0.0,)) for segments, at in options)
+    return Lineup(true, tuple(false))
+
+
+def test_a_wrong_option_is_in_as_many_other_edits_as_the_right_one():
+    edits = [Edit(str(pieces), 0, pieces) for pieces in ((1, 2), (2, 7), (2, 8), (4, 9), (4, 10))]
+    assert Matcher(edits).choose(alike(((1, 2), 0), ((1, 3), 0), ((1, 4), 0))).shot.segments == (1, 4)
+
+
+def test_a_lone_segment_comes_again_only_where_it_has_no_rival():
+    matcher = Matcher()
+    for place in range(2):
+        matcher.choose(alike(((place,), 0), ((5,), place), ((6,), place)))
+    with pytest.raises(LeftOutError):
+        matcher.choose(alike(((2,), 0), ((5,), 2), ((6,), 2)))
+    assert matcher.choose(alike(((3,), 0), ((5,), 3))).shot.segments == (5,)
+
+
+@settings(max_examples=10)
+@given(places)
+def test_a_pieces_measures_are_those_of_its_shape(offset):
+    def shape(mesh):
+        return np.exp(Piece.within(mesh, Box.around(offset, 1000)).shape()[:4])
+
+    one, two = ball(300, offset), Mesh.joined([ball(300, np.add(offset, (at, 0, 0))) for at in (-400, 400)])
+    (calibre_nm, compactness, _, parts), twins = shape(one), shape(two)
+    assert (calibre_nm, compactness, parts) == pytest.approx((300 / 3, 1 / (36 * np.pi), 1), rel=0.03)
+    assert twins[[0, 1, 3]] == pytest.approx((calibre_nm, compactness / 2, 2), rel=0.01)
+
+
+def test_a_sketch_has_no_holes_and_shows_orange_through_blue():
+    shot = Shot((1, 2), Box.around((0, 0, 0), 900), 1600)
+    found = cues(shot, [ball(600), ball(200)], Box.around((0, 0, 0), 9000))
+    for blue_nm2, orange_nm2, _, depth_nm, *_ in np.exp(found[-24:-6]).reshape(3, 6):
+        assert (blue_nm2, orange_nm2) == pytest.approx(np.pi * np.array([600**2 - 200**2, 200**2]), rel=0.15)
+        assert depth_nm == pytest.approx(200, rel=0.15)

@@ -1,15 +1,21 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from support import TINY, cli, scores, solver, write_study
+from trimesh.creation import icosphere
 
-from connectomebench.core.geometry import Box
+from connectomebench.core.geometry import Box, Mesh
+from connectomebench.core.records import Task
 from connectomebench.core.workspace import Workspace
+from connectomebench.core.workspace.stores import Cache
 from connectomebench.evaluate.identity import identity_of
 from connectomebench.solvers.local.model import OpenModel
+from connectomebench.solvers.probes import BlueOnly, OrangeOnly, RepeatsOnly
 from connectomebench.solvers.registry import PROBES
 from connectomebench.sources import load_study
+from connectomebench.tasks.questions import Option, Picture, Question
 
 AUDITED = TINY.replace("audit = false\n", "")
 
@@ -17,7 +23,36 @@ AUDITED = TINY.replace("audit = false\n", "")
 def test_the_probes_run_unasked_whichever_solvers_are_selected(lab):
     study = write_study(lab, AUDITED + solver("constant"))
     cli("reproduce", study, "--out", lab, "--solvers", "constant", "--tasks", "merge-binary")
-    assert {name for (_, _, name, _), row in scores(lab).items() if row["n"] == "16"} == {"constant", *PROBES}
+    ran = {name for (_, _, name, _), row in scores(lab).items() if row["n"] == "16"}
+    assert ran == {"constant", *PROBES} - {"blue-only", "orange-only"}, "one piece of a merge item is all of it"
+
+
+def planted(probe, folder, pieces):
+    """The probe's features of 8 questions, each with the two balls that `pieces` gives as radius and place."""
+
+    def question(number):
+        centre_nm, spheres = (100.0 * number, 0.0, 0.0), [(icosphere(2, radius), y) for radius, y in pieces(number)]
+        meshes = tuple(Mesh.of(s.vertices + np.subtract((0, y, 0), centre_nm), s.faces) for s, y in spheres)
+        return Question(
+            Task.SPLIT_BINARY, "", (Option((Picture("top", str(number), bytes),), lambda: meshes, centre_nm),)
+        )
+
+    return probe.features(list(map(question, range(8))), SimpleNamespace(cache=Cache(folder / "cache.sqlite")))
+
+
+def test_a_probe_of_one_piece_is_blind_to_the_other(tmp_path):
+    for probe, is_blind in ((BlueOnly(), True), (OrangeOnly(), False)):
+        folders = (tmp_path / f"{probe.colour}{radius}" for radius in (100, 900))
+        small, large = (planted(probe, next(folders), lambda _, r=r: [(500, 0), (r, 600)]) for r in (100, 900))
+        assert np.array_equal(small, large) == is_blind
+
+
+def test_a_segment_is_known_again_under_another_centre_and_colour(tmp_path):
+    def pieces(number):
+        return [(300, 0) if number == 7 else (500 + number, 0), (300, 0) if number < 3 else (100 + number, 0)]
+
+    as_blue, as_orange = np.expm1(planted(RepeatsOnly(), tmp_path, pieces)).round()[:, -2:].T
+    assert (as_blue.tolist(), as_orange.tolist()) == ([1, 1, 1, 0, 0, 0, 0, 0], [3, 3, 3, 1, 1, 1, 1, 1])
 
 
 @pytest.mark.slow

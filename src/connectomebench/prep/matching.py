@@ -18,7 +18,7 @@ from connectomebench.sources.segmentation import Edit, LeftOutError
 
 Floats = NDArray[np.float64]
 
-MOST_LEAN = 0.7
+MOST_LEAN = 1.0
 """In standard deviations above that of chance. An edit that would take the lean past this is dropped."""
 FREE_EDITS = 16
 """A lean means little among so few."""

@@ -15,16 +15,16 @@ CELL_NM = 1024
 """Every place on a segment within one cell of this lattice gives the same centre."""
 MOST_ZOOM = 8
 FRAME_MARGIN = 1.04
-PAIR_FRAMES_NM = np.array([512, 1024, 2048, 2 * PAIR_HALF_NM])
-"""There are few, so that two options can share one."""
+PAIR_FRAMES_NM = np.array([768, 1600, 3600])
+"""There are few, so that two options can share one. The widest one's crop lies within a site's region."""
 FRAME_IN_SIDES = 2.4
 """A pair's frame, in sides of a square that has the smaller piece's area."""
 CROP_IN_FRAMES = 1.125
 """So that the crop's ragged edge lies outside the picture."""
 LEAST_AREA_SHARE = 0.02
 """Each piece's surface in the crop, against the frame's square. With less, it would be a speck."""
-EDGE_NM = 80
-"""A contact this near the volume's edge may go on beyond it."""
+EDGE_NM = 60
+"""A contact this near the volume's edge may go on beyond it, as its stack of slices does."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def stage(site: Site, meshes: Sequence[Mesh]) -> Shot | None:
         return None
     around = cube(interface.contact_nm, PAIR_HALF_NM)
     frame_nm = _pair_frame_nm(min(mesh.area_within(around) for mesh in meshes), interface.gap_nm)
-    box = cube(interface.contact_nm, min(CROP_IN_FRAMES * frame_nm / 2, PAIR_HALF_NM))
+    box = cube(interface.contact_nm, CROP_IN_FRAMES * frame_nm / 2)
     areas = [mesh.area_within(box) for mesh in meshes]
     if min(areas) < LEAST_AREA_SHARE * frame_nm**2:
         return None

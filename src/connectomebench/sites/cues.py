@@ -1,6 +1,6 @@
 """What a shot shows that says nothing of a join. A wrong option must resemble the right one in all of it.
 
-How two pieces fit, the shape of a lone segment and what the EM holds are evidence, and are left out.
+Evidence is left out: the surfaces at the contact and how they fit, a lone segment's shape, and what the EM holds.
 """
 
 import math

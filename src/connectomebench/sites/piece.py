@@ -13,8 +13,6 @@ from connectomebench.core.geometry import Box, Mesh
 MOST_POINTS = 12_000
 SMALL_NM, SMOOTHEST = 10, 0.002
 """Added to a length, and to a roughness, before its logarithm is taken."""
-NEAR_SHARES = (1 / 8, 1 / 4)
-"""Of the box's side: the radii of two balls around the centre."""
 SHARE_WEIGHT = 3
 """Gives a share about the spread that the logarithms have."""
 
@@ -49,7 +47,7 @@ class Piece:
 
     def size_and_place(self) -> list[float]:
         """Its area, and how far the centre lies from its surface and from its middle."""
-        lengths_nm = np.array([self._distances_nm.min(), np.linalg.norm(self._middle_nm)])
+        lengths_nm = np.array([np.linalg.norm(self.points_nm, axis=0).min(), np.linalg.norm(self._middle_nm)])
         return [math.log(self.areas_nm2.sum()), *np.log(lengths_nm + SMALL_NM)]
 
     def shape(self) -> list[float]:
@@ -70,24 +68,8 @@ class Piece:
             *(SHARE_WEIGHT * (normals_nm2**2 / self.areas_nm2).sum(axis=1) / area_nm2),
         ]
 
-    def around_centre(self) -> list[float]:
-        """How much of it lies near the centre, and how much to one side, which tells its tip from its flank."""
-        found = []
-        for radius_nm in np.multiply(NEAR_SHARES, self.box.size_nm[0]):
-            areas_nm2 = self.areas_nm2 * (self._distances_nm <= radius_nm)
-            area_nm2 = areas_nm2.sum() + radius_nm**2 / 10
-            found += [
-                math.log(area_nm2),
-                SHARE_WEIGHT * np.linalg.norm(self.points_nm @ areas_nm2) / area_nm2 / radius_nm,
-            ]
-        return found
-
     def measures(self) -> list[float]:
-        return [*self.size_and_place(), *self.shape(), *self.around_centre()]
-
-    @cached_property
-    def _distances_nm(self) -> Floats:
-        return np.asarray(np.linalg.norm(self.points_nm, axis=0))
+        return [*self.size_and_place(), *self.shape()]
 
     @cached_property
     def _middle_nm(self) -> Floats:

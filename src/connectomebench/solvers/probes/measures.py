@@ -80,7 +80,7 @@ def _staging(meshes: Sequence[Mesh]) -> list[float]:
 
 
 def _marks(mesh: Mesh, center_nm: Point) -> list[float]:
-    """The least hashes of its faces' places. Two crops of a segment share some; its neighbour's faces turn the other way."""
+    """The least hashes of its faces. Two crops of a segment share some; a neighbour's faces turn the other way."""
     corners = np.rint(mesh.vertices_nm + np.array(center_nm)).astype(np.int64) @ MIXERS
     hashes = sum(corners[mesh.faces[:, corner], corner] for corner in range(3)) * MIXERS[0, 0] % (2**48 - 59)
     return [float(mark) for mark in np.sort(hashes)[:MARKS]]
