@@ -40,9 +40,8 @@ def test_every_edit_is_accounted_for_and_strict_distractors_are_matched(drawn):
     for item in items(study, drawn, "split-choice"):
         (blue, one), (same, other) = map(store.in_view, item.scenes)
         assert 1 / 4 < one.area_nm2 / other.area_nm2 < 4
-        assert all(
-            np.linalg.norm(find_interface(*pair, 1000).contact_nm) < 300 for pair in ((blue, one), (same, other))
-        )
+        # Pieces may meet twice. The centre lies on a contact, or within the 120 nm of the missing slices.
+        assert all(mesh.distances_nm((0, 0, 0)).min() < 100 for mesh in (blue, one, same, other))
 
 
 def contact_distance_accuracy(study, out):
