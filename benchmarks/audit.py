@@ -15,7 +15,7 @@ from connectomebench.sources import load_study
 from connectomebench.tasks.colours import tints
 from connectomebench.tasks.splits import Separation
 
-EDITS = 300
+EDITS = 150
 LEAST_PIXELS = 1000
 VEILED_BLUE = 25
 """Orange has more than this in its blue channel only where it shows through the blue piece."""
