@@ -117,4 +117,4 @@ def _learned(items, features):
 
 
 def _figure(found, count):
-    return f"{found}, n = {count}" + ", over chance" * found.is_clearly_over(0.5)
+    return f"{found}, n = {count}" + (", over chance" if found.is_clearly_over(0.5) else "")
