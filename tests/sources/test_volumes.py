@@ -29,7 +29,7 @@ def rods():
     """Along x: a broken rod, a whole one beside it, two rods that share a label, and a long whole one."""
     proofread = np.zeros((12, 50, 60), np.uint64)
     for body, y in enumerate((4, 8, 24, 28, 40), 1):
-        proofread[4:8, y : y + 4, (15 if body == 2 else 0) : (45 if body == 2 else 60)] = body
+        proofread[4:8, y : y + 4, (20 if body == 2 else 0) : (45 if body == 2 else 60)] = body
     proofread[4:8, 44:48] = 5
     automatic = np.array([0, BIG, BIG + 2, BIG + 3, BIG + 3, BIG + 4], np.uint64)[proofread]
     automatic[4:8, 4:8, 35:] = BIG + 1
@@ -73,7 +73,7 @@ def test_edits_sites_and_long_ids_by_hand(expected):
     assert (true.segments, false.segments) == ((str(BIG), str(BIG + 1)), (str(BIG), str(BIG + 2)))
     assert true.scenes[0].box.center_nm == pytest.approx((35 * 20, 6 * 30, 6 * 40), abs=15)
     assert false.scenes[0].box.center_nm[1] == pytest.approx(8 * 30, abs=15), "strict centres each on its own contact"
-    assert true.scenes[0].box.size_nm == (4096,) * 3 and true.scenes[0].frame_nm == false.scenes[0].frame_nm
+    assert true.scenes[0].box.size_nm == (864,) * 3 and true.scenes[0].frame_nm == false.scenes[0].frame_nm == 768
     assert expected[f"cut-{BIG + 3}/no"].segments == (str(BIG + 4),)
 
 
