@@ -29,7 +29,7 @@ def rods():
     """Along x: a broken rod, a whole one beside it, two rods that share a label, and a long whole one."""
     proofread = np.zeros((12, 50, 60), np.uint64)
     for body, y in enumerate((4, 8, 24, 28, 40), 1):
-        proofread[4:8, y : y + 4, (20 if body == 2 else 0) : (45 if body == 2 else 60)] = body
+        proofread[4:8, y : y + 4, (24 if body == 2 else 0) : (45 if body == 2 else 60)] = body
     proofread[4:8, 44:48] = 5
     automatic = np.array([0, BIG, BIG + 2, BIG + 3, BIG + 3, BIG + 4], np.uint64)[proofread]
     automatic[4:8, 4:8, 35:] = BIG + 1
