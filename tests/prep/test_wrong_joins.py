@@ -4,13 +4,16 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from scipy.ndimage import label
-from support import cli, command, write_study
+from support import cli, command, datasets, items, write_study
 from trimesh import Trimesh
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
+from connectomebench.prep.wrong_joins import without_pairs
 from connectomebench.sites.slices import slice_panels
 from connectomebench.sources import load_study, source_for
+from connectomebench.sources.segmentation import Join, WrongJoin
+from connectomebench.sources.source import Offer
 
 RODS, WIDE, BREAK, LONG, MARGIN = 12, 10, 14, 28, 6
 """Each rod lies along x, and is broken into the fragments 2n + 1 and 2n + 2."""
@@ -125,3 +128,21 @@ def test_too_few_joins_give_a_clear_error(tmp_path, kept):
     arrays = tissue()
     arrays["a"][~np.isin(arrays["a"], kept)] = 0
     assert "gives no item" in command("prep", study(tmp_path, arrays), "--out", tmp_path, code=2)
+
+
+@pytest.mark.slow
+def test_no_pair_is_shown_by_a_split_item_too(tmp_path):
+    path = study(tmp_path, tissue())
+    path.write_text(path.read_text().replace('["merge-binary"]', '["split-binary", "merge-binary"]'))
+    cli("prep", path, "--out", tmp_path, "--tasks", "merge-binary")
+    assert not items(path, tmp_path)
+    cli("prep", path, "--out", tmp_path)
+    (dataset,) = datasets(path, tmp_path)
+    assert {(5, 7), (17, 19)} <= set(by_pair(dataset)) and {item.task for item in dataset.items} == {"split-binary"}
+    assert dataset.census["merge"].left_out == {"a split item shows the same pair": 2}
+
+
+def test_a_right_join_that_a_split_item_shows_is_not_offered():
+    wrong, shown, other = (Join(pair, 0, (), (0, 0, 0)) for pair in ((1, 2), (3, 4), (5, 6)))
+    edit = WrongJoin(id="", neuron=0, pieces=wrong.pieces, join=wrong, alike=(shown, other))
+    assert without_pairs(Offer([edit]), {frozenset((4, 3))}).candidates[0].alike == (other,)

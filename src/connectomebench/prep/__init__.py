@@ -20,7 +20,7 @@ from connectomebench.prep.scenes import Lineup, Sampler
 from connectomebench.prep.segment_types import segment_items
 from connectomebench.prep.split_errors import paper_split, split_lineup
 from connectomebench.prep.training_pairs import training_item
-from connectomebench.prep.wrong_joins import join_lineup
+from connectomebench.prep.wrong_joins import join_lineup, without_pairs
 from connectomebench.sources import source_for
 from connectomebench.sources.segmentation import Edit, WrongJoin
 from connectomebench.sources.source import LackingError, Source
@@ -177,9 +177,8 @@ def _build(source: Source[Any], subjects: Quotas, workers: Workers, tally: Tally
 def _sample(
     source: Source[Any], subject: Subject, edits: int | None, workers: Workers, tally: Tally
 ) -> tuple[list[Item], Census]:
-    offer, workspace, study = source.offer(subject), source.workspace, source.workspace.study
-    key = digest(SAMPLING, DRAWING, source.content, subject, study.protocol, study.seed)
-    sampling = Sampling(workspace, workers, tally, f"{source.spec.name}, {_plural(subject)}", key, offer)
+    sampling = _sampling(source, subject, workers, tally)
+    offer, workspace, study = sampling.offer, source.workspace, source.workspace.study
     quota = None if subject == Subject.SEGMENT else edits
     if not offer.segmentation:
         return sampling.run(offer.importer or partial(segment_items, workspace.meshes, study.rules), quota)
@@ -188,8 +187,24 @@ def _sample(
         return sampling.run(partial(training_item, sampler, subject), quota)
     if not study.rules.matched_negatives:
         return sampling.run(partial(_paper_items, sampler, subject), quota)
+    if any(isinstance(edit, WrongJoin) for edit in offer.candidates) and _has_split_tasks(source):
+        splits = _sampling(source, Subject.SPLIT, workers, tally)
+        sampling.offer = without_pairs(offer, splits.pairs_shown(partial(split_lineup, sampler)))
+        sampling.key = digest(sampling.key, "apart from the split items")
     line_up = partial(split_lineup if subject == Subject.SPLIT else _merge_lineup, sampler)
     return sampling.run(partial(_matched_items, sampler, subject), quota, line_up)
+
+
+def _sampling(source: Source[Any], subject: Subject, workers: Workers, tally: Tally) -> Sampling:
+    workspace, study = source.workspace, source.workspace.study
+    key = digest(SAMPLING, DRAWING, source.content, subject, study.protocol, study.seed)
+    return Sampling(workspace, workers, tally, f"{source.spec.name}, {_plural(subject)}", key, source.offer(subject))
+
+
+def _has_split_tasks(source: Source[Any]) -> bool:
+    """In the study, whichever of them are selected. What is there to learn from has no secret to keep."""
+    tasks = source.workspace.study.tasks_of(source.spec)
+    return not source.spec.is_for_training and any(task.subject == Subject.SPLIT for task in tasks)
 
 
 def _paper_items(sampler: Sampler, subject: Subject, edit: Edit) -> tuple[Item, ...]:

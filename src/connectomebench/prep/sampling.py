@@ -80,7 +80,7 @@ class Sampling:
 
         With `line_up`, a wrong option is picked for each edit, and `make_items` gets the two as `Matched`.
         """
-        order = sorted(self.offer.candidates, key=lambda candidate: seeded(self.workspace.study.seed, candidate.id))
+        order = self._order()
         quota = min(quota or len(order), len(order))
         made: dict[str, Items] = {}
         matcher, tried = Matcher(order if line_up else ()), 0
@@ -101,6 +101,18 @@ class Sampling:
         agglomerated = sum(items[0].is_agglomerated for items in made.values())
         census = Census(len(made) + counts.total(), len(made), dict(sorted((+counts).items())), faults, agglomerated)
         return [item for candidate in order for item in made.get(candidate.id, ())], census
+
+    def pairs_shown(self, line_up: Callable[[Edit], Lineup]) -> set[frozenset[int]]:
+        """The segments of each option that `run` would show without a quota. It makes no item."""
+        order, pairs = self._order(), set[frozenset[int]]()
+        matcher = Matcher(order)
+        for start in range(0, len(order), MOST_AT_ONCE):
+            for matched in self._matched(order[start : start + MOST_AT_ONCE], line_up, matcher):
+                pairs.update(frozenset(option.shot.segments) for option in matched.options)
+        return pairs
+
+    def _order(self) -> list[Any]:
+        return sorted(self.offer.candidates, key=lambda candidate: seeded(self.workspace.study.seed, candidate.id))
 
     def _matched(self, edits: list[Edit], line_up: Callable[[Edit], Lineup], matcher: Matcher) -> list[Matched]:
         lineups, matched = dict(self._each(edits, line_up, Lineup)), []

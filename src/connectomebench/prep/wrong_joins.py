@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, cast
 from connectomebench.prep.scenes import Lineup, Sampler, Staged
 from connectomebench.sites import Site, is_cut_off, stage
 from connectomebench.sites.cues import cues
-from connectomebench.sources.segmentation import Join, LeftOutError, WrongJoin
+from connectomebench.sources.segmentation import Join, LeftOutError, Omissions, WrongJoin
+from connectomebench.sources.source import Offer
 
 if TYPE_CHECKING:
     from connectomebench.sources.volumes.agglomeration import Agglomerated
@@ -30,6 +31,20 @@ def join_lineup(sampler: Sampler, edit: WrongJoin) -> Lineup:
     if not (false := [one for one in options if isinstance(one, Staged) and one.shot.frame_nm == true.shot.frame_nm]):
         raise LeftOutError("no right join has its scale")
     return Lineup(true, tuple(false))
+
+
+def without_pairs(offer: Offer, shown: set[frozenset[int]]) -> Offer:
+    """Leaves out the joins that split items show. Those are mostly right joins, which would give the answer away."""
+    kept, left_out = [], Omissions()
+    left_out.add(offer.left_out)
+    for edit in offer.candidates:
+        if not isinstance(edit, WrongJoin):
+            kept.append(edit)
+        elif frozenset(edit.pieces) in shown:
+            left_out.counts["a split item shows the same pair"] += 1
+        else:
+            kept.append(replace(edit, alike=tuple(join for join in edit.alike if frozenset(join.pieces) not in shown)))
+    return replace(offer, candidates=kept, left_out=left_out)
 
 
 @lru_cache(maxsize=JOINS_KEPT)
