@@ -144,7 +144,7 @@ def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, caps
     said = capsys.readouterr().out
     lines = [line.strip() for line in said.splitlines()]
     pngs = [(lab / line[1:-1]).read_bytes() for line in lines if line.endswith(".png]")]
-    assert len(pngs) == 12 and all(line in lines for line in sent[tuple(pngs[6:])].splitlines())
+    assert len(pngs) == 20 and all(line in lines for line in sent[tuple(pngs[10:])].splitlines())
     assert said.count("Thinking") == 1000 and "[bold]so" in said and "\x1b" not in said
     assert "which is option 1 of the item" in said and f"Right answer: {row['answer']}" in said
     with pytest.raises(BadInputError, match="has no item 'nothing'"):

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.page
 def report(drawn, once):
     def write(lab):
         shutil.copytree(drawn, lab)
-        with Models(lambda text, pngs: REPLY % (1 if len(pngs) == 6 else -1)) as server:
+        with Models(lambda text, pngs: REPLY % (1 if len(pngs) == 10 else -1)) as server:
             model = solver("openai", name=NAME, model="m", base_url=f"{server.url}/v1", datasets=["tissue"])
             waiting = solver("openai", model="gpt-6-luna", prompts=["null", "description"])
             cli("reproduce", tiny(lab, solver("constant"), solver("size-only"), model, waiting), "--out", lab)

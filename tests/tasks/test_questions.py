@@ -38,7 +38,7 @@ def test_prompts_build_on_each_other_and_state_the_true_box(drawn):
         templates.prompt(Task.SPLIT_BINARY, n).text("fly", scene) for n in ("null", "description", "heuristics")
     )
     assert set(null.splitlines()) < set(described.splitlines()) < set(guided.splitlines())
-    assert "4096 x 4096 x 4096 nm" in null and guided.count("\n- ") == 7
+    assert "{0:.0f} x {0:.0f} x {0:.0f} nm".format(scene.box.size_nm[0]) in null and guided.count("\n- ") == 7
     assert templates.prompt(Task.MERGE_BINARY, "heuristics") is None
 
 

@@ -64,11 +64,11 @@ def stage(site: Site, meshes: Sequence[Mesh]) -> Shot | None:
         return Shot(site.segments, box, _frame_nm(meshes[0], box)) if meshes[0].area_within(box) else None
     if not (interface := interface_near(meshes[0], meshes[1], site.near_nm, MAX_GAP_NM)):
         return None
-    around = cube(interface.contact_nm, PAIR_HALF_NM)
-    frame_nm = _pair_frame_nm(min(mesh.area_within(around) for mesh in meshes), interface.gap_nm)
+    # Not in the crop, where a piece that passes by is always larger than one that ends.
+    areas = [mesh.area_within(cube(interface.contact_nm, PAIR_HALF_NM)) for mesh in meshes]
+    frame_nm = _pair_frame_nm(min(areas), interface.gap_nm)
     box = cube(interface.contact_nm, CROP_IN_FRAMES * frame_nm / 2)
-    areas = [mesh.area_within(box) for mesh in meshes]
-    if min(areas) < LEAST_AREA_SHARE * frame_nm**2:
+    if min(mesh.area_within(box) for mesh in meshes) < LEAST_AREA_SHARE * frame_nm**2:
         return None
     larger_first = tuple(segment for _, segment in sorted(zip(areas, site.segments, strict=True), reverse=True))
     return Shot(larger_first, box, frame_nm)

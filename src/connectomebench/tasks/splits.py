@@ -6,7 +6,6 @@ brain, and leave out an edit that would bridge two splits.
 """
 
 import heapq
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -155,7 +154,7 @@ def _repeats(tested: Sequence[_Edit]) -> set[str]:
         own = [edit.items for edit in sorted(tested, key=lambda edit: edit.turn) if edit.stratum == stratum]
         with_both = [items for items in own if items[0].scenes[0].is_site and len({item.task for item in items}) > 1]
         choices = _grouped((i for items in with_both for i in items if i.task.is_choice), lambda item: item.answer)
-        count = min(math.ceil(len(with_both) * CHOICE_SHARE / 2), len(choices["1"]), len(choices["2"]))
+        count = min(round(len(with_both) * CHOICE_SHARE / 2), len(choices["1"]), len(choices["2"]))
         as_choice = {item.edit for answer in "12" for item in choices[answer][:count]}
         repeats |= {i.id for items in with_both for i in items if i.task.is_choice != (i.edit in as_choice)}
     return repeats
