@@ -94,6 +94,8 @@ class Scene:
     """Whether `sites` staged it. Orange then shows through blue, and the captions and prompt are a site's."""
     slices: tuple[str, ...] = ()
     """The content keys of its EM pictures, if it has any."""
+    content: str = ""
+    """For fingerprints: the key of what it was made from, where its segments' ids alone do not settle that."""
 
     @property
     def key(self) -> str:
@@ -238,6 +240,8 @@ class Sheet:
     """The two parts of `obstacle`: what its questions lack, and what the solver lacks."""
     category: Category = Category.OTHER
     described_as: str = ""
+    fingerprint: str = ""
+    """Of the items that have votes."""
 
 
 @dataclass(frozen=True)

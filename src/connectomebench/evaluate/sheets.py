@@ -4,6 +4,7 @@ from connectomebench.core.errors import Cause
 from connectomebench.core.records import Sheet, ViewKind
 from connectomebench.core.terminal import clauses
 from connectomebench.evaluate.jobs import Job
+from connectomebench.scoring.fingerprints import fingerprint
 
 SEES_MORE = "sees more than the pictures: the voxels, the neighbours and any EM"
 
@@ -28,12 +29,13 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
     settings = {"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True)
     if cell.spec.views or ViewKind.EM in cell.views:
         settings["views"] = list(map(str, cell.views))
+    votes = tuple(trial.voted(replies[trial.request.key]) for trial in finished)
     return Sheet(
         dataset=cell.dataset.name,
         task=cell.task,
         solver=cell.spec.label,
         prompt=cell.prompt_name,
-        votes=tuple(trial.voted(replies[trial.request.key]) for trial in finished),
+        votes=votes,
         wanted=len({trial.item.id for trial in exam.trials}) or len(exam.items),
         failed=len({trial.item.id for trial in open_trials if trial.request.key in replies}),
         obstacle=why,
@@ -45,5 +47,6 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         note=clauses(SEES_MORE if solver.reads_features else "", exam.note),
         category=solver.category,
         described_as=solver.described_as,
+        fingerprint=fingerprint(exam.datasets.get(cell.dataset.name), exam.study.protocol, votes),
         is_retired=bool(why) and (solver.has_ended() or stop.kind is Cause.RETIRED),
     )

@@ -13,7 +13,7 @@ from connectomebench.core.workspace.meshes import MeshStore
 from connectomebench.core.workspace.slices import SliceStore
 from connectomebench.sites import Shot, Site, is_cut_off, stage
 from connectomebench.sites.cues import cues
-from connectomebench.sources.scenes import site_scene
+from connectomebench.sources.scenes import shot_content, site_scene
 from connectomebench.sources.segmentation import Edit, LeftOutError, Segmentation
 from connectomebench.tasks.items import Shown, edit_items
 
@@ -75,6 +75,7 @@ class Sampler:
         if self.protocol.matched_negatives:
             scene = site_scene(segmentation, shot, self.meshes, self.slices)
         else:
-            scene = Scene(tuple(map(self.meshes.add, meshes)), shot.box, drawing=DRAWING)
+            keys = tuple(map(self.meshes.add, meshes))
+            scene = Scene(keys, shot.box, drawing=DRAWING, content=shot_content(segmentation, shot))
         segments, neurons = (tuple(map(segmentation.name, numbers)) for numbers in (shot.segments, option.neurons))
         return Shown(scene, segments, neurons, segmentation.link(shot.segments, shot.box.center_nm))

@@ -11,7 +11,8 @@ def segment_items(meshes: MeshStore, protocol: Protocol, segment: WholeSegment) 
     if segment.letter in NON_CLASSES:
         raise LeftOutError(f"labelled '{NON_CLASSES[segment.letter]}'")
     mesh = segment.mesh()
-    scene = Scene((meshes.add(mesh),), mesh.bounds, mesh.bounds.diagonal_nm, protocol.one_scale, drawing=DRAWING)
+    keys, box = (meshes.add(mesh),), mesh.bounds
+    scene = Scene(keys, box, box.diagonal_nm, protocol.one_scale, drawing=DRAWING, content=segment.content)
     name = f"segment-{segment.id}"
     return (
         Item(

@@ -17,6 +17,7 @@ PREDICTIONS = (
     *("segments", "x_nm", "y_nm", "z_nm", "link", "id", "note"),
 )
 CELL = ("dataset", "protocol", "task", "solver", "prompt")
+SCORES = (*CELL, "metric", "value", "ci_low", "ci_high", "n", "n_failed", "note", "fingerprint")
 EMPTY = dict.fromkeys(("accuracy", "balanced_accuracy"), Interval(math.nan))
 
 
@@ -26,9 +27,10 @@ def write_scores(folder: Path, scored: Scored) -> None:
         sheet = score.sheet
         cell = (sheet.dataset, scored.study.protocol, sheet.task, sheet.solver, sheet.prompt)
         note = clauses(scored.data_mark(sheet.dataset), *scored.remarks(score))
-        scores += [(*cell, name, m.value, m.low, m.high, score.n, sheet.failed, note) for name, m in _metrics(score)]
+        further = (score.n, sheet.failed, note, sheet.fingerprint)
+        scores += [(*cell, name, m.value, m.low, m.high, *further) for name, m in _metrics(score)]
         confusions += [(*cell, *entry, note) for entry in _confusion(score)]
-    write_table(folder / "scores.csv", (*CELL, "metric", "value", "ci_low", "ci_high", "n", "n_failed", "note"), scores)
+    write_table(folder / "scores.csv", SCORES, scores)
     write_table(folder / "confusion.csv", (*CELL, "right_answer", "verdict", "items", "note"), confusions)
 
 

@@ -81,10 +81,22 @@ def _solver_rows(scores: Sequence[Score], tasks: Sequence[Task]) -> Iterator[tup
     by_row: dict[str, dict[Task, Score]] = defaultdict(dict)
     for score in scores:
         by_row[with_note(marked_name(score.sheet), "probe" if score.sheet.shortcut else "")][score.sheet.task] = score
+    shared: dict[Task, str] = {}
     for name, row in by_row.items():
+        own = {task: score.sheet.fingerprint for task, score in row.items()}
+        if any(shared.get(task, own[task]) != own[task] for task in own):
+            yield _fingerprint_row(shared, tasks)
+            shared = {}
+        shared |= own
         counts = sorted(score.n for score in row.values())
         figures = (_brief(row[task].metrics[headline(task)]) if task in row else "" for task in tasks)
         yield name, "-".join(map(str, dict.fromkeys((counts[0], counts[-1])))), *figures
+    yield _fingerprint_row(shared, tasks)
+
+
+def _fingerprint_row(fingerprints: dict[Task, str], tasks: Sequence[Task]) -> tuple[str, ...]:
+    """One for each run of rows that were scored on the same questions."""
+    return "  fingerprint of the above", "", *(fingerprints.get(task, "") for task in tasks)
 
 
 def _paper_rows(cells: Sequence[Compared], tasks: Sequence[Task]) -> Iterator[tuple[str, ...]]:

@@ -15,6 +15,7 @@ from connectomebench.core.files import write
 from connectomebench.core.records import Dataset, Detections, Sheet
 from connectomebench.core.study import Study
 from connectomebench.core.workspace.stores import parse_record, require_known_format
+from connectomebench.scoring.fingerprints import fingerprint
 from connectomebench.sources import SourcedStudy
 
 EXPORT_FORMAT = 2
@@ -39,10 +40,17 @@ class Results:
                 # In pieces, since a single read would set the whole limit aside first.
                 text = b"".join(islice(iter(lambda: file.read(PIECE_BYTES), b""), MAX_EXPORT_BYTES // PIECE_BYTES))
             require_known_format(path, from_json(text)["format"], EXPORT_FORMAT)
-            return _migrated(parse_record(text, cls))
+            return _with_fingerprints(_migrated(parse_record(text, cls)))
         except (OSError, EOFError, zlib.error, ValidationError, ValueError, KeyError, TypeError) as error:
             cause = str(error).splitlines()[0]
             raise BadInputError(f"{path}: not a whole export of replies ({cause}); copy or export it again") from None
+
+
+def _with_fingerprints(results: Results) -> Results:
+    """Earlier exports have none, and in any other they must fit the items."""
+    datasets, protocol = {dataset.name: dataset for dataset in results.datasets}, results.study.protocol
+    sheets = (replace(s, fingerprint=fingerprint(datasets.get(s.dataset), protocol, s.votes)) for s in results.sheets)
+    return replace(results, sheets=tuple(sheets))
 
 
 def _migrated(results: Results) -> Results:

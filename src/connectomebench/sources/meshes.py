@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from connectomebench.core.errors import BadInputError, suggest
-from connectomebench.core.files import digest
+from connectomebench.core.files import digest, sha256
 from connectomebench.core.geometry import Mesh
 from connectomebench.core.records import Subject
 from connectomebench.core.settings import Length
@@ -36,6 +36,10 @@ class LabelledMesh:
     path: Path
     nm_per_unit: float
     row: Row
+
+    @property
+    def content(self) -> str:
+        return digest(sha256(self.path), float(self.nm_per_unit))
 
     def link(self, mesh: Mesh) -> str:
         return ""

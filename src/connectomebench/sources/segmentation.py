@@ -105,6 +105,9 @@ class Segmentation(Protocol):
     def cutout(self, shot: Shot) -> Cutout | None:
         """The EM in the shot's window, with its segments, if the source has EM."""
 
+    def content(self, segment: int) -> tuple[int, ...]:
+        """Exact figures that tell it from another segment with its id. None where an id always means one shape."""
+
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool: ...
 
     def neighbours(self, box: Box, edit: Edit) -> dict[int, int | None]:

@@ -37,6 +37,16 @@ class PictureStore:
             raise BenchError(f"{path} was damaged; run the same command again to make it anew")
         return png
 
+    def content(self, scene: Scene) -> str:
+        """For finished pictures: the key of their pixels, however a library packed them."""
+        from PIL import Image
+
+        pixels = []
+        for view in VIEWS:
+            with Image.open(self.path(scene, view)) as image:
+                pixels.append(image.tobytes())
+        return digest_bytes(b"".join(pixels))
+
     def path(self, scene: Scene, view: str) -> Path:
         return Path(f"{self._stem(scene)}-{view}.png")
 

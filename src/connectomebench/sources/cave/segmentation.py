@@ -34,6 +34,9 @@ class Cave:
     def mesh(self, segment: int, box: Box | None = None) -> Mesh:
         return fetch_mesh(self.stack, segment, box)
 
+    def content(self, segment: int) -> tuple[int, ...]:
+        return ()
+
     def cutout(self, shot: Shot) -> None:
         """No EM is downloaded."""
 
@@ -81,6 +84,7 @@ class LineageSegment:
     id: str
     neuron: str
     letter: str
+    content: str = ""
 
     def mesh(self) -> Mesh:
         return self.segmentation.mesh(int(self.id))

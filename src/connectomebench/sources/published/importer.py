@@ -3,7 +3,7 @@
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from connectomebench.core.files import digest
@@ -64,7 +64,7 @@ class Importer:
                 self.pictures.add(scene, pngs)
                 for path in one.paths:
                     self.files.discard(path)
-            shown.append(Shown(scene, one.segments, (neuron,)))
+            shown.append(Shown(replace(scene, content=self.pictures.content(scene)), one.segments, (neuron,)))
         return shown
 
     def _png(self, path: str, where: str, segments: int) -> bytes:

@@ -90,6 +90,11 @@ class Volumes:
             marks[labels == self._id(segment)] = number
         return Cutout(np.nan_to_num(grey, copy=False), pieces, block.in_nm(self._voxel_nm).low_nm, self._voxel_nm)
 
+    def content(self, segment: int) -> tuple[int, ...]:
+        bounds = _bounds(self, segment)
+        voxels = 0 if _way(segment) == BODY else self._segments.voxels[segment % RANGE]
+        return tuple(map(int, (voxels, *bounds.low, *bounds.high)))
+
     def is_big_enough(self, segment: int, mesh: Mesh) -> bool:
         return bool(self._segments.big_enough[segment])
 

@@ -1,0 +1,31 @@
+"""The fingerprint of a score: equal for two scores exactly when they rest on the same questions.
+
+It is made only of what is exact, so never of drawn pixels, meshes, paths or a file's packing. How a solver was asked
+(its views, prompt, shots and votes) is the solver's affair, and does not count.
+"""
+
+from collections.abc import Iterable
+
+from connectomebench.core.files import digest
+from connectomebench.core.records import Dataset, Item, Scene, Task, Vote
+
+DIGITS = 9
+
+
+def fingerprint(dataset: Dataset | None, protocol: str, votes: Iterable[Vote]) -> str:
+    """Of the items that were voted on, and empty without any. The letter keeps it text in a spreadsheet."""
+    scored = {vote.item for vote in votes}
+    if not dataset or not scored:
+        return ""
+    items = sorted((item for item in dataset.items if item.id in scored), key=lambda item: item.id)
+    return "f" + digest(protocol, dataset.sampling, dataset.species, list(map(_item, items)))[:DIGITS]
+
+
+def _item(item: Item) -> list[object]:
+    return [item.id, item.task, item.answer, item.segments, [_scene(scene, item.task) for scene in item.scenes]]
+
+
+def _scene(scene: Scene, task: Task) -> list[object]:
+    """A whole segment's box is only its mesh's bounds."""
+    corners_nm = () if task is Task.SEGMENT_TYPE else (*scene.box.low_nm, *scene.box.high_nm)
+    return [scene.drawing, scene.content, [round(nm) for nm in corners_nm]]
