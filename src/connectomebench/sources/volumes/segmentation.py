@@ -52,6 +52,15 @@ class Volumes:
                 f"join-{ids[one]}-{ids[other]}", BODY + int(bodies[one]), (one, other), near_nm=as_point(place_nm)
             )
 
+    def touching_pairs(self) -> Iterator[Edit]:
+        """All whose truth is clear, whether they are of one body or of two."""
+        pairs = self.survey.table("neighbours").query("one < other")
+        ids, bodies = (self._segments[column].to_numpy() for column in ("id", "body"))
+        for one, other, place_nm in zip(pairs.one, pairs.other, self._places_nm(pairs), strict=True):
+            neuron, *others = dict.fromkeys(BODY + int(bodies[segment]) for segment in (one, other))
+            name = f"pair-{ids[one]}-{ids[other]}"
+            yield Edit(name, neuron, (one, other), near_nm=as_point(place_nm), other_neurons=tuple(others))
+
     def cuts(self) -> Iterator[Edit]:
         for row in self._segments.query("merged").itertuples():
             pieces = (FIRST_PIECE + row.Index, SECOND_PIECE + row.Index)
