@@ -83,7 +83,7 @@ def test_rows_on_the_same_items_share_it_wherever_it_shows(lab, capsys):
     few, (whole,) = found.pop(("few", "none")), set(found.values())
     said = capsys.readouterr().out
     assert len(found) == 3 and few != whole and few in said and whole in said
-    cli("export-replies", study, "--out", lab)
+    cli("export", study, "--out", lab)
     export = json.loads(gzip.decompress((lab / "results/tiny/replies.json.gz").read_bytes()))
     assert {sheet.pop("fingerprint") for sheet in export["sheets"]} == {few, whole}
     (lab / "older.json.gz").write_bytes(gzip.compress(json.dumps(export).encode()))
