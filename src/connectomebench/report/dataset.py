@@ -43,6 +43,7 @@ COLUMNS = {
     "slices": IMAGES,
     "slice_captions": TEXTS,
     "prompt_with_slices": pa.string(),
+    "prompt_of_slices": pa.string(),
 }
 
 
@@ -113,6 +114,7 @@ class _Writer:
             "slices": slices,
             "slice_captions": slice_captions,
             "prompt_with_slices": prompt.text(species, scene),
+            "prompt_of_slices": prompt.text(species, scene, [ViewKind.EM]) if slices else "",
         }
 
     def _pictures(self, item: Item, view: ViewKind) -> tuple[list[dict[str, Any]], list[str]]:
