@@ -103,7 +103,7 @@ def test_a_folders_size_is_read_from_all_its_shards(tmp_path, rows, is_small):
 
 @pytest.mark.parametrize(("weights", "is_small"), [(2e8, True), (1e11, False), (None, False)])
 def test_a_name_without_a_size_gets_that_of_its_files_and_keeps_it_offline(tmp_path, monkeypatch, weights, is_small):
-    listing = SimpleNamespace(safetensors=weights and SimpleNamespace(total=weights))
+    listing = SimpleNamespace(siblings=None, safetensors=weights and SimpleNamespace(total=weights))
     monkeypatch.setattr(sizes, "repository_revision", lambda *_: "main")
     monkeypatch.setattr("huggingface_hub.model_info", lambda *_, **__: listing)
     assert is_taken_for_small(tmp_path, "lab/seer-4.5V") == is_small

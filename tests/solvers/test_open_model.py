@@ -12,12 +12,13 @@ from urllib.request import urlopen
 import pytest
 from support import COMMAND, cli, command, items, run, scores, solver, tiny, wait_until
 
+from connectomebench.core.errors import BenchError
 from connectomebench.core.records import Status
 from connectomebench.core.workspace import Workspace
 from connectomebench.solvers.base import Request
 from connectomebench.solvers.local.model import OpenModel
 from connectomebench.sources import load_study
-from connectomebench.tasks.questions import Questions
+from connectomebench.tasks.questions import Questions, WorkedExample
 
 pytestmark = pytest.mark.slow
 
@@ -240,3 +241,69 @@ def test_reusing_pictures_changes_no_reply_and_encodes_each_once(internvl, drawn
     engine.reuse, engine.batch_size = None, 1
     for key, reply in model.answer_all(asked, None):
         assert (quick[key].text, quick[key].confidence) == (reply.text, pytest.approx(reply.confidence, abs=1e-4))
+
+
+def test_worked_examples_are_read_once_and_change_the_reply_as_they_would_without_reuse(internvl, drawn, monkeypatch):
+    model = OpenModel(model=str(internvl), mode="likelihood", tiling=False)
+    one, other, *posed = (request.question for request in requests(drawn, "split-binary", ["1"] * 4))
+    lessons = [(WorkedExample(site.options[0], "1"),) for site in (one, other)]
+    asked = [Request(f"{n} {m}", replace(posed[n], examples=lessons[m])) for n, m in ((0, 0), (1, 0), (0, 1))]
+    engine, lengths = model._engine, []
+    engine.model.model.language_model.register_forward_hook(lambda _, __, output: lengths.append(output[0].shape[1]))
+    quick, reused = dict(model.answer_all(asked, None)), sum(lengths)
+    engine.reuse = None
+    for key, reply in model.answer_all(asked, None):
+        assert (quick[key].text, quick[key].confidence) == (reply.text, pytest.approx(reply.confidence, abs=1e-6))
+    assert quick["0 0"] != quick["0 1"] and reused < 0.9 * (sum(lengths) - reused)
+
+
+def write_adapter(base, folder, seed, **saving):
+    import peft
+    import transformers as hf
+
+    hf.set_seed(seed)
+    config = peft.LoraConfig(target_modules=r".*language_model.*[vo]_proj", init_lora_weights=False)
+    tuned = peft.get_peft_model(hf.AutoModelForImageTextToText.from_pretrained(base), config)
+    tuned.save_pretrained(folder, **saving)
+    return tuned.eval()
+
+
+def test_an_adapter_answers_as_peft_does_and_not_as_its_base(internvl, drawn, tmp_path):
+    tuned, asked = write_adapter(internvl, tmp_path, 1), requests(drawn, "split-binary", ["1"])
+    plain, adapted = (OpenModel(model=str(path), mode="likelihood", tiling=False) for path in (internvl, tmp_path))
+    (before,), (after,) = ([reply for _, reply in model.answer_all(asked, None)] for model in (plain, adapted))
+    plain._engine.model, plain._engine.reuse = tuned, None
+    ((_, expected),) = plain.answer_all(asked, None)
+    assert after.confidence == pytest.approx(expected.confidence, abs=1e-6) != before.confidence
+
+
+def test_score_keys_an_adapter_by_its_content(internvl, lab):
+    def stored_after(folder):
+        cli("score", tiny(lab), "--out", lab, "--model", folder, "--tasks", "split-binary", "--set", "max_items=2")
+        assert scores(lab)["tissue", "split-binary", folder.name, "description"]["n"] == "2"
+        with sqlite3.connect(lab / "work/tiny/replies.sqlite") as store:
+            return store.execute("SELECT count(*) FROM replies WHERE confidence > 0").fetchone()[0]
+
+    write_adapter(internvl, lab / "tuned", 1)
+    assert stored_after(lab / "tuned") == 2
+    assert stored_after((lab / "tuned").rename(lab / "moved")) == 2
+    write_adapter(internvl, lab / "moved", 2)
+    assert stored_after(lab / "moved") == 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_pickled", "cause"),
+    [
+        ({}, True, "no adapter_model.safetensors"),
+        ({"base_model_name_or_path": "/no/such/base"}, False, "base_model can name another"),
+        ({"base_model_name_or_path": None}, False, "names no base model"),
+        ({"target_modules": ".*language_model.*[qvo]_proj"}, False, "missing adapter keys"),
+        ({"r": 3}, False, "cannot be laid over"),
+    ],
+)
+def test_an_adapter_that_is_pickled_or_does_not_fit_is_refused(internvl, tmp_path, settings, is_pickled, cause):
+    write_adapter(internvl, tmp_path, 1, safe_serialization=not is_pickled)
+    config = tmp_path / "adapter_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | settings))
+    with pytest.raises(BenchError, match=cause):
+        OpenModel(model=str(tmp_path)).answer_all([], None)

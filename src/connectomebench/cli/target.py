@@ -17,12 +17,13 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.cells import study_cells
 from connectomebench.pipeline.selection import Selection
 from connectomebench.solvers.hosted.prices import catalogue
+from connectomebench.solvers.local.adapters import base_of, is_adapter
 from connectomebench.solvers.local.sizes import MAX_CPU_BILLIONS, billions_at_hand, billions_on_hub
 
 EDITS, EDITS_ON_A_CPU = 25, 5
 """Of each kind of error and dataset. An edit gives two binary items and a choice."""
 OPENAI_NAME = re.compile(r"(ft:|chat)?gpt|o\d", re.IGNORECASE)
-TEXT_KEYS = ("name", "model", "revision", "train_on")
+TEXT_KEYS = ("name", "model", "base_model", "revision", "train_on")
 """Their values are text, even where they look like numbers."""
 NO_MODEL = "name a model with MODEL or --model, or a file of answers with ANSWERS or --answers, but not both"
 
@@ -35,6 +36,8 @@ def target_spec(target: ScoreTarget, workspace: Workspace, selection: Selection)
     chosen = _settings(target.settings or ())
     keys = _file_keys(target.answers) if target.answers else _model_keys(model, target.base_url, chosen, workspace)
     spec = validated(SolverSpec, keys | chosen, "score")
+    if spec.shots and "name" not in chosen:  # Or it would take the place of the row without examples.
+        spec = spec.model_copy(update={"name": f"{spec.label} ({spec.shots}-shot)"})
     if spec.label.lower() in (solver.label.lower() for solver in study.solvers):
         spec = spec.model_copy(update={"name": f"{spec.label} (scored)"})
     if target.all_items:
@@ -66,8 +69,11 @@ def _model_keys(model: str, base_url: str, chosen: dict[str, Any], workspace: Wo
     if keys["kind"] == "transformers":
         if (folder := Path(model).expanduser()).is_dir():
             keys |= {"model": str(folder.resolve()), "name": folder.resolve().name}
-        billions = chosen.get("billions") or billions_at_hand(keys["model"])
-        if not billions and (billions := _hub_size(keys["model"], chosen.get("revision"), workspace)):
+        if base := str(chosen.pop("base_model", "")) or (base_of(folder) if is_adapter(folder) else ""):
+            keys["base_model"] = str(path.resolve()) if (path := Path(base).expanduser()).is_dir() else base
+        whole, revision = (keys["base_model"], None) if base else (keys["model"], chosen.get("revision"))
+        billions = chosen.get("billions") or billions_at_hand(whole)
+        if not billions and (billions := _hub_size(whole, revision, workspace)):
             keys["billions"] = billions
         if isinstance(billions, int | float) and billions <= MAX_CPU_BILLIONS:
             keys |= {"mode": "likelihood", "tiling": False}  # Small models ignore answer tags.

@@ -15,6 +15,8 @@ from connectomebench.core.settings import AnyCase, Count, Name, Settings, Word
 
 SHIPPED = Path(__file__).parents[1] / "studies"
 MAX_VOTES = 1000
+MAX_SHOTS = 16
+"""More could pass the 100 pictures that a request to Anthropic may hold."""
 GUESSED_EDITS = 100
 TERMS = {
     "fib25": "FIB-25, imaged and proofread by Janelia FlyEM; flood-filling segmentation by Google. CC BY",
@@ -106,6 +108,8 @@ class SolverSpec(Settings):
     datasets: tuple[str, ...] | None = None
     views: Views | None = None
     """What it is shown. By default, all that the dataset has and the solver can read."""
+    shots: int = Field(default=0, ge=0, le=MAX_SHOTS, strict=True)
+    """How many worked examples from the training part come before each question."""
 
     @property
     def options(self) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """The cells of a study's tables: one solver, with one prompt, on one task of one dataset."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import NO_PROMPT, Part, Subject, Task, ViewKind
+from connectomebench.core.records import NO_PROMPT, Dataset, Item, Part, Subject, Task, ViewKind
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.solvers.base import Learner, Solver
 from connectomebench.solvers.human import DEFAULT_ENTRY
 from connectomebench.solvers.registry import PROBES, is_person, make_solver
 from connectomebench.tasks.prompts import NULL, Prompt, Templates
+from connectomebench.tasks.shots import example_items, sites_for
 
 VALIDATION_SHARE = 0.2
 """Of `max_examples`."""
@@ -25,6 +26,14 @@ class TrainingPart:
     edits: int | None
     """The first so many, or all."""
     views: tuple[ViewKind, ...]
+    shots: int = 0
+    """Where only worked examples are chosen from those edits, how many."""
+
+    def items(self, datasets: Mapping[str, Dataset], task: Task, seed: int) -> list[Item]:
+        own = datasets[self.spec.name]
+        if not self.shots:
+            return own.first(task, self.edits)
+        return example_items(own, datasets[own.whole], task.subject, self.shots, seed) if own.whole in datasets else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +52,9 @@ class Cell:
     def training_parts(self) -> dict[Part, TrainingPart]:
         """Those of its dataset, if it learns from them. A probe audits the questions, and so learns from those."""
         solver, most = self.solver, self.spec.max_examples
+        if shots := self.spec.shots:
+            spec, sites = self.dataset.training_parts()[Part.TRAIN], sites_for(shots, self.task.subject)
+            return {Part.TRAIN: TrainingPart(spec, sites, self.views, shots)}
         if not isinstance(solver, Learner) or solver.train_on or solver.is_shortcut or not self.task.is_binary:
             return {}
         edits = {Part.TRAIN: most, Part.VALIDATION: most and math.ceil(most * VALIDATION_SHARE)}
@@ -129,6 +141,8 @@ def _solver_cells(study: Study, spec: SolverSpec, templates: Templates) -> Itera
         raise BadInputError(f"{study.path}: solver '{spec.label}' has the unknown prompt {unknown}")
     if unread := [view for view in spec.views or () if view not in solver.reads_views]:
         raise BadInputError(f"{study.path}: solver '{spec.label}' cannot read the view '{unread[0]}'; leave views out")
+    if spec.shots and (not solver.reads_prompts or is_person(spec)):
+        raise BadInputError(f"{study.path}: solver '{spec.label}' is no model that reads a prompt; leave shots out")
     for dataset in study.datasets:
         for task in study.tasks_of(dataset):
             is_wanted = task in (spec.tasks or Task) and (spec.datasets is None or dataset.name in spec.datasets)
@@ -144,6 +158,12 @@ def _prompted(
     wanted = set(spec.views or solver.reads_views) & set(study.views_of(learned_from, task))
     if not (views := tuple(view for view in study.views_of(dataset, task) if view in wanted)):
         return
+    if spec.shots and Part.TRAIN not in dataset.training_parts():
+        mend = "give it a train_box, beside a box to test on" if dataset.volumes else "only volumes have a train_box"
+        raise BadInputError(
+            f"{study.path}: solver '{spec.label}' has shots, and the dataset '{dataset.name}' no training part "
+            f"to take them from: {mend}. Or leave it out of the solver's datasets"
+        )
     names = {name: name for name in spec.prompts} if solver.reads_prompts else {NO_PROMPT: NULL}
     for name, template in names.items():
         if prompt := templates.prompt(task, template):

@@ -1,7 +1,7 @@
 """The questions that a cell asks, and for a learner, what it trains on first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from connectomebench.core.files import digest, digest_bytes, seeded
@@ -11,7 +11,7 @@ from connectomebench.core.workspace.stores import ReplyStore
 from connectomebench.evaluate.cells import Cell, TrainingPart
 from connectomebench.solvers.base import Example, Learner, Request, Training
 from connectomebench.tasks.prompts import Prompt
-from connectomebench.tasks.questions import Question, Questions, swap
+from connectomebench.tasks.questions import Question, Questions, WorkedExample, swap
 from connectomebench.tasks.splits import Separation, dominant_neurons, may_share_neurons, subset
 
 LITTLE_TRAINING = 0.25
@@ -98,13 +98,15 @@ class Exam:
     def missing_input(self) -> str:
         """Why the cell's questions cannot be posed yet, if so."""
         tested, task = self.cell.dataset.name, self.cell.task
-        learned_from = (self.cell.training_datasets or [tested]) if self._trained_on else []
+        learned_from = (self.cell.training_datasets or [tested]) if self._trained_on or self._parts else []
         for name in (tested, *learned_from):
             dataset, part = self.datasets.get(name), self._parts.get(name)
             if not dataset or (part and not dataset.has(task.subject, part.edits)):
                 return f"{name} has not been prepared"
             if cause := dataset.why_not(task):
                 return cause
+            if part and part.shots and not self._pool(name):
+                return f"{name} has too few sites of each answer for {part.shots} shots: lower shots, or enlarge it"
             if not self._pool(name):
                 return f"{name} has no labelled item for this task"
         needed = [(tested, self.items), *((name, self._pool(name)) for name in learned_from)]
@@ -119,6 +121,10 @@ class Exam:
         if self.cell.solver.reads_features and not all(option and option.features() for option in options):
             return "its features have not been measured"
         return ""
+
+    @cached_property
+    def example_items(self) -> list[Item]:
+        return self._pool(self.cell.training_datasets[0]) if self.cell.spec.shots else []
 
     @property
     def trials(self) -> Iterator[Trial]:
@@ -181,7 +187,7 @@ class Exam:
         if dataset not in self.datasets:
             return []
         if part := self._parts.get(dataset):
-            return self.datasets[dataset].first(self.cell.task, part.edits)
+            return part.items(self.datasets, self.cell.task, self.study.seed)
         return self.datasets[dataset].labelled(self.cell.task)
 
     def _posed(self, item: Item, dataset: str) -> dict[bool, Question]:
@@ -196,7 +202,13 @@ class Exam:
 
     def _question(self, item: Item, prompt: Prompt, swapped: bool = False, dataset: str = "") -> Question:
         text = prompt.text(self.cell.dataset.species, item.scenes[0], self.cell.views)
-        return self.questions.pose(item, text, swapped, dataset, self._views(dataset))
+        question = self.questions.pose(item, text, swapped, dataset, self._views(dataset))
+        return replace(question, examples=self._worked_examples)
+
+    @cached_property
+    def _worked_examples(self) -> tuple[WorkedExample, ...]:
+        posed = ((self.questions.pose(item, "", views=self.cell.views), item) for item in self.example_items)
+        return tuple(WorkedExample(question.options[0], item.answer) for question, item in posed)
 
     def _trials(self, items: Iterable[Item], asker: str, votes: Iterable[int]) -> list[Trial]:
         return [

@@ -81,10 +81,11 @@ def _workload(exam: Exam, replies: Replies) -> Workload:
         todo = replies.unanswered(exam.trials)
         examples = sum(len(r.training.examples) for r in exam.rounds if r.training and replies.unanswered(r.trials))
         questions = len({id(request.question) for request in todo})
-        return Workload(cell.task, questions, len(todo), characters, examples, pictures)
+        return Workload(cell.task, questions, len(todo), characters, examples, pictures, cell.spec.shots)
     items = len(exam.items)
     if exam.is_guessed:
         edits = study.guessed_edits(cell.dataset, cell.task.subject, cell.spec.max_edits)
         items = min(2 * edits if cell.task.is_binary else edits, cell.spec.max_items or 2 * edits)
     questions = 2 * items if cell.both_orders(study.rules) else items
-    return Workload(cell.task, questions, questions * cell.votes, characters, questions * (FOLDS - 1), pictures)
+    examples = questions * (FOLDS - 1)
+    return Workload(cell.task, questions, questions * cell.votes, characters, examples, pictures, cell.spec.shots)

@@ -29,6 +29,9 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
     settings = {"kind": cell.spec.kind, "votes": cell.votes} | solver.model_dump(mode="json", exclude_defaults=True)
     if cell.spec.views or ViewKind.EM in cell.views:
         settings["views"] = list(map(str, cell.views))
+    if cell.spec.shots:
+        settings["shots"] = cell.spec.shots
+    examples = f"shown {cell.spec.shots} worked examples first" if cell.spec.shots else ""
     votes = tuple(trial.voted(replies[trial.request.key]) for trial in finished)
     return Sheet(
         dataset=cell.dataset.name,
@@ -44,7 +47,7 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         shortcut=solver.is_shortcut,
         settings=settings,
         dollars=job.estimate.dollars + job.estimate.headroom,
-        note=clauses(SEES_MORE if solver.reads_features else "", exam.note),
+        note=clauses(SEES_MORE if solver.reads_features else "", examples, exam.note),
         category=solver.category,
         described_as=solver.described_as,
         fingerprint=fingerprint(exam.datasets.get(cell.dataset.name), exam.study.protocol, votes),

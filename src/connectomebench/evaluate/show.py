@@ -101,13 +101,14 @@ def _show_attempt(attempt: _Attempt) -> None:
 
 
 def _show_message(job: Job, trial: Trial) -> None:
-    scenes = trial.item.scenes[:: -1 if trial.swapped else 1]
-    options = zip(scenes, trial.request.question.options, strict=True)
+    question = trial.request.question
+    scenes = (*(item.scenes[0] for item in job.exam.example_items), *trial.item.scenes[:: -1 if trial.swapped else 1])
+    options = zip(scenes, (*(example.option for example in question.examples), *question.options), strict=True)
     paths = (job.workspace.picture_paths(scene)[picture.view] for scene, option in options for picture in option.shown)
     background = getattr(job.cell.solver, "background", "as-is")
     is_flattened = background != "as-is" and not scenes[0].scale_bar
     say(f"    It was given{f', on {background}' if is_flattened else ''}:")
-    for part in trial.request.question.parts():
+    for part in question.parts():
         say(indent(part if isinstance(part, str) else f"[{next(paths)}]", MARGIN))
 
 

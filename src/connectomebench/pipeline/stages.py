@@ -87,7 +87,7 @@ class Pipeline:
         items = [item for dataset in chosen for item in dataset.items if self.selection.has_task(item.task)]
         for part, task in self._training_parts():
             if ViewKind.SHAPE in part.views and part.spec.name in datasets:
-                items += datasets[part.spec.name].first(task, part.edits)
+                items += part.items(datasets, task, self.study.seed)
         return items
 
     def selected_cells(self, service: str = "") -> list[Cell]:

@@ -42,11 +42,16 @@ class Workload:
     examples: int = 0
     """For a learner: its training examples, summed over the models that are still to be trained."""
     pictures_an_option: int = len(VIEWS)
+    shots: int = 0
 
     @property
     def pictures(self) -> int:
-        """In one question."""
-        return self.pictures_an_option * (2 if self.task.is_choice else 1)
+        """In one question, with its worked examples."""
+        return self.pictures_an_option * (2 if self.task.is_choice else 1) + self.example_pictures
+
+    @property
+    def example_pictures(self) -> int:
+        return self.pictures_an_option * self.shots
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest_bytes
 from connectomebench.core.geometry import Mesh, Point
-from connectomebench.core.records import ALL_VIEWS, SLICES, VIEWS, Item, Scene, Task, ViewKind
+from connectomebench.core.records import ALL_VIEWS, NO, SLICES, VIEWS, YES, Item, Scene, Subject, Task, ViewKind
 from connectomebench.core.workspace import Workspace
 from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.colours import flattened, flattened_png
@@ -23,6 +23,12 @@ SITE_CAPTIONS = {
     "top": "shapes, seen along z",
     "planes": "EM in three planes, tinted above and plain below",
     "stack": "EM in a stack of parallel slices, tinted above and plain below",
+}
+BEFORE_EXAMPLES = "First come worked examples from other places in the same tissue, each followed by its right answer."
+AFTER_EXAMPLES = "That ends the examples. What follows is the case for you to judge."
+VERDICTS = {
+    Subject.SPLIT: {YES: "these two segments are one neuron.", NO: "these two segments are of different neurons."},
+    Subject.MERGE: {YES: "this segment has a merge error.", NO: "this segment has no merge error."},
 }
 
 
@@ -72,12 +78,22 @@ class Option:
         return "".join(picture.key for picture in self.shown) + self.undrawn_key
 
 
+@dataclass(frozen=True, slots=True)
+class WorkedExample:
+    """A site from the training part, and its answer to the binary question."""
+
+    option: Option
+    answer: str
+
+
 @dataclass(frozen=True)
 class Question:
     task: Task
     text: str
     options: tuple[Option, ...]
     """One, or for a choice as many as there are to choose from."""
+    examples: tuple[WorkedExample, ...] = ()
+    """As many as the solver's `shots`."""
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -85,7 +101,9 @@ class Question:
 
     @property
     def pictures(self) -> list[Picture]:
-        return [picture for option in self.options for picture in option.shown]
+        """All that its message holds, in order."""
+        options = (*(example.option for example in self.examples), *self.options)
+        return [picture for option in options for picture in option.shown]
 
     @cached_property
     def key(self) -> str:
@@ -94,13 +112,27 @@ class Question:
         return digest_bytes("\0".join([self.task, *parts, *undrawn]).encode())
 
     def parts(self) -> Iterator[str | Picture]:
-        """The message for a model: captioned pictures first, the text last."""
+        """The message for a model: any examples, then captioned pictures, and the text last."""
+        yield from self.example_parts()
         for number, option in enumerate(self.options, 1):
             for picture in option.shown:
                 caption = f"{picture.caption}:"
                 yield f"Option {number}, {caption}" if self.task.is_choice else caption[0].upper() + caption[1:]
                 yield picture
         yield self.text
+
+    def example_parts(self) -> Iterator[str | Picture]:
+        """The start of the message, which all questions of a task share, so that a server can cache it."""
+        if not self.examples:
+            return
+        yield BEFORE_EXAMPLES
+        for number, example in enumerate(self.examples, 1):
+            for picture in example.option.shown:
+                yield f"Example {number}, {picture.caption}:"
+                yield picture
+            tag = f" <answer>{example.answer}</answer>" if self.task.is_binary else ""
+            yield f"Example {number}: {VERDICTS[self.task.subject][example.answer]}{tag}"
+        yield AFTER_EXAMPLES
 
 
 class Questions:

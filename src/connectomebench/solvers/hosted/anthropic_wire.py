@@ -36,6 +36,8 @@ class AnthropicWire(Wire):
             else {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": self.base64(part)}}
             for part in question.parts()
         ]
+        if end := self.end_of_examples(question):
+            content[end]["cache_control"] = {"type": "ephemeral"}
         if cache:
             content[-1]["cache_control"] = {"type": "ephemeral"}
         messages = [{"role": "user", "content": content}]

@@ -43,6 +43,8 @@ class Dispatcher:
         self._failed_questions: set[str] = set()
         """Since the last usable reply."""
         self._has_said_why = False
+        self._examples_are_new = False
+        """Whether a first reply must put the worked examples into the server's cache."""
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[str, Reply]]:
         """Whatever stops it, the replies in flight are still collected."""
@@ -50,6 +52,7 @@ class Dispatcher:
         for rank, request in enumerate(requests):
             votes[request.question.key if self._caches else rank].append(request)
         self._ready = [_Turn(n, first, bool(rest), rest) for n, (first, *rest) in enumerate(votes.values())]
+        self._examples_are_new = self._caches and any(request.question.examples for request in requests)
         threads, gate = ThreadPoolExecutor(self._most), self._gate
         try:
             with self._patient_with_ctrl_c():
@@ -83,7 +86,7 @@ class Dispatcher:
 
     def _start(self, threads: ThreadPoolExecutor) -> None:
         # The first reply shows whether the server works, keeps to the limit, and what a picture really costs.
-        most = self._most if self._gate.has_replied else 1
+        most = self._most if self._gate.has_replied and not self._examples_are_new else 1
         while self._ready and not self._gate.stop and len(self._running) < most:
             turn = heapq.heappop(self._ready)
             self._running[threads.submit(persist, partial(self._attempt, turn), self._gate.sleep)] = turn
@@ -116,6 +119,7 @@ class Dispatcher:
         try:
             reply = answer.result()
             self._failed_questions.clear()
+            self._examples_are_new = False
         except ModelFailure as failure:
             if failure.is_lost and failure.attempts == 1 and not self._gate.stop:
                 heapq.heappush(self._ready, replace(turn, rank=turn.rank + len(self._ready) + 1))

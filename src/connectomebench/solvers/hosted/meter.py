@@ -43,21 +43,26 @@ class Meter:
         each = workload.pictures * (self.picture_tokens + CAPTION_TOKENS) + workload.characters / CHARACTERS_PER_TOKEN
         output = workload.requests * min(self.typical_output, self.max_output)
         plain = Tokens(fresh=workload.requests * each, output=output)
-        repeats = workload.requests - workload.questions
-        cached = Tokens(written=workload.questions * each, cached=repeats * each, output=output)
-        # A batch promises no cache hits.
-        caches = repeats and each >= FEWEST_CACHED_TOKENS and self.share == 1
-        single = Tokens(written=plain.fresh, output=output) if self.always_writes else plain
+        examples = workload.example_pictures * (self.picture_tokens + CAPTION_TOKENS)
+        shared = examples if self._can_cache(examples) else 0
+        own, repeats = each - shared, workload.requests - workload.questions
+        if repeats and self._can_cache(each):
+            rest = Tokens(written=workload.questions * own, cached=repeats * own, output=output)
+        elif self.always_writes:
+            rest = Tokens(written=workload.requests * own, output=output)
+        else:
+            rest = Tokens(fresh=workload.requests * own, output=output)
+        start = Tokens(written=shared, cached=(workload.requests - 1) * shared)
         return Estimate(
             tokens_in=plain.fresh,
             tokens_out=output,
-            dollars=self.share * self.price.of(cached if caches else single),
+            dollars=self.share * (self.price.of(start) + self.price.of(rest)),
             list_dollars=self.price.of(plain),
             headroom=self._dearest(self._most_input(workload.pictures, workload.characters), self.max_output),
         )
 
     def most_input(self, question: Question) -> float:
-        return self._most_input(len(question.pictures), len(question.text.encode()))
+        return self._most_input(len(question.pictures), _text_bytes(question))
 
     def ceiling(self, question: Question) -> float:
         return self._dearest(self.most_input(question), self.max_output)
@@ -73,7 +78,7 @@ class Meter:
                 self.share * self.price.of(least), self._dearest(0, self.max_output), self._overrun(least.output)
             )
         if tokens.input and (pictures := len(question.pictures)):  # A model may count pictures dearer than we thought.
-            self.picture_tokens = max(self.picture_tokens, (tokens.input - len(question.text.encode())) / pictures)
+            self.picture_tokens = max(self.picture_tokens, (tokens.input - _text_bytes(question)) / pictures)
             self.is_measured = True
         uncounted_input = 0 if tokens.input else self.most_input(question)
         uncounted_output = 0 if tokens.output else max(self.max_output, tokens.characters / CHARACTERS_PER_TOKEN)
@@ -82,6 +87,10 @@ class Meter:
             unsure=self._dearest(uncounted_input, uncounted_output),
             overrun=self._overrun(tokens.output or tokens.characters / LONGEST_TOKEN_CHARACTERS),
         )
+
+    def _can_cache(self, tokens: float) -> bool:
+        """A batch promises no cache hits."""
+        return tokens >= FEWEST_CACHED_TOKENS and self.share == 1
 
     def _overrun(self, output: float) -> str:
         if not self.price.output or output <= self.max_output + OUTPUT_SLACK:
@@ -98,3 +107,8 @@ class Meter:
     def _dearest(self, tokens_in: float, tokens_out: float) -> float:
         ways = Tokens(fresh=tokens_in, output=tokens_out), Tokens(written=tokens_in, output=tokens_out)
         return self.share * max(map(self.price.of, ways))
+
+
+def _text_bytes(question: Question) -> int:
+    texts = (part for part in (*question.example_parts(), question.text) if isinstance(part, str))
+    return sum(len(text.encode()) for text in texts)

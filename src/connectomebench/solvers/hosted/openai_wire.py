@@ -8,6 +8,7 @@ from datetime import date
 import httpx2
 import openai
 
+from connectomebench.core.files import digest
 from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.hosted.prices import CHARGES_FOR_CACHING, Tokens
 from connectomebench.solvers.hosted.wire import Call, Ended, Json, ModelFailure, Wire, count, table, tool_call, written
@@ -37,7 +38,7 @@ class OpenAIWire(Wire):
         self._limit_field = call.limit_field or (OWN_LIMIT if call.is_home else COMMON_LIMIT)
 
     def body(self, question: Question, cache: bool) -> Json:
-        content = [
+        content: list[Json] = [
             {"type": "text", "text": part}
             if isinstance(part, str)
             else {
@@ -46,6 +47,12 @@ class OpenAIWire(Wire):
             }
             for part in question.parts()
         ]
+        if (
+            self.call.is_home
+            and CHARGES_FOR_CACHING.search(self.call.model)
+            and (end := self.end_of_examples(question))
+        ):
+            content[end]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         return {
             **(self._caching(question, cache) if self.call.is_home else {}),
             **self.call.extra,
@@ -55,10 +62,15 @@ class OpenAIWire(Wire):
         }
 
     def _caching(self, question: Question, cache: bool) -> Json:
-        if cache:
-            return {"prompt_cache_key": question.key}
-        # Explicit caching with no breakpoint is none, so nothing is paid for a write that no vote would read.
-        return {"prompt_cache_options": {"mode": "explicit"}} if CHARGES_FOR_CACHING.search(self.call.model) else {}
+        fields: Json = {}
+        if self.end_of_examples(question):  # Requests with one key go to one cache.
+            fields["prompt_cache_key"] = digest(question.task, [example.option.key for example in question.examples])
+        elif cache:
+            fields["prompt_cache_key"] = question.key
+        if not cache and CHARGES_FOR_CACHING.search(self.call.model):
+            # Explicit caching ends at the breakpoints, so nothing is paid for a write that no vote would read.
+            fields["prompt_cache_options"] = {"mode": "explicit"}
+        return fields
 
     def send(self, body: Json) -> str:
         try:

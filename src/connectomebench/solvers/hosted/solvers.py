@@ -15,8 +15,9 @@ from pydantic import Field, field_validator
 
 from connectomebench.core import machine
 from connectomebench.core.errors import UnavailableError, near_names
-from connectomebench.core.records import Reply, Status
+from connectomebench.core.records import SLICES, VIEWS, Reply, Status
 from connectomebench.core.settings import Count, Length
+from connectomebench.core.study import MAX_SHOTS
 from connectomebench.core.terminal import clauses
 from connectomebench.solvers.base import Context, Estimate, LanguageModel, Request, Workload
 from connectomebench.solvers.hosted.batches import Batches, has_open_batches
@@ -32,6 +33,7 @@ MAX_OUTPUT = (4096, 16_384)
 LOOPBACK = re.compile(r"(?<=://)(127\.0\.0\.1|localhost|\[::1\])(?=[:/]|$)", re.IGNORECASE)
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 VLLM_IMAGE, VLLM_CUDA = "vllm/vllm-openai:v0.35.0", 13
+MOST_PICTURES = (MAX_SHOTS + 2) * len((*VIEWS, *SLICES))
 
 
 class Served(LanguageModel):
@@ -144,7 +146,7 @@ class Hosted(Served):
         key = os.environ.get(self.key_name, "").strip() or NO_KEY
         if not re.fullmatch(r"[!-~]+", key):
             raise UnavailableError(f"{self.key_name} holds spaces or unusual characters: copy the key again")
-        call = self._call_to(self.base_url or self.home)
+        call = replace(self._call_to(self.base_url or self.home), caches_examples=not self.batch)
         key_name = self.key_name or "api_key_env"
         return replace(call, key=key, key_name=key_name, is_home=not self.base_url, limit_field=self.limit_field)
 
@@ -289,7 +291,7 @@ class Vllm(Served, Sized):
             f"--model={self.model}",
             f"--tensor-parallel-size={max(1, len(self.cards_gb))}",
             "--max-model-len=32768",
-            '--limit-mm-per-prompt={"image":6}',
+            f'--limit-mm-per-prompt={{"image":{MOST_PICTURES}}}',
             "--interleave-mm-strings",  # Or a string chat template puts all pictures before all captions.
         ]
         if not self.tiling:

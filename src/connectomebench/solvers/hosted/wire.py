@@ -61,6 +61,7 @@ class Call:
     is_home: bool = False
     """Whether the server is the provider's own."""
     limit_field: str | None = None
+    caches_examples: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,10 @@ class Wire(ABC):
     def base64(self, picture: Picture) -> str:
         png = picture.png() if self.call.background == "as-is" else picture.flat_png(self.call.background)
         return base64.b64encode(png).decode()
+
+    def end_of_examples(self, question: Question) -> int:
+        """The place of the part up to which the server should cache all questions. 0 if it should not."""
+        return len(list(question.example_parts())) - 1 if question.examples and self.call.caches_examples else 0
 
     def check_model(self) -> None:
         with suppress(*self.errors, ValueError, AttributeError):  # Many compatible servers cannot be asked.

@@ -13,6 +13,7 @@ from connectomebench.core import machine
 from connectomebench.core.errors import UnavailableError
 from connectomebench.core.records import Reply, Status
 from connectomebench.solvers.base import Request
+from connectomebench.solvers.local.adapters import merged
 from connectomebench.solvers.local.reuse import FAMILIES, Reuse
 from connectomebench.tasks.questions import Question
 
@@ -26,14 +27,17 @@ TILING_SWITCHES = ("crop_to_patches", "do_image_splitting")
 
 
 class Engine:
-    def __init__(self, folder: Path, settings: "OpenModel") -> None:
+    def __init__(self, folder: Path, settings: "OpenModel", adapter: Path | None = None) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         gpus = machine.torch_gpus()
         on_gpu, leaves_one_out = bool(gpus), 0 < len(gpus) < torch.cuda.device_count()
+        has_own_processor = adapter and any(adapter.glob("*processor_config.json"))
         try:
             self.processor = transformers.AutoProcessor.from_pretrained(
-                folder, trust_remote_code=settings.trust_remote_code, padding_side="left"
+                adapter if has_own_processor else folder,
+                trust_remote_code=settings.trust_remote_code,
+                padding_side="left",
             )
             self.model = transformers.AutoModelForImageTextToText.from_pretrained(
                 folder,
@@ -45,6 +49,8 @@ class Engine:
             ).eval()
         except (OSError, ValueError) as error:
             raise UnavailableError(f"transformers cannot load it: {str(error).splitlines()[0]}") from None
+        if adapter:
+            self.model = merged(self.model, adapter).eval()
         images = self.processor.image_processor
         self.tiling = {switch: settings.tiling for switch in TILING_SWITCHES if hasattr(images, switch)}
         self.settings = settings

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
@@ -13,7 +14,8 @@ from connectomebench.core.hub import model_folder, models_beside
 from connectomebench.core.records import Reply
 from connectomebench.core.settings import Count
 from connectomebench.solvers.base import Context, Estimate, Request, Workload
-from connectomebench.solvers.local.sizes import MAX_CPU_BILLIONS, Sized
+from connectomebench.solvers.local.adapters import base_of, is_adapter, require_safetensors
+from connectomebench.solvers.local.sizes import MAX_CPU_BILLIONS, Sized, billions_at_hand
 
 if TYPE_CHECKING:
     from connectomebench.solvers.local.engine import Engine
@@ -30,6 +32,8 @@ class OpenModel(Sized):
     locks: ClassVar[tuple[str, ...]] = ("torch",)
 
     revision: str | None = None
+    base_model: str | None = None
+    """Where `model` is a PEFT adapter: what it is laid over, in place of the model that its own file names."""
     mode: Literal["generate", "likelihood"] = "generate"
     """With `likelihood` it picks the most probable of the allowed answers, for models that ignore answer tags."""
     tiling: bool = True
@@ -39,8 +43,12 @@ class OpenModel(Sized):
     trust_remote_code: bool = Field(default=False, exclude=True)
     batch_size: Count | None = Field(default=None, exclude=True)
 
+    @property
+    def size_billions(self) -> float | None:
+        return self.billions or billions_at_hand(self.base_model or self.model)
+
     def obstacle(self) -> str:
-        if missing := machine.missing_extra("open", "torch", "torchvision", "transformers", "accelerate"):
+        if missing := machine.missing_extra("open", "torch", "torchvision", "transformers", "accelerate", "peft"):
             return missing
         if (self.size_billions or math.inf) <= MAX_CPU_BILLIONS:
             return ""
@@ -57,16 +65,20 @@ class OpenModel(Sized):
         return self.identity_at(2 if self.mode == "likelihood" else self.version)
 
     def model_paths(self) -> list[str]:
-        return [self.model] if self.model.startswith("/") else []
+        is_local_adapter = self.model.startswith("/") and is_adapter(Path(self.model))
+        base = self.base_model or (base_of(Path(self.model)) if is_local_adapter else "")
+        return [name for name in (self.model, base) if name.startswith("/")]
 
     def download(self) -> None:
         try:
-            model_folder(self.model, self.revision, self.trust_remote_code)
+            self._folders()
         except UnavailableError as error:
-            raise BadInputError(f"{error}{near_names(self.model, models_beside(self.model))}") from None
+            others = [] if self.model.startswith("/") else models_beside(self.model)
+            raise BadInputError(f"{error}{near_names(self.model, others)}") from None
 
     def estimate(self, workload: Workload) -> Estimate:
-        tiles = workload.pictures * (TYPICAL_TILES if self.tiling else 1)
+        pictures = workload.pictures - workload.example_pictures * (1 - 1 / workload.requests)  # Those are read once.
+        tiles = pictures * (TYPICAL_TILES if self.tiling else 1)
         tokens = TYPICAL_TOKENS if self.mode == "generate" else 0
         per_billion = tiles * CORE_SECONDS_PER_TILE_AND_BILLION + tokens * CORE_SECONDS_PER_TOKEN_AND_BILLION
         on_gpu = machine.torch_has_gpu() or (self.size_billions or 0) > MAX_CPU_BILLIONS
@@ -87,7 +99,23 @@ class OpenModel(Sized):
 
             if not torch.cuda.is_available():  # Before a download that would be of no use.
                 raise UnavailableError(f"torch {torch.__version__} cannot use this machine's GPUs: check the driver")
-        folder = model_folder(self.model, self.revision, self.trust_remote_code)
+        folder, adapter = self._folders()
         from connectomebench.solvers.local.engine import Engine
 
-        return Engine(folder, self)
+        return Engine(folder, self, adapter)
+
+    def _folders(self) -> tuple[Path, Path | None]:
+        """That of the whole weights, and that of any adapter."""
+        folder = model_folder(self.model, self.revision, self.trust_remote_code)
+        if not is_adapter(folder):
+            if self.base_model:
+                raise UnavailableError(f"{self.model} is no PEFT adapter: leave base_model out")
+            return folder, None
+        require_safetensors(folder)
+        try:
+            base = model_folder(self.base_model or base_of(folder), with_code=self.trust_remote_code)
+        except UnavailableError as error:
+            raise UnavailableError(f"its base model cannot be had, and base_model can name another: {error}") from None
+        if is_adapter(base):
+            raise UnavailableError("its base model is an adapter too: merge that one first, and name it in base_model")
+        return base, folder

@@ -6,6 +6,7 @@ Every prompt, order and task of an edit shows the same pictures, and encoding th
 import copy
 import io
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -42,16 +43,23 @@ class Reuse:
     def _tokens_of(self, question: Question) -> Any:
         """They depend on the pictures' sizes alone, and finding them means resizing every picture."""
         sizes = tuple(Image.open(io.BytesIO(picture.png())).size for picture in question.pictures)
-        if (key := (question.task, question.text, sizes)) not in self._tokens:
+        texts = tuple(part for part in question.parts() if isinstance(part, str))
+        if (key := (texts, sizes)) not in self._tokens:
             self._tokens[key] = self._processed([question])["input_ids"][0]
         return self._tokens[key]
 
     def _prefix(self, tokens: Any, question: Question) -> Any:
         """The model's state after the last picture, which all prompts share."""
-        start = tokens[:, : int((tokens[0] == self._model.config.image_token_id).nonzero().max()) + 1]
-        key = (tuple(start[0].tolist()), question.options)
+        places = (tokens[0] == self._model.config.image_token_id).nonzero()
+        start = tokens[:, : int(places[-1]) + 1]
+        key = (tuple(start[0].tolist()), tuple(question.pictures))
         if (state := self._prefixes.get(key)) is None:
-            state = self._model.model(inputs_embeds=self._embedded(start, [question]), use_cache=True).past_key_values
+            embedded, done = self._embedded(start, [question]), 0
+            if question.examples and question.options:  # The state after the examples serves every question.
+                examples = replace(question, options=())
+                done = int(places[sum(len(self._encoding(p, question)) for p in examples.pictures) - 1]) + 1
+                state = self._prefix(start[:, :done], examples)
+            state = self._model.model(inputs_embeds=embedded[:, done:], cache=state, use_cache=True).past_key_values
             _keep(self._prefixes, key, state)
         return copy.deepcopy(state) if key in self._prefixes else state  # Generating adds to it.
 

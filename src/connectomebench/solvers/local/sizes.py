@@ -15,6 +15,7 @@ from connectomebench.core import machine
 from connectomebench.core.hub import PATIENCE_S, repository_revision
 from connectomebench.core.settings import Length
 from connectomebench.solvers.base import LanguageModel
+from connectomebench.solvers.local.adapters import CONFIG, base_of, is_adapter
 
 BYTES_PER_WEIGHT = 2
 WORKING_MEMORY_SHARE = 1.2
@@ -55,7 +56,9 @@ class Sized(LanguageModel):
 
 
 def billions_at_hand(model: str) -> float | None:
-    """What is known without the network."""
+    """What is known without the network. An adapter is as large as its base model."""
+    if model.startswith("/") and is_adapter(Path(model)):
+        model = base_of(Path(model))
     return (_billions_in_folder(Path(model)) if model.startswith("/") else None) or _billions_in_name(model)
 
 
@@ -63,12 +66,16 @@ def billions_on_hub(model: str, revision: str | None) -> float | None:
     """As Hugging Face counts them in the model's files, or else in a copy that was downloaded before."""
     if not find_spec("huggingface_hub"):  # The steps that have it ask again.
         return None
-    from huggingface_hub import model_info, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
     with suppress(Exception):  # Its client has many kinds of error, and the download will name the cause.
         repository_revision(model, "model", revision)  # It finds out quickly if there is no route.
-        if weights := model_info(model, revision=revision, timeout=PATIENCE_S).safetensors:
-            return weights.total / 1e9
+        info = model_info(model, revision=revision, timeout=PATIENCE_S)
+        if any(file.rfilename == CONFIG for file in info.siblings or ()):
+            model, revision = base_of(Path(hf_hub_download(model, CONFIG, revision=revision)).parent), None
+            info = model_info(model, timeout=PATIENCE_S)
+        if info.safetensors:
+            return info.safetensors.total / 1e9
     with suppress(ValueError):  # No repository has such a name, as the download will say.
         if isinstance(config := try_to_load_from_cache(model, "config.json", revision=revision), str):
             return _billions_in_folder(Path(config).parent)
