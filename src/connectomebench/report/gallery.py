@@ -20,13 +20,13 @@ from typing import ClassVar
 from pydantic_core import to_json
 
 from connectomebench.core import machine
-from connectomebench.core.records import SLICES, VIEWS, Item, Scene
+from connectomebench.core.records import VIEWS, Item, Scene
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.scores import Score
 from connectomebench.scoring.votes import ItemResult
 from connectomebench.tasks.answers import TAG, answer_name
-from connectomebench.tasks.questions import Picture, Questions, caption_of
+from connectomebench.tasks.questions import SITE_CAPTIONS, Picture, Questions, caption_of
 from connectomebench.tasks.splits import subset
 from connectomebench.tasks.wording import SLICES_HINT
 
@@ -42,7 +42,7 @@ class Gallery:
     captions: ClassVar = {
         "plain": [caption_of(view, is_site=False) for view in VIEWS],
         "site": [caption_of(view, is_site=True) for view in VIEWS],
-        "slices": [caption_of(view, is_site=True) for view in SLICES],
+        "slices": SITE_CAPTIONS,
     }
 
     solvers: list[str]
@@ -76,9 +76,9 @@ def gallery_of(workspace: Workspace, scored: Scored) -> Gallery | None:
     return Gallery(solvers, base64.b64encode(packed.getvalue()).decode(), way, thumbnails, hint)
 
 
-def _packed(workspace: Workspace, scene: Scene) -> tuple[str, bool, list[str]]:
+def _packed(workspace: Workspace, scene: Scene) -> tuple[str, bool, dict[str, str]]:
     """The stem of its views' paths, which captions they take, and the paths of its slices."""
-    slices = [_name(workspace, workspace.slices.path(key)) for key in scene.slices]
+    slices = {view: _name(workspace, workspace.slices.path(key)) for view, key in scene.slice_views.items()}
     return workspace.pictures.stem(scene), scene.is_site, slices
 
 

@@ -48,6 +48,8 @@ def show_tables(scored: Scored, comparison: Sequence[Compared] = (), first: str 
             chance = ("Chance", "", *(f"{scored.chance(task, name):.2f}" for task in tasks))
             printed = [cell for cell in comparison if cell.dataset == scored.study.dataset(name).name_in_paper]
             rows = [*_solver_rows(scores, tasks), chance, *_paper_rows(printed, tasks)]
+            for solver, figures in scored.study.dataset(name).published_scores.items():
+                rows.append((f"published, all species: {solver}", "", *(f"{figures[task]:.2f}" for task in tasks)))
             show_table(scored.title(name), ("Solver", "n", *tasks), rows)
         for task in tasks:
             if warning := scored.shortcut_warning(task, name):

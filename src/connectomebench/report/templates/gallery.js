@@ -48,7 +48,7 @@ function views([stem, isSite, slices], option) {
   const captions = gallery.captions[isSite ? "site" : "plain"];
   return make("div", { className: "views" },
     ...gallery.views.map((view, n) => picture(`${stem}-${view}.png`, option + captions[n], "shape")),
-    ...slices.map((name, n) => picture(name, option + gallery.captions.slices[n], "slice")));
+    ...Object.entries(slices).map(([view, name]) => picture(name, option + gallery.captions.slices[view], "slice")));
 }
 
 function picture(name, caption, className) {
