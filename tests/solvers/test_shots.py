@@ -10,7 +10,7 @@ from support import EM, HEAD, PRICE, TINY, TISSUE, cli, model, scores, solver, w
 from connectomebench.cli.common import Common
 from connectomebench.cli.dispatch import pipeline_of
 from connectomebench.core.errors import BadInputError
-from connectomebench.core.records import Dataset, Item, Subject, Task
+from connectomebench.core.records import Item, Task
 from connectomebench.solvers.base import Workload
 from connectomebench.solvers.hosted.solvers import Anthropic, OpenAI
 from connectomebench.tasks.questions import Option, Picture, Question, WorkedExample
@@ -20,20 +20,19 @@ BOXES = "box = { y = [0, 80] }\ntrain_box = { y = [80, 160] }\n"
 DIVIDED = f'{HEAD}max_edits = 2\ntasks = ["split-binary", "split-choice"]\n{TISSUE}{EM}{BOXES}'
 
 
-def dataset(*sites):
-    items = (
+def sites(*rows):
+    return [
         Item(pair, Task.SPLIT_BINARY, (None,), answer, pair, "", tuple(pair), neurons=tuple(neurons))
-        for pair, answer, neurons in sites
-    )
-    return Dataset("data", "mouse", "", items=tuple(items))
+        for pair, answer, neurons in rows
+    ]
 
 
 def test_examples_are_balanced_and_as_far_from_the_test_items_as_can_be():
     yes = [("ba", "1", "A"), ("ac", "1", "A"), ("de", "1", "A"), ("fg", "1", "B")]
-    training = dataset(*yes, *((f"{n}z", "-1", "CD") for n in range(5)))
+    training = sites(*yes, *((f"{n}z", "-1", "CD") for n in range(5)))
 
     def chosen(shots):
-        return sorted(i.id for i in example_items(training, dataset(("ab", "1", "A")), Subject.SPLIT, shots, seed=1))
+        return sorted(i.id for i in example_items(training, sites(("ab", "1", "A")), shots, seed=1))
 
     assert chosen(2) == ["0z", "fg"] and chosen(4) == ["0z", "1z", "de", "fg"]
     assert "ac" in chosen(6) and chosen(8) == []
@@ -74,8 +73,8 @@ def test_the_plan_counts_the_examples_and_their_cache():
 )
 @pytest.mark.slow
 def test_the_provider_is_asked_to_cache_what_all_questions_share(asked, mark):
-    example, *sites = (Option((Picture("front", key, key.encode),), tuple) for key in "abc")
-    questions = (Question(Task.SPLIT_BINARY, "Join?", (site,), (WorkedExample(example, "1"),)) for site in sites)
+    example, *asked_about = (Option((Picture("front", key, key.encode),), tuple) for key in "abc")
+    questions = (Question(Task.SPLIT_BINARY, "Join?", (site,), (WorkedExample(example, "1"),)) for site in asked_about)
     one, other = (asked.wire.body(question, cache=False) for question in questions)
     parts, other_parts = (body["messages"][0]["content"] for body in (one, other))
     marks = [(n, key) for n, part in enumerate(parts) for key in part if "cache" in key]

@@ -16,6 +16,7 @@ DRAWING = 2
 VIEWS = ("front", "side", "top")
 SLICES = ("planes", "stack")
 """The pictures of a scene's EM."""
+CONNECTOMEBENCH2 = "connectomebench2"
 PICTURE_PX = 1024
 
 YES, NO = "1", "-1"
@@ -106,6 +107,13 @@ class Scene:
     """The content keys of its EM pictures, if it has any."""
     content: str = ""
     """For fingerprints: the key of what it was made from, where its segments' ids alone do not settle that."""
+    style: str = ""
+    """Whose pictures it has, where they are a site's and not of our drawing. Prompts then describe those."""
+
+    @property
+    def slice_views(self) -> dict[str, str]:
+        """The content key of each of its EM pictures, by its view."""
+        return dict(zip(("planes", "oblique") if self.style == CONNECTOMEBENCH2 else SLICES, self.slices, strict=False))
 
     @property
     def key(self) -> str:

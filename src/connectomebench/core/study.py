@@ -82,6 +82,15 @@ class DatasetSpec(Settings):
         return "image" in self.volumes
 
     @property
+    def has_choices(self) -> bool:
+        return not self.is_for_training
+
+    @property
+    def published_scores(self) -> dict[str, dict[Task, float]]:
+        """What others scored on the whole of which it is a sample, by solver."""
+        return {}
+
+    @property
     def name_in_paper(self) -> str:
         """Only of the paper's own pictures, whose scores are set beside its tables."""
         return ""
@@ -149,7 +158,7 @@ class Study(Settings):
             if dataset.gives_items and not self.tasks_of(dataset):
                 raise ValueError(f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give")
             if dataset.part and not self.rules.matched_negatives:
-                raise ValueError(f"the train_box of '{dataset.name}' needs the strict protocol")
+                raise ValueError(f"the training part of '{dataset.name}' needs the strict protocol")
         for solver in self.solvers:
             if unknown := first_unknown(solver.datasets or (), names):
                 raise ValueError(f"solver '{solver.label}' has the dataset {unknown}")
@@ -213,7 +222,7 @@ class Study(Settings):
     def tasks_of(self, dataset: DatasetSpec) -> tuple[Task, ...]:
         subjects = dataset.subjects if dataset.gives_items else ()
         tasks = (task for task in Task if task in self.tasks and task.subject in subjects)
-        return tuple(task for task in tasks if task.is_binary or not dataset.is_for_training)
+        return tuple(task for task in tasks if not task.is_choice or dataset.has_choices)
 
     def views_of(self, dataset: DatasetSpec, task: Task) -> tuple[ViewKind, ...]:
         """Only sites have EM, so neither a whole segment nor a scene of the paper's protocol does."""

@@ -33,7 +33,9 @@ class TrainingPart:
         own = datasets[self.spec.name]
         if not self.shots:
             return own.first(task, self.edits)
-        return example_items(own, datasets[own.whole], task.subject, self.shots, seed) if own.whole in datasets else []
+        tested = datasets[own.whole].items if own.whole in datasets else ()
+        questions = [item for item in tested if item.task.subject == task.subject]
+        return example_items(own.first(Task(f"{task.subject}-binary"), self.edits), questions, self.shots, seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Cell:
         """Those of its dataset, if it learns from them. A probe audits the questions, and so learns from those."""
         solver, most = self.solver, self.spec.max_examples
         if shots := self.spec.shots:
-            spec, sites = self.dataset.training_parts()[Part.TRAIN], sites_for(shots, self.task.subject)
+            spec, sites = self.dataset.training_parts()[Part.TRAIN], sites_for(shots, self.dataset, self.task.subject)
             return {Part.TRAIN: TrainingPart(spec, sites, self.views, shots)}
         if not isinstance(solver, Learner) or solver.train_on or solver.is_shortcut or not self.task.is_binary:
             return {}

@@ -13,6 +13,8 @@ from connectomebench.core.study import SHIPPED, DatasetSpec, Study
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources.cave.source import FromCave
 from connectomebench.sources.cave.spec import CaveSpec
+from connectomebench.sources.connectomebench2.source import FromConnectomeBench2
+from connectomebench.sources.connectomebench2.spec import ConnectomeBench2Spec
 from connectomebench.sources.meshes import FromMeshes, MeshesSpec
 from connectomebench.sources.published.source import FromPublished
 from connectomebench.sources.published.spec import PublishedSpec
@@ -26,6 +28,7 @@ SOURCES: dict[type[DatasetSpec], type[Source[Any]]] = {
     MeshesSpec: FromMeshes,
     PublishedSpec: FromPublished,
     CaveSpec: FromCave,
+    ConnectomeBench2Spec: FromConnectomeBench2,
 }
 SourceInAnyCase = BeforeValidator(
     lambda entry: entry | {"source": str(entry.get("source")).strip().lower()} if isinstance(entry, dict) else entry

@@ -28,11 +28,14 @@ class Passage:
     plain: str = ""
     of_sites: Mapping[str, str] = field(default_factory=dict)
     """By the kind of view."""
+    of_styles: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The same for sites that others have drawn, where the words differ."""
 
     def text(self, scene: Scene, views: Sequence[ViewKind]) -> str:
         if not scene.is_site or not self.of_sites:
             return self.plain
-        return "\n\n".join(self.of_sites[view] for view in views if view is ViewKind.SHAPE or scene.slices)
+        passages = self.of_styles.get(scene.style, self.of_sites)
+        return "\n\n".join(passages[view] for view in views if view is ViewKind.SHAPE or scene.slices)
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,8 @@ class Templates:
             raise BadInputError(f"{self._paths[task]}: has the unknown placeholder {unknown}")
         if (description.plain or rules) and "guidance" not in used:
             raise BadInputError(f"{self._paths[task]}: add $guidance, or the prompt '{name}' would equal 'null'")
-        shows = Passage(_passages()["plain"].get(task, ""), _passages()["shows"].get(task.subject, {}))
+        styles = {style: by_subject.get(task.subject, {}) for style, by_subject in _passages()["styles"].items()}
+        shows = Passage(_passages()["plain"].get(task, ""), _passages()["shows"].get(task.subject, {}), styles)
         return Prompt(template, shows, description, rules)
 
     def _description(self, subject: Subject) -> Passage:

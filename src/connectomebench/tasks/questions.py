@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest_bytes
 from connectomebench.core.geometry import Mesh, Point
-from connectomebench.core.records import ALL_VIEWS, NO, SLICES, VIEWS, YES, Item, Scene, Subject, Task, ViewKind
+from connectomebench.core.records import ALL_VIEWS, NO, VIEWS, YES, Item, Scene, Subject, Task, ViewKind
 from connectomebench.core.workspace import Workspace
 from connectomebench.tasks.answers import allowed_answers
 from connectomebench.tasks.colours import flattened, flattened_png
@@ -23,6 +23,7 @@ SITE_CAPTIONS = {
     "top": "shapes, seen along z",
     "planes": "EM in three planes, tinted above and plain below",
     "stack": "EM in a stack of parallel slices, tinted above and plain below",
+    "oblique": "EM in an oblique plane, tinted above and plain below",
 }
 BEFORE_EXAMPLES = "First come worked examples from other places in the same tissue, each followed by its right answer."
 AFTER_EXAMPLES = "That ends the examples. What follows is the case for you to judge."
@@ -180,7 +181,7 @@ class Questions:
         return tuple(Picture(view, key, partial(store.read, scene, view, key), scene.is_site) for view, key in keys)
 
     def _slices(self, scene: Scene) -> tuple[Picture, ...]:
-        keys = zip(SLICES, scene.slices, strict=False)
+        keys = scene.slice_views.items()
         return tuple(Picture(view, key, partial(self._workspace.slices.read, key), is_site=True) for view, key in keys)
 
 

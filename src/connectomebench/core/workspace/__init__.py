@@ -8,7 +8,7 @@ from pathlib import Path
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.files import digest, sha256, whole_path, write_json
-from connectomebench.core.records import SLICES, VIEWS, Dataset, Scene
+from connectomebench.core.records import VIEWS, Dataset, Scene
 from connectomebench.core.study import DatasetSpec, Study
 from connectomebench.core.terminal import say
 from connectomebench.core.workspace.added import AddedSolvers
@@ -142,7 +142,7 @@ class Workspace:
     def picture_paths(self, scene: Scene) -> dict[str, Path]:
         """By their view, the shapes first."""
         shapes = {view: self.pictures.path(scene, view) for view in VIEWS}
-        return shapes | {view: self.slices.path(key) for view, key in zip(SLICES, scene.slices, strict=False)}
+        return shapes | {view: self.slices.path(key) for view, key in scene.slice_views.items()}
 
     def save_dataset(self, dataset: Dataset) -> None:
         write_json(self.items(dataset.name), dataset)

@@ -2,9 +2,12 @@
 
 import logging
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -31,7 +34,9 @@ MAX_NAME_BYTES = 200
 TIMEOUT_S = 60
 WINDOW_S, REQUESTS_IN_WINDOW, REQUESTS_WITH_TOKEN = 300, 3000, 5000
 """Hugging Face's limit on downloads."""
+HOME = "https://huggingface.co"
 PAUSE_NOTED = "pause-noted"
+RANGES = ".parts"
 
 T = TypeVar("T")
 
@@ -74,7 +79,7 @@ class Files:
 
     @property
     def is_from_home(self) -> bool:
-        return self.repository == Publication().repository and endpoint() == "https://huggingface.co"
+        return self.repository == Publication().repository and endpoint() == HOME
 
     @property
     def is_from_loopback(self) -> bool:
@@ -83,17 +88,39 @@ class Files:
     def where(self, name: str) -> str:
         return f"{self.repository or self.folder}/{name}"
 
-    def read(self, name: str) -> bytes:
+    def fetched(self, name: str) -> Path:
+        path = self._inside(name)
+        if self.repository and not path.exists():
+            write(path, self._patiently(name, self._download))
+        if not path.is_file():
+            raise self._absent(name)
+        return path
+
+    def size(self, name: str) -> int:
+        self._inside(name)
+        return self._patiently(name, self._ask_size) if self.repository else self.fetched(name).stat().st_size
+
+    def read_range(self, name: str, start: int, end: int) -> bytes:
+        """Without the byte at `end`. Each range is downloaded once."""
+        if not self.repository:
+            with self.fetched(name).open("rb") as file:
+                file.seek(start)
+                return file.read(end - start)
+        path = self._inside(f"{name}{RANGES}") / f"{start}-{end}"
+        if not path.exists():
+            write(path, self._patiently(name, partial(self._download_range, start, end)))
+        return path.read_bytes()
+
+    def _inside(self, name: str) -> Path:
         parts = PurePosixPath(name).parts
         if name.startswith("/") or any(
             part == ".." or "\0" in part or len(part.encode()) > MAX_NAME_BYTES for part in parts
         ):
             raise DamagedError(f"{self.where('')}: expected a path inside the dataset, found {name}")
-        path = self.folder / name
-        if self.repository and not path.exists():
-            write(path, self._patiently(name, self._download))
-        if not path.is_file():
-            raise self._absent(name)
+        return self.folder / name
+
+    def read(self, name: str) -> bytes:
+        path = self.fetched(name)
         if path.stat().st_size > MAX_FILE_BYTES:
             raise DamagedError(f"{self.where(name)}: expected at most {MAX_FILE_BYTES // 10**6} MB, found more")
         return path.read_bytes()
@@ -102,6 +129,7 @@ class Files:
         """Drops a download that has been stored elsewhere, or was damaged. A user's copy is never touched."""
         if self.repository:
             (self.folder / name).unlink(missing_ok=True)
+            shutil.rmtree(self._inside(f"{name}{RANGES}"), ignore_errors=True)
 
     def folders(self, parent: str) -> list[str]:
         if self.repository:
@@ -112,12 +140,24 @@ class Files:
 
     def _download(self, name: str) -> bytes:
         """One request, where hf_hub_download makes two: their number is what limits the pace."""
+        return bytes(self._get(name).content)
+
+    def _ask_size(self, name: str) -> int:
+        response = self._get(name, Range="bytes=0-0")
+        return int(response.headers.get("Content-Range", f"/{len(response.content)}").rpartition("/")[2])
+
+    def _download_range(self, start: int, end: int, name: str) -> bytes:
+        response = self._get(name, Range=f"bytes={start}-{end - 1}")
+        is_partial = response.status_code == HTTPStatus.PARTIAL_CONTENT  # A mirror may send the whole file.
+        return bytes(response.content if is_partial else response.content[start:end])
+
+    def _get(self, name: str, **headers: str) -> Any:
         from huggingface_hub import get_session, hf_hub_url
         from huggingface_hub.utils import build_hf_headers
 
         url = hf_hub_url(self.repository, name, repo_type="dataset", revision=self.revision, endpoint=endpoint())
-        response = get_session().get(url, headers=build_hf_headers(), follow_redirects=True, timeout=TIMEOUT_S)
-        return bytes(response.raise_for_status().content)
+        headers |= build_hf_headers()
+        return get_session().get(url, headers=headers, follow_redirects=True, timeout=TIMEOUT_S).raise_for_status()
 
     def _list(self, parent: str) -> list[str]:
         from huggingface_hub import HfApi, RepoFolder
@@ -176,4 +216,4 @@ def download_seconds(files: int) -> float:
 
 
 def endpoint() -> str:
-    return (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    return (os.environ.get("HF_ENDPOINT") or HOME).rstrip("/")
