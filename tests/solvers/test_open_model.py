@@ -10,7 +10,7 @@ from unittest.mock import Mock
 from urllib.request import urlopen
 
 import pytest
-from support import COMMAND, cli, command, items, run, scores, solver, tiny, wait_until
+from support import COMMAND, ROOT, cli, command, items, run, scores, solver, tiny, wait_until
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.records import Status
@@ -307,3 +307,16 @@ def test_an_adapter_that_is_pickled_or_does_not_fit_is_refused(internvl, tmp_pat
     config.write_text(json.dumps(json.loads(config.read_text()) | settings))
     with pytest.raises(BenchError, match=cause):
         OpenModel(model=str(tmp_path)).answer_all([], None)
+
+
+def test_the_lora_example_takes_a_step_on_the_export_and_saves_an_adapter(lab, download):
+    from safetensors.numpy import load_file
+
+    download(SMOLVLM)
+    cli("dataset", tiny(lab), "--out", lab)
+    program = [sys.executable, ROOT / "examples/lora.py", lab / "results/tiny/dataset", lab / "tuned", "0.0001"]
+    subprocess.run(program, env=os.environ | {"HF_DATASETS_CACHE": str(lab), "HF_HUB_OFFLINE": "1"}, check=True)
+    weights = load_file(lab / "tuned/adapter_model.safetensors")
+    assert all("text_model" in name for name in weights)
+    assert all(values.any() for name, values in weights.items() if "lora_B" in name), "they start at zero"
+    assert OpenModel(model=str(lab / "tuned")).size_billions == 0.256

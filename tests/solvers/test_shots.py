@@ -11,8 +11,11 @@ from connectomebench.cli.common import Common
 from connectomebench.cli.dispatch import pipeline_of
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Item, Task
+from connectomebench.core.study import SolverSpec
+from connectomebench.evaluate.cells import study_cells
 from connectomebench.solvers.base import Workload
 from connectomebench.solvers.hosted.solvers import Anthropic, OpenAI
+from connectomebench.sources import load_study
 from connectomebench.tasks.questions import Option, Picture, Question, WorkedExample
 from connectomebench.tasks.shots import example_items
 
@@ -50,6 +53,13 @@ def test_examples_are_balanced_and_as_far_from_the_test_items_as_can_be():
 def test_shots_that_cannot_be_given_are_refused(tmp_path, study, cause):
     with pytest.raises(BadInputError, match=cause):
         pipeline_of(Common(str(write_study(tmp_path, study)), tmp_path))
+
+
+def test_a_model_that_was_scored_with_shots_does_not_stop_a_study_that_has_changed_since(tmp_path):
+    scored = SolverSpec(kind="openai", model="m", shots=4)
+    for text, names in ((DIVIDED + TISSUE.replace('"tissue"', '"other"'), {"tissue"}), (TINY, set())):
+        study = load_study(write_study(tmp_path, text)).with_solvers([scored])
+        assert {cell.dataset.name for cell in study_cells(study)} == names
 
 
 def test_the_plan_counts_the_examples_and_their_cache():

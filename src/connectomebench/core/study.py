@@ -214,8 +214,14 @@ class Study(Settings):
     def with_solvers(self, added: Iterable[SolverSpec]) -> "Study":
         """Without those whose name is taken, or which have nothing to answer here."""
         taken = {solver.label.lower() for solver in self.solvers}
-        new = (spec for spec in added if spec.label.lower() not in taken and self._asks(spec))
+        new = (spec for spec in map(self._fitted, added) if spec.label.lower() not in taken and self._asks(spec))
         return self.model_copy(update={"solvers": (*self.solvers, *new)})
+
+    def _fitted(self, solver: SolverSpec) -> SolverSpec:
+        """Since it was added, the study may have gained a dataset that has no examples for its shots."""
+        own = (spec for spec in self.datasets if solver.datasets is None or spec.name in solver.datasets)
+        names = tuple(spec.name for spec in own if Part.TRAIN in spec.training_parts())
+        return solver.model_copy(update={"datasets": names}) if solver.shots else solver
 
     def _asks(self, solver: SolverSpec) -> bool:
         datasets = (spec for spec in self.datasets if solver.datasets is None or spec.name in solver.datasets)
