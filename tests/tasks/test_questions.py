@@ -24,7 +24,7 @@ def test_a_question_holds_no_label_or_id(drawn):
     for item in items(study.path, drawn):
         text = Templates(study).prompt(item.task, "description").text("mouse", item.scenes[0])
         question = questions.pose(item, text)
-        assert set(vars(question)) == {"task", "text", "options"}
+        assert set(vars(question)) == {"task", "text", "options", "examples"} and not question.examples
         assert not any(name in repr(question) for name in (item.edit, "body-", str(drawn)))
         assert all(b"tEXt" not in picture.png()[:200] for picture in question.pictures)
         texts.setdefault(item.task, set()).add(re.sub(r"\d+ x \d+ x \d+", "", text))
