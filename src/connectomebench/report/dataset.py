@@ -44,6 +44,7 @@ COLUMNS = {
     "slice_captions": TEXTS,
     "prompt_with_slices": pa.string(),
     "prompt_of_slices": pa.string(),
+    "origin": pa.string(),
 }
 
 
@@ -115,6 +116,7 @@ class _Writer:
             "slice_captions": slice_captions,
             "prompt_with_slices": prompt.text(species, scene),
             "prompt_of_slices": prompt.text(species, scene, [ViewKind.EM]) if slices else "",
+            "origin": "agglomeration" if item.is_agglomerated else "data",
         }
 
     def _pictures(self, item: Item, view: ViewKind) -> tuple[list[dict[str, Any]], list[str]]:
