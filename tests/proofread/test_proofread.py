@@ -87,7 +87,17 @@ def test_a_saved_model_ranks_the_same_joins_and_applies_none_before_the_check(ra
     saved = run(ranked, SAVED)
     assert {(j["segment_a"], j["probability"]) for j in saved} == {(j["segment_a"], j["probability"]) for j in trained}
     assert {join["accepted"] for join in saved} == {"False"} and not neurons(ranked)
-    assert re.search(r"none is applied, since the scorer is a saved .* make review STUDY=", capsys.readouterr().out)
+    assert re.search(
+        r"none is applied, since the scorer is a saved .* connectomebench review /", capsys.readouterr().out
+    )
+
+
+def test_proofreading_alone_does_not_end_with_the_questions_that_nobody_asked(ranked, capsys):
+    study = proofreading_study(ranked)
+    study.write_text(study.read_text().replace("audit = false", "audit = true"))
+    cli("proofread", study, "--out", ranked)
+    said = capsys.readouterr().out + (ranked / "results/tiny/findings.json").read_text()
+    assert "Automatic proofreading of rest" in said and "been prepared" not in said and "No question" not in said
 
 
 def test_the_precision_moves_the_threshold(ranked):

@@ -10,7 +10,7 @@ from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import ALL_VIEWS, Dataset, Detections, Item, Task, ViewKind
 from connectomebench.core.study import DatasetSpec, Study
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, stage_line
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell, TrainingPart
@@ -126,14 +126,12 @@ class Pipeline:
             naming_a_full_disk(self.workspace.out),
             self.workspace.locked(wait),
             watching(self.workspace.telemetry, name) as tally,
+            stage_line(f"{self.study.name}: {name}", tally),
         ):
-            say(f"{self.study.name}: {name}", "bold")
             self.upgrade.set_aside()
             yield tally
             if tally.done:
                 note_stage(self.workspace, name)
-            if name != "report":
-                say(f"  {tally}")
 
     def _training_parts(self) -> list[tuple[TrainingPart, Task]]:
         """What is wanted of them, and for which task."""

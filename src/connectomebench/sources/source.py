@@ -13,7 +13,7 @@ from connectomebench.core.geometry import Mesh
 from connectomebench.core.parallel import Workers
 from connectomebench.core.records import Item, Subject
 from connectomebench.core.study import DatasetSpec
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, detail
 from connectomebench.core.workspace import Workspace
 from connectomebench.sources import fib25, snemi3d
 from connectomebench.sources.segmentation import Omissions, Segmentation
@@ -56,7 +56,7 @@ class Offer:
     most_faulty: float = 1
     """The share of all entries that may be faulty. One always may."""
     is_for_training: bool = False
-    """Whether the edits are all touching pairs, each of which gives one item."""
+    """Whether the edits are touching pairs of any truth, each of which gives one item."""
 
 
 @dataclass
@@ -90,7 +90,7 @@ class Source(ABC, Generic[Spec]):
         elif self.spec.files_from and not (self.folder / "em.npy").exists():
             from connectomebench.sources.phantom import PHANTOMS, write_phantom
 
-            say(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")
+            detail(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")
             phantom = PHANTOMS[self.spec.files_from]
             write_phantom(
                 self.folder, self.workspace.study.seed + phantom.seed_offset, phantom.shape_zyx, phantom.per_class
