@@ -17,6 +17,8 @@ SHIPPED = Path(__file__).parents[1] / "studies"
 STANDARD, PORTION = "tissue", 100
 """The standard set, and how many of the first questions of each of its datasets and tasks `score` asks."""
 MAX_VOTES = 1000
+MAX_SHOTS = 16
+"""More could pass the 100 pictures that a request to Anthropic may hold."""
 GUESSED_EDITS = 100
 TERMS = {
     "fib25": "FIB-25, imaged and proofread by Janelia FlyEM; flood-filling segmentation by Google. CC BY",
@@ -88,6 +90,15 @@ class DatasetSpec(Settings):
         return "image" in self.volumes
 
     @property
+    def has_choices(self) -> bool:
+        return not self.is_for_training
+
+    @property
+    def published_scores(self) -> dict[str, dict[Task, float]]:
+        """What others scored on the whole of which it is a sample, by solver."""
+        return {}
+
+    @property
     def name_in_paper(self) -> str:
         """Only of the paper's own pictures, whose scores are set beside its tables."""
         return ""
@@ -114,6 +125,8 @@ class SolverSpec(Settings):
     datasets: tuple[str, ...] | None = None
     views: Views | None = None
     """What it is shown. By default, all that the dataset has and the solver can read."""
+    shots: int = Field(default=0, ge=0, le=MAX_SHOTS, strict=True)
+    """How many worked examples from the training part come before each question."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -153,7 +166,7 @@ class Study(Settings):
             if dataset.gives_items and not self.tasks_of(dataset):
                 raise ValueError(f"tasks has none that the {dataset.source} dataset '{dataset.name}' can give")
             if dataset.part and not self.rules.matched_negatives:
-                raise ValueError(f"the train_box of '{dataset.name}' needs the strict protocol")
+                raise ValueError(f"the training part of '{dataset.name}' needs the strict protocol")
         for solver in self.solvers:
             if unknown := first_unknown(solver.datasets or (), names):
                 raise ValueError(f"solver '{solver.label}' has the dataset {unknown}")
@@ -207,8 +220,14 @@ class Study(Settings):
     def with_solvers(self, added: Iterable[SolverSpec]) -> "Study":
         """Without those whose name is taken, or which have nothing to answer here."""
         taken = {solver.label.lower() for solver in self.solvers}
-        new = (spec for spec in added if spec.label.lower() not in taken and self._asks(spec))
+        new = (spec for spec in map(self._fitted, added) if spec.label.lower() not in taken and self._asks(spec))
         return self.model_copy(update={"solvers": (*self.solvers, *new)})
+
+    def _fitted(self, solver: SolverSpec) -> SolverSpec:
+        """Since it was added, the study may have gained a dataset that has no examples for its shots."""
+        own = (spec for spec in self.datasets if solver.datasets is None or spec.name in solver.datasets)
+        names = tuple(spec.name for spec in own if Part.TRAIN in spec.training_parts())
+        return solver.model_copy(update={"datasets": names}) if solver.shots else solver
 
     def _asks(self, solver: SolverSpec) -> bool:
         datasets = (spec for spec in self.datasets if solver.datasets is None or spec.name in solver.datasets)
@@ -217,7 +236,7 @@ class Study(Settings):
     def tasks_of(self, dataset: DatasetSpec) -> tuple[Task, ...]:
         subjects = dataset.subjects if dataset.gives_items else ()
         tasks = (task for task in Task if task in self.tasks and task.subject in subjects)
-        return tuple(task for task in tasks if task.is_binary or not dataset.is_for_training)
+        return tuple(task for task in tasks if not task.is_choice or dataset.has_choices)
 
     def views_of(self, dataset: DatasetSpec, task: Task) -> tuple[ViewKind, ...]:
         """Only sites have EM, so neither a whole segment nor a scene of the paper's protocol does."""
