@@ -2,7 +2,7 @@
 
 RUNNER ?= auto
 export RUNNER NETWORK STUDY OUT SOLVERS TASKS DATASETS PROMPTS WORKERS CLUSTER PORT CONTROL REVIEWER
-export BUDGET_USD DETAILS FULL ALL_ITEMS REQUIRE_ALL MODEL BASE_URL ANSWERS SET ITEM MISTAKES LIMIT
+export BUDGET_USD DETAILS FULL ALL_ITEMS REQUIRE_ALL MODEL BASE_URL ANSWERS SET ITEM MISTAKES LIMIT ADD NOTE
 
 ifndef CONNECTOMEBENCH_RUN
 export CONNECTOMEBENCH_RUN := $(shell date -u +%Y%m%dT%H%M%SZ)
@@ -52,6 +52,10 @@ runner:
 
 baseline-neurd: ## Run NEURD on the paper's 14 merge errors; CONTROL=1 runs its tutorial neuron
 	@scripts/neurd
+
+table: ## Rebuild the table of results from the committed answers; ADD=solver NOTE=text adds a row
+	@scripts/install core
+	@$(BIN)/connectomebench table --update "--out=$${OUT:-.}" "--add=$$ADD" "--note=$$NOTE"
 
 install: ## Set up .venv
 	@scripts/install

@@ -122,6 +122,19 @@ def init(path: Annotated[Path, Argument(help="The file to write.")] = Path("stud
     say(f"Wrote {path}. Name your files in it, then run: connectomebench plan {shlex.quote(str(path))}")
 
 
+@app.command()
+def table(
+    out: Annotated[Path, Option(help="Where the run of tissue lies, for --add.")] = Path(),
+    add: Annotated[str, Option(help="Add these solvers' answers from that run: a,b.")] = "",
+    note: Annotated[str, Option(help="One line on the solvers that are added.")] = "",
+    update: Annotated[bool, Option("--update", help="In a checkout: rewrite the docs' table too.")] = False,
+) -> None:
+    """Score the committed answers to the standard set, and print the table of results."""
+    from connectomebench.cli import dispatch
+
+    dispatch.table(out, add, note, update)
+
+
 def main() -> None:
     """Turns each failure that a user can mend into one message."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `docker stop` is an interruption too.

@@ -11,7 +11,7 @@ from typer import Argument, Option
 class Common:
     """What every verb that works on a study takes."""
 
-    study: Annotated[str, Argument(help="A study file, or demo, fib25, staging, tissue, paper or rebuild.")] = ""
+    study: Annotated[str, Argument(help="A study file, or a shipped study such as demo, tissue, fib25 or paper.")] = ""
     out: Annotated[Path, Option(help="Where work/, results/ and telemetry/ go.")] = Path()
     solvers: Annotated[str, Option(help="Only these solvers, by name or kind: a,b.")] = ""
     tasks: Annotated[str, Option(help="Only these tasks.")] = ""

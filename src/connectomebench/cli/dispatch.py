@@ -11,7 +11,7 @@ from connectomebench.cli.common import Common, ScoreTarget
 from connectomebench.cli.target import check_target, target_spec
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
-from connectomebench.core.study import SolverSpec, Study
+from connectomebench.core.study import STANDARD, SolverSpec, Study
 from connectomebench.core.terminal import screen
 from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
 from connectomebench.evaluate.cells import study_cells
@@ -48,6 +48,17 @@ def perform(common: Common, name: str, goal: str, **options: Any) -> None:
     else:
         target = target_of(common) if isinstance(common, ScoreTarget) and (common.model or common.answers) else None
         steps.perform(pipeline_of(common, target), [name], options | {"target": target, "goal": goal})
+
+
+def table(out: Path, add: str, note: str, update: bool) -> None:
+    from connectomebench.report.results_table import show_results, update_results
+    from connectomebench.scoring.table import ResultsTable, add_rows
+
+    if solvers := [name.strip() for name in add.split(",") if name.strip()]:
+        add_rows(pipeline_of(Common(STANDARD, out)).results(), solvers, note)
+    show_results(committed := ResultsTable.read())
+    if update:
+        update_results(committed)
 
 
 def print_mounts(common: Common, goal: str) -> None:

@@ -12,7 +12,7 @@ from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, near_names
 from connectomebench.core.files import digest
 from connectomebench.core.settings import validated
-from connectomebench.core.study import SolverSpec, Study
+from connectomebench.core.study import PORTION, SolverSpec, Study
 from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.cells import study_cells
 from connectomebench.pipeline.selection import Selection
@@ -63,7 +63,7 @@ def _file_keys(answers: str) -> dict[str, Any]:
 
 def _model_keys(model: str, base_url: str, chosen: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
     keys: dict[str, Any] = {"kind": chosen.get("kind") or _kind(model, base_url), "model": model}
-    edits = EDITS
+    edits = PORTION // 2 if workspace.study.is_standard else EDITS
     if base_url:
         keys["base_url"] = base_url
     if keys["kind"] == "transformers":
@@ -77,7 +77,7 @@ def _model_keys(model: str, base_url: str, chosen: dict[str, Any], workspace: Wo
             keys["billions"] = billions
         if isinstance(billions, int | float) and billions <= MAX_CPU_BILLIONS:
             keys |= {"mode": "likelihood", "tiling": False}  # Small models ignore answer tags.
-        edits = EDITS if machine.torch_has_gpu() else EDITS_ON_A_CPU
+        edits = edits if machine.torch_has_gpu() else EDITS_ON_A_CPU
     return keys if {"max_items", "max_edits"} & set(chosen) else keys | {"max_edits": edits, "max_items": 2 * edits}
 
 

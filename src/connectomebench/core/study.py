@@ -191,6 +191,10 @@ class Study(Settings):
         return self
 
     @property
+    def is_standard(self) -> bool:
+        return self.path.resolve() == (SHIPPED / f"{STANDARD}.toml").resolve()
+
+    @property
     def rules(self) -> Protocol:
         return PROTOCOLS[self.protocol]
 

@@ -10,6 +10,7 @@ from connectomebench.evaluate.schedule import obstacles
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.pipeline import reports
 from connectomebench.pipeline.stages import Pipeline
+from connectomebench.scoring.table import ResultsTable
 from connectomebench.solvers.base import Solver
 from connectomebench.solvers.registry import make_solver
 
@@ -34,6 +35,7 @@ def admit(pipeline: Pipeline, target: SolverSpec) -> None:
 
 
 def scorecard(pipeline: Pipeline, target: SolverSpec) -> None:
+    from connectomebench.report.scored import Scored
     from connectomebench.report.terminal import show_standing, show_tables
     from connectomebench.report.waiting import is_run_by_make
 
@@ -44,8 +46,12 @@ def scorecard(pipeline: Pipeline, target: SolverSpec) -> None:
         raise BenchError(f"{target.label} has answered nothing: {cause or sheets[0].obstacle}")
     pipeline.workspace.added.add(target, Path(solver.answers_file) if solver.answers_file else None)
     report = reports.write(pipeline)
-    show_tables(report.scored, report.comparison, first=target.label)
-    show_standing(report.scored, target.label)
+    scored = report.scored
+    if pipeline.study.is_standard:
+        say("The other rows are the table of results, scored on the same questions as far as it has them.")
+        scored = Scored.of(ResultsTable.read().beside(scored.results, target.label))
+    show_tables(scored, report.comparison, first=target.label)
+    show_standing(scored, target.label)
     if target.max_edits:
         setting = f"{'SET=' if is_run_by_make() else '--set '}max_edits={4 * target.max_edits}"
         say(f"It was asked about up to {target.max_edits} edits of each kind. For more, add {setting}")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from connectomebench.core.errors import UnavailableError
+from connectomebench.core.study import STANDARD
 from connectomebench.pipeline import benchmark, neurd, proofread, reports, score
 from connectomebench.pipeline.opinions import for_second_opinions
 from connectomebench.pipeline.plan import show_plan
@@ -164,7 +165,7 @@ def perform(pipeline: Pipeline, names: Sequence[str], options: Mapping[str, Any]
 def default_studies(goal: str, is_narrowed: bool, out_of_reach: Callable[[str], str]) -> Iterator[tuple[str, str]]:
     """With no study named: the shipped ones to work on, each with its goal. Each is done before the next is chosen."""
     if goal == "score":
-        for study in ("paper", "fib25"):
+        for study in ("paper", STANDARD):
             yield study, "probe"
             if not out_of_reach(study):
                 yield study, goal

@@ -9,7 +9,8 @@ from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say, screen
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
-from connectomebench.report.claims.rows import Basis, printed_measurements
+from connectomebench.report.claims.contrasts import contrasts_of
+from connectomebench.report.claims.rows import Basis, committed_measurements, printed_measurements
 from connectomebench.report.claims.status import OPEN, REPRODUCED, Claim, claims_of
 from connectomebench.report.findings import Findings
 from connectomebench.report.html import templates
@@ -34,7 +35,8 @@ class Front:
     def of(cls, workspace: Workspace) -> "Front":
         found = filter(None, (read_record(path, Findings) for path in workspace.findings_of_all_studies()))
         studies = sorted(found, key=lambda findings: (not findings.paper, findings.study == "demo"))
-        return cls(studies, claims_of((contrast for study in studies for contrast in study.contrasts), workspace.out))
+        measured = (contrast for study in studies for contrast in study.contrasts)
+        return cls(studies, claims_of([*measured, *contrasts_of(committed_measurements())], workspace.out))
 
     @property
     def summary(self) -> str:
@@ -54,7 +56,8 @@ class Front:
         ours = list(dict.fromkeys(score for study in self.studies for score in study.scores))
         real = [score for score in ours if score.basis in (Basis.RERUN, Basis.ELSEWHERE)]
         shown = sorted(real or ours, key=lambda score: score.is_probe)
-        return [*shown_scores(list(printed_measurements())), *shown[-MOST_SCORES:]]
+        known = (list(printed_measurements()), committed_measurements())
+        return [*(score for rows in known for score in shown_scores(rows)), *shown[-MOST_SCORES:]]
 
 
 def write_front(workspace: Workspace) -> None:

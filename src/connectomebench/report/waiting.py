@@ -84,9 +84,10 @@ def command_for(study: str, out: Path, target: str, **variables: str) -> str:
     """It runs as it stands in the folder that this run started in: by Make if this run does, or else by the program."""
     given = {name: text for name, text in ({"OUT": _from_here(out)} | variables).items() if text}
     if is_run_by_make() or target in ONLY_IN_MAKE:
-        return shlex.join(["make", target, f"STUDY={study}", *(f"{name}={text}" for name, text in given.items())])
+        named = ({"STUDY": study} | given).items()
+        return shlex.join(["make", target, *(f"{name}={text}" for name, text in named if text)])
     flags = (f"--{name.lower().replace('_', '-')}={text}" for name, text in given.items())
-    return shlex.join(["connectomebench", target, study, *flags])
+    return shlex.join(filter(None, ["connectomebench", target, study, *flags]))
 
 
 def waits_of(sheet: Sheet) -> tuple[Wait, ...]:

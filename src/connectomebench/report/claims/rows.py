@@ -1,10 +1,12 @@
 """Scores of any origin as rows of one kind, so that one rule judges them all."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cache
 
 from connectomebench.core.records import SEGMENT_CLASSES, Category, Task
+from connectomebench.core.study import PORTION
 from connectomebench.core.terminal import marked
 from connectomebench.report.pairs import lead
 from connectomebench.report.paper.comparison import Compared
@@ -12,6 +14,7 @@ from connectomebench.report.paper.figures import TASKS, printed
 from connectomebench.report.scored import FEW_ITEMS, Scored
 from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import Score
+from connectomebench.scoring.table import ResultsTable
 
 
 class Basis(StrEnum):
@@ -70,6 +73,14 @@ def measurements_of(scored: Scored, comparison: Sequence[Compared]) -> Iterator[
             scored=scored,
             score=score,
         )
+
+
+@cache
+def committed_measurements() -> tuple[Measurement, ...]:
+    """Of the table of results: the first portion, which every row has answered, and no probe."""
+    results = ResultsTable.read().results(PORTION)
+    scored = Scored.of(replace(results, sheets=tuple(sheet for sheet in results.sheets if not sheet.shortcut)))
+    return tuple(replace(row, data=f"{row.data} (table of results)") for row in measurements_of(scored, ()))
 
 
 def printed_measurements() -> Iterator[Measurement]:

@@ -104,7 +104,7 @@ OURS = (
         Topic.EM,
         "The microscope's images (EM) add to what the shapes show",
         "{first:.0%} with EM, {second:.0%} with shapes alone",
-        "reproduce",
-        "tissue",
+        "table",
+        "",
     ),
 )
