@@ -103,7 +103,7 @@ def test_a_folders_size_is_read_from_all_its_shards(tmp_path, rows, is_small):
 
 @pytest.mark.parametrize(("weights", "is_small"), [(2e8, True), (1e11, False), (None, False)])
 def test_a_name_without_a_size_gets_that_of_its_files_and_keeps_it_offline(tmp_path, monkeypatch, weights, is_small):
-    listing = SimpleNamespace(safetensors=weights and SimpleNamespace(total=weights))
+    listing = SimpleNamespace(siblings=None, safetensors=weights and SimpleNamespace(total=weights))
     monkeypatch.setattr(sizes, "repository_revision", lambda *_: "main")
     monkeypatch.setattr("huggingface_hub.model_info", lambda *_, **__: listing)
     assert is_taken_for_small(tmp_path, "lab/seer-4.5V") == is_small
@@ -144,7 +144,7 @@ def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, caps
     said = capsys.readouterr().out
     lines = [line.strip() for line in said.splitlines()]
     pngs = [(lab / line[1:-1]).read_bytes() for line in lines if line.endswith(".png]")]
-    assert len(pngs) == 12 and all(line in lines for line in sent[tuple(pngs[6:])].splitlines())
+    assert len(pngs) == 20 and all(line in lines for line in sent[tuple(pngs[10:])].splitlines())
     assert said.count("Thinking") == 1000 and "[bold]so" in said and "\x1b" not in said
     assert "which is option 1 of the item" in said and f"Right answer: {row['answer']}" in said
     with pytest.raises(BadInputError, match="has no item 'nothing'"):
@@ -152,11 +152,12 @@ def test_show_gives_the_exact_message_each_whole_reply_and_its_reading(lab, caps
 
 
 @pytest.mark.parametrize(
-    ("lacking", "run"), [((), "demo paper"), (("paper",), "demo paper fib25"), (("paper", "fib25"), "demo paper")]
+    ("lacking", "is_narrowed", "run"),
+    [((), False, "staging fib25 demo paper"), (("staging",), False, "demo paper"), ((), True, "demo paper")],
 )
-def test_a_first_run_turns_to_real_tissue_where_the_papers_data_cannot_be_had(lacking, run):
-    *visits, last = default_studies("reproduce", False, lambda study: "no route" if study in lacking else "")
-    assert [study for study, goal in visits if goal == "reproduce"] == run.split() and last[1] == "conclude"
+def test_a_first_run_begins_with_real_tissue_and_ends_with_the_papers(lacking, is_narrowed, run):
+    visits = default_studies("reproduce", is_narrowed, lambda study: "no route" if study in lacking else "")
+    assert [study for study, goal in visits if goal == "reproduce"] == run.split()
 
 
 def test_on_the_papers_data_its_rows_stand_beside_the_models(tmp_path, capsys):

@@ -24,7 +24,7 @@ def test_a_question_holds_no_label_or_id(drawn):
     for item in items(study.path, drawn):
         text = Templates(study).prompt(item.task, "description").text("mouse", item.scenes[0])
         question = questions.pose(item, text)
-        assert set(vars(question)) == {"task", "text", "options"}
+        assert set(vars(question)) == {"task", "text", "options", "examples"} and not question.examples
         assert not any(name in repr(question) for name in (item.edit, "body-", str(drawn)))
         assert all(b"tEXt" not in picture.png()[:200] for picture in question.pictures)
         texts.setdefault(item.task, set()).add(re.sub(r"\d+ x \d+ x \d+", "", text))
@@ -38,7 +38,7 @@ def test_prompts_build_on_each_other_and_state_the_true_box(drawn):
         templates.prompt(Task.SPLIT_BINARY, n).text("fly", scene) for n in ("null", "description", "heuristics")
     )
     assert set(null.splitlines()) < set(described.splitlines()) < set(guided.splitlines())
-    assert "4096 x 4096 x 4096 nm" in null and guided.count("\n- ") == 7
+    assert "{0:.0f} x {0:.0f} x {0:.0f} nm".format(scene.box.size_nm[0]) in null and guided.count("\n- ") == 7
     assert templates.prompt(Task.MERGE_BINARY, "heuristics") is None
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from connectomebench.core.errors import UnavailableError
+from connectomebench.core.study import STANDARD
 from connectomebench.pipeline import benchmark, neurd, proofread, reports, score
 from connectomebench.pipeline.opinions import for_second_opinions
 from connectomebench.pipeline.plan import show_plan
@@ -38,11 +39,6 @@ class Step:
 
     def arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {name: options[name] for name in self.takes if name in options}
-
-
-def _if_slow_work(pipeline: Pipeline) -> Pipeline | None:
-    blocked = pipeline.obstacles([cell for cell in pipeline.selected_cells() if cell.solver.service != "core"])
-    return pipeline if any(job.todo and not obstacle for job, obstacle in blocked.items()) else None
 
 
 def _if_proofread(pipeline: Pipeline) -> Pipeline | None:
@@ -91,9 +87,7 @@ STEPS = {
     "plan": Step(show_plan),
     "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer")),
     "view": Step(view, "review", ("prep", "review"), takes=("port",)),
-    "report": Step(reports.report, takes=("require_all",)),
-    "preview": Step(reports.preview, works_on=_if_slow_work),
-    "conclude": Step(reports.conclude),
+    "report": Step(reports.report, takes=("goal", "require_all")),
     "probe": Step(benchmark.probe, "prep", ("prep",)),
     "admit": Step(score.admit, takes=("target",), solver=score.target_solver),
     "scorecard": Step(score.scorecard, takes=("target",)),
@@ -114,9 +108,8 @@ STEPS = {
 
 PICTURES = ("prep", "render")
 QUICK_ANSWERS = (*PICTURES, "features", "baseline-cpu")
-SLOW_ANSWERS = tuple(name for name in ANSWERING if name not in QUICK_ANSWERS)
 GOALS = {
-    "reproduce": ("plan", *QUICK_ANSWERS, "preview", *SLOW_ANSWERS, *PROOFREADING, "report"),
+    "reproduce": ("plan", *ANSWERING, *PROOFREADING, "report"),
     "proofread": (*PROOFREADING, "report"),
     "review": ("proofread", "review"),
     "render": PICTURES,
@@ -134,6 +127,10 @@ GOALS = {
     "neurd-control": ("neurd-image", "neurd-control"),
 }
 """Any other goal is the one step of its name."""
+DETAILED_GOALS = ("plan", "prep", "render")
+"""Whoever asks for one of these wants to see what it found."""
+REAL_TISSUE = ("staging", "fib25")
+"""The studies that begin a first run, the quickest first."""
 
 
 def steps_to(pipeline: Pipeline, goal: str, alone: bool = False) -> list[str]:
@@ -168,16 +165,17 @@ def perform(pipeline: Pipeline, names: Sequence[str], options: Mapping[str, Any]
 def default_studies(goal: str, is_narrowed: bool, out_of_reach: Callable[[str], str]) -> Iterator[tuple[str, str]]:
     """With no study named: the shipped ones to work on, each with its goal. Each is done before the next is chosen."""
     if goal == "score":
-        for study in ("paper", "fib25"):
+        for study in ("paper", STANDARD):
             yield study, "probe"
             if not out_of_reach(study):
                 yield study, goal
                 return
+    if goal == "reproduce" and not is_narrowed:
+        for study in REAL_TISSUE:
+            yield study, "probe"
+            if out_of_reach(study):
+                break  # The next needs that download too.
+            yield study, goal
     yield "demo", goal
     if goal == "reproduce":
-        yield "paper", goal
-        if out_of_reach("paper") and not is_narrowed:
-            yield "fib25", "probe"
-            if not out_of_reach("fib25"):
-                yield "fib25", goal
-        yield "demo", "conclude"
+        yield "paper", goal  # Last, since it is the longest, and its report ends with the claims.

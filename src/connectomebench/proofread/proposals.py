@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from connectomebench.core.parallel import Workers
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, detail, say
 from connectomebench.proofread.edits.agglomeration import Agglomeration
 from connectomebench.proofread.edits.cutting import Cutting
 from connectomebench.proofread.edits.joining import ENDS
@@ -31,7 +31,7 @@ def proposals(tissue: Tissue, model: Model, workers: Workers, tally: Tally) -> p
         if box.layout.region.voxels > MOST_VOXELS:
             say(f"  {box.spec.name}: no cuts are proposed in over {MOST_VOXELS:,} voxels, unless it has supervoxels")
         else:
-            say(f"  {box.spec.name}: looking for merge errors")
+            detail(f"  {box.spec.name}: looking for merge errors")
             fragments = Fragments(box.workspace, box.spec, box, role, sign)
             found.append(_in_box(fragments, model, workers, tally).assign(box=number))
     return pd.concat(found) if found else None

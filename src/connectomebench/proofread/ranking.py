@@ -11,7 +11,7 @@ import numpy as np
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest
 from connectomebench.core.parallel import Workers
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, detail, say
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions.ranked import Ranked, save
 from connectomebench.proofread.decisions.votes import Decisions, settled, votes_by_pair
@@ -58,7 +58,7 @@ class Ranking:
         for recipe in job.recipes:
             self._other_voxels(recipe)
         for recipe in job.recipes:
-            say(f"  {recipe.spec.name}: reading")
+            detail(f"  {recipe.spec.name}: reading")
             recipe.describe(self.workers, self.tally)
             if self._has_supervoxels:  # Bad nesting is refused before the long work.
                 Supervoxels.of(recipe).overlaps(self.workers, self.tally)
@@ -189,7 +189,7 @@ class Ranking:
 
     def _rank(self, boxes: list[FromVolumes], model: Model) -> tuple[Ranked, list[Outcome]]:
         tissue = self._tissue(boxes)
-        say(f"  {names(boxes)}: {'cutting and ' * self._has_supervoxels}joining")
+        detail(f"  {names(boxes)}: {'cutting and ' * self._has_supervoxels}joining")
         tracing = traced(tissue, self._by_pieces(self.job.training_sets))
         own = VolumeRanking(tissue, model, self.job.wanted, tracing, self._taught.get(boxes[0].spec.name, {}).keys())
         segments = np.unique(np.concatenate([box.survey.table("segments").id for box in boxes]))

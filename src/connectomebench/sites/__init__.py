@@ -15,16 +15,16 @@ CELL_NM = 1024
 """Every place on a segment within one cell of this lattice gives the same centre."""
 MOST_ZOOM = 8
 FRAME_MARGIN = 1.04
-PAIR_FRAMES_NM = np.array([512, 1024, 2048, 2 * PAIR_HALF_NM])
-"""There are few, so that two options can share one."""
+PAIR_FRAMES_NM = np.array([768, 1600, 3600])
+"""There are few, so that two options can share one. The widest one's crop lies within a site's region."""
 FRAME_IN_SIDES = 2.4
 """A pair's frame, in sides of a square that has the smaller piece's area."""
 CROP_IN_FRAMES = 1.125
 """So that the crop's ragged edge lies outside the picture."""
 LEAST_AREA_SHARE = 0.02
 """Each piece's surface in the crop, against the frame's square. With less, it would be a speck."""
-EDGE_NM = 80
-"""A contact this near the volume's edge may go on beyond it."""
+EDGE_NM = 60
+"""A contact this near the volume's edge may go on beyond it, as its stack of slices does."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ def stage(site: Site, meshes: Sequence[Mesh]) -> Shot | None:
         return Shot(site.segments, box, _frame_nm(meshes[0], box)) if meshes[0].area_within(box) else None
     if not (interface := interface_near(meshes[0], meshes[1], site.near_nm, MAX_GAP_NM)):
         return None
-    around = cube(interface.contact_nm, PAIR_HALF_NM)
-    frame_nm = _pair_frame_nm(min(mesh.area_within(around) for mesh in meshes), interface.gap_nm)
-    box = cube(interface.contact_nm, min(CROP_IN_FRAMES * frame_nm / 2, PAIR_HALF_NM))
-    areas = [mesh.area_within(box) for mesh in meshes]
-    if min(areas) < LEAST_AREA_SHARE * frame_nm**2:
+    # Not in the crop, where a piece that passes by is always larger than one that ends.
+    areas = [mesh.area_within(cube(interface.contact_nm, PAIR_HALF_NM)) for mesh in meshes]
+    frame_nm = _pair_frame_nm(min(areas), interface.gap_nm)
+    box = cube(interface.contact_nm, CROP_IN_FRAMES * frame_nm / 2)
+    if min(mesh.area_within(box) for mesh in meshes) < LEAST_AREA_SHARE * frame_nm**2:
         return None
     larger_first = tuple(segment for _, segment in sorted(zip(areas, site.segments, strict=True), reverse=True))
     return Shot(larger_first, box, frame_nm)

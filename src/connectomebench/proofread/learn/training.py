@@ -18,7 +18,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
 from connectomebench.core.proofreading import ProofreadSpec
-from connectomebench.core.terminal import say
+from connectomebench.core.terminal import detail, say
 from connectomebench.proofread.edits.cutting import Cutting, between_segments, inside_segments
 from connectomebench.proofread.edits.joining import ENDS, CachedScorer, Caution, Joining, Scorer
 from connectomebench.proofread.edits.truth import KNOWN_SHARE, Truth, assess, assess_after_cuts, assess_cuts, judge
@@ -151,9 +151,9 @@ def _segments(tissues: Sequence[Tissue]) -> Ids | None:
 def _examples(graph: Graph, labeller: "_Labeller", recipes: Sequence[FromVolumes], seed: int) -> Examples:
     first = labeller.examples(graph, np.arange(graph.size))
     _require_enough(first, graph, f"{recipes[0].workspace.study.path}: proofread.train_on ({names(recipes)})")
-    say(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
+    detail(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
     if blind := graph.is_blind.sum():
-        say(f"  {blind:,} more are left out, since their images are blank or do not fit the labels")
+        say(f"  {blind:,} touching pairs are left out, since their images are blank or do not fit the labels")
     first_model, parts = _sampled(first, seed).fit(seed), [first]
 
     def score(state: Graph) -> Floats:
