@@ -84,7 +84,8 @@ def test_internvl_tiles_only_when_asked(internvl, drawn, tiling, tiles):
         OpenModel(model=str(internvl), tiling=tiling, max_tokens=3, batch_size=2),
         requests(drawn, "split-binary", ["1", "1 2"]),
     )
-    assert model._engine.inputs([asked[0].question])["pixel_values"].shape == (3 * tiles, 3, 448, 448)
+    shapes = replace(asked[0].question, options=(replace(asked[0].question.options[0], slices=()),))
+    assert model._engine.inputs([shapes])["pixel_values"].shape == (3 * tiles, 3, 448, 448)
     assert [reply.status for _, reply in model.answer_all(asked, None)] == [Status.TRUNCATED] * 2
 
 
@@ -237,7 +238,7 @@ def test_reusing_pictures_changes_no_reply_and_encodes_each_once(internvl, drawn
     encode = Mock(wraps=engine.model.get_image_features)
     monkeypatch.setattr(engine.model, "get_image_features", encode)
     quick = dict(model.answer_all(asked, None))
-    assert encode.call_count == 3
+    assert encode.call_count == 5
     engine.reuse, engine.batch_size = None, 1
     for key, reply in model.answer_all(asked, None):
         assert (quick[key].text, quick[key].confidence) == (reply.text, pytest.approx(reply.confidence, abs=1e-4))

@@ -73,10 +73,10 @@ def _geometry(data: bytes | None) -> Floats:
         with ZipFile(io.BytesIO(data or b"")) as archive:
             if archive.getinfo("arr_0.npy").file_size > MAX_GEOMETRY_BYTES:
                 raise ValueError("it is too large")
-            array: NDArray[np.floating] = np.load(io.BytesIO(archive.read("arr_0.npy")), allow_pickle=False)
+            array = np.load(io.BytesIO(archive.read("arr_0.npy")), allow_pickle=False)
         if array.shape != GEOMETRY:
             raise ValueError(f"its shape is {array.shape}")
-        return np.nan_to_num(array).astype(np.float32)
+        return np.asarray(np.nan_to_num(array), np.float32)
     except (BadZipFile, ZlibError, KeyError, ValueError, EOFError, MemoryError) as error:
         raise DamagedError(f"expected in geometry an npz whose arr_0 has the shape {GEOMETRY} ({error})") from None
 
