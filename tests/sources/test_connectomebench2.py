@@ -105,6 +105,13 @@ def test_a_copy_gives_the_hubs_items_and_few_rows_need_few_groups(copy, tmp_path
 
 
 @pytest.mark.slow
+def test_the_probes_audit_its_pictures(copy, tmp_path):
+    study = write_study(tmp_path, COPY.replace("audit = false", 'tasks = ["split-binary"]').replace("= 4", "= 8"))
+    cli("reproduce", study, "--out", tmp_path)
+    assert {row["n"] for row in scores(tmp_path).values()} == {"8"}
+
+
+@pytest.mark.slow
 def test_shots_and_the_export_keep_to_its_own_splits(copy, tmp_path):
     sent = []
     with Models(lambda text, pngs: sent.append(pngs) or from_grey(text, pngs)) as server:

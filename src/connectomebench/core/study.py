@@ -52,6 +52,8 @@ class DatasetSpec(Settings):
     description: str = Field(default="", exclude=True)
     """A few words on what it is, for a reader of the report. It shapes no item."""
     subjects: ClassVar[tuple[Subject, ...]] = tuple(Subject)
+    has_meshes: ClassVar[bool] = True
+    """If not, it comes as finished pictures."""
 
     @model_validator(mode="after")
     def _known_classes(self) -> Self:

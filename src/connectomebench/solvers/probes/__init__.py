@@ -83,7 +83,7 @@ class PieceOnly(Probe):
     colour: ClassVar[str]
 
     def takes(self, dataset: DatasetSpec, task: Task) -> bool:
-        return task.subject == Subject.SPLIT and dataset.source != "published"  # That has no meshes.
+        return task.subject == Subject.SPLIT and dataset.has_meshes
 
     def features(self, questions: Sequence[Question], context: Context) -> Floats:
         found = of_meshes(questions, context)

@@ -33,6 +33,7 @@ class ConnectomeBench2Spec(DatasetSpec, Publication):
     """Of each task, half with each answer."""
     train_rows: Rows = 1000
     subjects = (Subject.SPLIT, Subject.MERGE)
+    has_meshes = False
     _part: Part = PrivateAttr(Part.TEST)
 
     @property

@@ -27,6 +27,7 @@ class Publication(Settings):
 class PublishedSpec(DatasetSpec, Publication):
     source: Literal["published"]
     species: Annotated[Literal["fly", "mouse"], AnyCase]
+    has_meshes = False
 
     @property
     def name_in_paper(self) -> str:
