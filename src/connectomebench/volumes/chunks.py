@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.layout import Layout
+from connectomebench.volumes.runs import Runs, unravelled
 from connectomebench.volumes.volume import Ids, Numbers
 
 LOWS, HIGHS = ["low_x", "low_y", "low_z"], ["high_x", "high_y", "high_z"]
@@ -95,20 +96,30 @@ def unpacked(places: NDArray[np.int64], region: Block) -> NDArray[np.int64]:
 
 
 def grown(labels: Numbers, voxels: int) -> Numbers:
-    """So many times, each voxel without a label takes that of one of its six neighbours."""
+    return growth(labels, voxels)[0]
+
+
+def growth(labels: Numbers, voxels: int) -> tuple[Numbers, Numbers]:
+    """So many times, each voxel without a label takes that of one of its six neighbours.
+
+    Beside the labels: for each voxel, how far on in the flattened array the one lies that has grown into it.
+    """
+    shifts, empty = np.zeros(labels.shape, np.int32), np.flatnonzero(labels == 0)
+    labels = labels.copy()
+    strides = (labels[0].size, labels.shape[2], 1)
     for _ in range(voxels):
-        if labels.all():
-            break
-        before, labels = labels, labels.copy()
-        for axis in range(3):
-            target, source = np.moveaxis(labels, axis, 0), np.moveaxis(before, axis, 0)
-            np.copyto(target[1:], source[:-1], where=target[1:] == 0)
-            np.copyto(target[:-1], source[1:], where=target[:-1] == 0)
-    return labels
+        steps = np.zeros(len(empty), np.int32)
+        for along, side, stride in zip(unravelled(empty, labels.shape)[::-1], labels.shape, strides, strict=True):
+            for step, is_inside in ((-stride, along > 0), (stride, along < side - 1)):
+                steps[(steps == 0) & is_inside & (labels.take(empty + step, mode="clip") > 0)] = step
+        labels.put(empty, labels.take(empty + steps))
+        shifts.put(empty, shifts.take(empty + steps) + steps)
+        empty = empty[steps == 0]
+    return labels, shifts
 
 
 def face_voxels(labels: Numbers, inner: tuple[slice, ...], axis: int) -> NDArray[np.int64]:
-    """The two voxels, in the flattened array, of each face between different labels across x, y or z.
+    """In two rows: the two voxels, in the flattened array, of each face between different labels across x, y or z.
 
     A face belongs to the chunk whose `inner` part has the first of them.
     """
@@ -116,23 +127,36 @@ def face_voxels(labels: Numbers, inner: tuple[slice, ...], axis: int) -> NDArray
     start, end = inner[along].start, min(inner[along].stop + 1, labels.shape[along])
     first[along], second[along] = slice(start, end - 1), slice(start + 1, end)
     is_face = np.zeros(labels.shape, bool)
-    is_face[tuple(first)] = labels[tuple(first)] != labels[tuple(second)]
-    return np.flatnonzero(is_face)[:, None] + (0, math.prod(labels.shape[along + 1 :]))
+    np.not_equal(labels[tuple(first)], labels[tuple(second)], out=is_face[tuple(first)])
+    return np.add.outer((0, math.prod(labels.shape[along + 1 :])), np.flatnonzero(is_face))
+
+
+def least(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[Any]:
+    """Of each group. They are numbered from 0, with no gap."""
+    found = np.full(groups.max(initial=-1) + 1, values.max(initial=0))
+    np.minimum.at(found, groups, values)
+    return found
+
+
+def first_least(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[np.int64]:
+    """For each group, the first row that has its least value."""
+    rows = np.flatnonzero(values == least(values, groups)[groups])
+    return least(rows, groups[rows])
 
 
 def _parts(
     segments: Numbers, segment_ids: Ids, bodies: Numbers, body_ids: Ids, core: Block, slices: NDArray[np.int64]
 ) -> pd.DataFrame:
-    from scipy.ndimage import find_objects
-
-    codes, pairs = pd.factorize((segments * np.int64(len(body_ids)) + bodies).ravel(), size_hint=1024)
-    boxes = find_objects(codes.reshape(segments.shape) + 1)
-    spans = np.array([[(span.start, span.stop - 1) for span in box[::-1]] for box in boxes])
-    spans[:, :2] += np.array(core.low[:2])[:, None]
-    spans[:, 2] = slices[spans[:, 2]]
-    ids = {"segment": segment_ids[pairs // len(body_ids)], "body": body_ids[pairs % len(body_ids)]}
-    corners = dict(zip(LOWS + HIGHS, np.hstack([spans[..., 0], spans[..., 1] + 1]).T, strict=True))
-    return pd.DataFrame(ids | {"voxels": np.bincount(codes)} | corners)
+    runs = Runs.of(segments, bodies := np.broadcast_to(bodies, segments.shape))
+    x, y, z = runs.first_voxels
+    codes, pairs = pd.factorize(segments[z, y, x] * np.int64(len(body_ids)) + bodies[z, y, x], size_hint=1024)
+    table = {"segment": segment_ids[pairs // len(body_ids)], "body": body_ids[pairs % len(body_ids)]}
+    table["voxels"] = np.bincount(codes, runs.lengths).astype(np.int64)
+    lows = (x + core.low[0], y + core.low[1], slices[z])
+    highs = (lows[0] + runs.lengths, lows[1] + 1, lows[2] + 1)
+    table |= {name: least(low, codes) for name, low in zip(LOWS, lows, strict=True)}
+    table |= {name: -least(-high, codes) for name, high in zip(HIGHS, highs, strict=True)}
+    return pd.DataFrame(table)
 
 
 def _contacts(
@@ -142,24 +166,21 @@ def _contacts(
     tables = []
     for axis, column in enumerate(FACES):
         voxels = face_voxels(labels, chunk.inner(region), axis)
-        voxels = voxels[labels.take(voxels).all(axis=1)]
-        z, y, x = np.unravel_index(voxels[:, 0], labels.shape)
+        voxels = voxels.compress(labels.take(voxels).all(axis=0), axis=1)
+        x, y, z = unravelled(voxels[0], labels.shape)
         places = (x + corner[0]) | (y + corner[1]) << PLACE_BITS | slices[z] << 2 * PLACE_BITS
-        here, there = labels.take(voxels.T)
-        codes, pairs = pd.factorize(np.minimum(here, there) * np.int64(len(ids)) + np.maximum(here, there))
+        here, there = labels.take(voxels)
+        codes, pairs = pd.factorize(
+            np.minimum(here, there) * np.int64(len(ids)) + np.maximum(here, there), size_hint=1024
+        )
         table = {"one": ids[pairs // len(ids)], "other": ids[pairs % len(ids)], "place": _drawn(places, codes)}
-        table |= {name: np.bincount(codes) * (name == column) for name in FACES}
+        table |= dict.fromkeys(FACES, np.zeros(len(pairs), np.int64)) | {column: np.bincount(codes)}
         for role, grey in greys.items():
-            values = grey.take(voxels).mean(axis=1, dtype=float)
+            values = grey.take(voxels).mean(axis=0, dtype=float)
             table[role] = np.bincount(codes, np.rint(np.nan_to_num(values) / GREY_STEP) * GREY_STEP).astype(float)
         tables.append(pd.DataFrame(table))
     return add_contacts(tables)
 
 
 def _drawn(places: NDArray[np.int64], groups: NDArray[np.int64]) -> NDArray[np.int64]:
-    hashes = pd.util.hash_array(places)
-    least = np.full(groups.max(initial=-1) + 1, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(least, groups, hashes)
-    drawn, is_least = np.zeros(len(least), np.int64), hashes == least[groups]
-    drawn[groups[is_least]] = places[is_least]
-    return drawn
+    return places[first_least(pd.util.hash_array(places), groups)]

@@ -18,6 +18,7 @@ from connectomebench.volumes.formats import open_scales, reading
 from connectomebench.volumes.formats.numpy_files import read_npy
 from connectomebench.volumes.formats.stored import Stored
 from connectomebench.volumes.references import Reference
+from connectomebench.volumes.runs import Runs
 
 MAX_COPY_BYTES = 200 * 10**9
 MAX_SLAB_BYTES = 10**9
@@ -45,6 +46,10 @@ class Volume:
     copy: Path | None = None
     is_grey: bool = False
 
+    @property
+    def stored(self) -> Stored:
+        return _opened(self)
+
     def read(self, block: Block) -> NDArray[Any]:
         stored, wanted = _opened(self), dict(zip(self.dimensions, block.within(self.block), strict=True))
         index = tuple(wanted.get(dimension, slice(0, 1)) for dimension in range(len(stored.shape)))
@@ -60,13 +65,14 @@ class Volume:
 
     def numbered(self, voxels: NDArray[Any]) -> tuple[Numbers, Ids]:
         """Labels as 0 for none and then 1, 2, ... in the order of their ids, and the id of each number."""
-        codes, values = pd.factorize(voxels.ravel(), use_na_sentinel=False, size_hint=1024)
+        runs = Runs.of(voxels)
+        codes, values = pd.factorize(voxels.take(runs.starts), use_na_sentinel=False, size_hint=1024)
         if voxels.dtype.kind == "f":
             self._require_whole(values := np.where(np.isnan(values), 0, values))
         ids = np.where(values > 0, values, 0).astype(np.uint64)
         ids[np.isin(ids, np.array([n for n in (*NO_LABELS, *self.unlabelled) if 0 < n < 2**64], np.uint64))] = 0
         known, numbers = np.unique(np.append(ids, np.uint64(0)), return_inverse=True)
-        return numbers.astype(np.int32)[codes].reshape(voxels.shape), known
+        return numbers.astype(np.int32)[codes].repeat(runs.lengths).reshape(voxels.shape), known
 
     def require_chunks(self, region: Block) -> None:
         """Chunks that were never copied, or that lie under other names, would be read as blank."""

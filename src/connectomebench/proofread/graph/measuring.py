@@ -1,7 +1,6 @@
 """What one chunk adds to the graph. Nothing here is handed the proofread volume."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,12 @@ from connectomebench.core.workspace.cached_files import Arrays
 from connectomebench.proofread.graph.greys import SHARP, Grey
 from connectomebench.proofread.graph.membranes import membrane_sums
 from connectomebench.proofread.graph.patchwork import Patchwork
-from connectomebench.proofread.graph.shapes import FIRST, SECOND, length
-from connectomebench.proofread.graph.sums import Floats, Sums, Whole, summed, turned
+from connectomebench.proofread.graph.shapes import FIRST, SECOND
+from connectomebench.proofread.graph.sums import Floats, Sums, Whole
 from connectomebench.proofread.graph.surroundings import surroundings
 from connectomebench.volumes.blocks import Block, Voxel
-from connectomebench.volumes.chunks import Chunk, face_voxels, grown
+from connectomebench.volumes.chunks import Chunk, face_voxels, first_least, growth
+from connectomebench.volumes.runs import Runs, unravelled
 from connectomebench.volumes.volume import Numbers
 
 GREY_EDGES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)
@@ -48,91 +48,105 @@ def measure(subject: Measured, chunk: Chunk) -> Arrays:
     from_origin = [along - low for along, low in zip(grid, subject.origin, strict=True)]
     grid_nm = [(along + 0.5) * nm for along, nm in zip(from_origin, subject.voxel_nm, strict=True)]
     core_nm = [along[span] for along, span in zip(grid_nm, inner[::-1], strict=True)]
-    pieces = _pieces(subject, labels[inner], len(ids), core_nm)
+    runs = Runs.of(core := np.ascontiguousarray(labels[inner]))
+    pieces = _pieces(subject, core, runs, len(ids), core_nm)
 
-    # Each voxel of background takes the place, and so the label, of the voxel that has grown into it.
-    places = np.arange(1, labels.size + 1, dtype=np.int32).reshape(labels.shape)
-    origins = grown(places * (labels > 0), subject.grow_voxels) - 1
-    whole = np.where(origins >= 0, labels.take(origins), 0)
-    faces = _Faces.within(whole, inner, subject.voxel_nm)
-    is_contact = faces.ends[:, 0] > 0
-    pieces["bare"] = np.bincount(faces.ends[:, 1], faces.areas_nm2 * ~is_contact, len(ids)).astype(float)
-    faces = faces[is_contact]
-    rows, pairs = pd.factorize(faces.ends @ (len(ids), 1))
+    whole, shifts = growth(labels, subject.grow_voxels)
+    faces, bare_nm2 = _Faces.within(whole, inner, subject.voxel_nm, len(ids))
+    pieces["bare"] = bare_nm2
+    rows, pairs = pd.factorize(faces.ends[0] * np.int64(len(ids)) + faces.ends[1], size_hint=1024)
     contacts, middle = _contacts(subject, whole, faces, rows, grid_nm)
-    is_grown = origins.take(faces.places) != faces.places
-    contacts["gap"] = np.bincount(rows, faces.areas_nm2 * is_grown.mean(axis=1)).astype(float)
+    contacts["gap"] = np.bincount(rows, faces.areas_nm2 * (shifts.take(faces.places) != 0).mean(axis=0)).astype(float)
     is_blind, membranes = np.zeros(len(rows), bool), {}
     for grey in subject.greys:
         for name, values in grey.blurred(chunk.read(grey.volume, region), subject.voxel_nm, subject.unit_nm):
-            at_faces = values.take(faces.places).mean(axis=1)
+            at_faces = values.take(faces.places).mean(axis=0)
             contacts[name] = _grey_sums(rows, len(pairs), at_faces)
             if name.endswith(SHARP):
-                pieces[name] = _grey_sums(labels[inner].ravel(), len(ids), values[inner].ravel())
-                sums = membrane_sums(values, faces.places, from_origin, subject.voxel_nm, subject.unit_nm)
+                pieces[name] = _grey_sums(core.ravel(), len(ids), values[inner].ravel())
+                sums = membrane_sums(values, faces.places.T, from_origin, subject.voxel_nm, subject.unit_nm)
                 membranes[PROFILES + grey.role], membranes[SLABS + grey.role] = sums
                 is_blind |= np.isnan(at_faces)
     contacts["blank"] = np.bincount(rows, faces.areas_nm2 * is_blind).astype(float)
 
-    inside = np.unravel_index(origins.take(middle.places), labels.shape)[::-1]
-    sites = np.stack([middle.ends, *(along[index] for along, index in zip(grid, inside, strict=True))], axis=-1)
+    places = faces.places[:, middle].T
+    inside = unravelled(places + shifts.take(places), labels.shape)
+    sites = np.stack([whole.take(places), *(along[index] for along, index in zip(grid, inside, strict=True))], axis=-1)
+    inmost = _inmost(core, runs, [along[span] for along, span in zip(grid, inner[::-1], strict=True)])
     named = {PIECE + name: sums for name, sums in pieces.items()} | {CONTACT + n: s for n, s in contacts.items()}
-    return named | membranes | {"ids": ids, "sites": sites, "corner": np.array(chunk.core.low)}
+    return named | membranes | {"ids": ids, "sites": sites, "inmost": inmost, "corner": np.array(chunk.core.low)}
 
 
 @dataclass(frozen=True)
 class _Faces:
-    """Between voxels of different labels. Each has the lower label first."""
+    """Between voxels of two labels. `places` and `ends` have two rows, and the lower label is in the first."""
 
     places: Whole
-    """Of its two voxels, in the flattened array."""
-    ends: Whole
-    normals_nm2: Floats
-    """Towards the second voxel, and as long as the face is large."""
+    """In the flattened array."""
+    ends: Numbers
+    directions: NDArray[np.int8]
+    """Towards the second voxel: 0 to 5 for +x, -x, +y, -y, +z and -z."""
+    areas_nm2: Floats
 
     @classmethod
-    def within(cls, labels: Numbers, inner: tuple[slice, ...], voxel_nm: Point) -> "_Faces":
-        places = [face_voxels(labels, inner, axis) for axis in range(3)]
-        sides_nm2 = np.diag(np.prod(voxel_nm) / np.array(voxel_nm))
-        both, normals_nm2 = np.concatenate(places), np.repeat(sides_nm2, list(map(len, places)), axis=0)
-        is_turned = np.diff(labels.take(both))[:, 0] < 0
-        both, normals_nm2[is_turned] = turned(both, is_turned), -normals_nm2[is_turned]
-        return cls(both, labels.take(both).astype(np.int64), normals_nm2)
+    def within(cls, labels: Numbers, inner: tuple[slice, ...], voxel_nm: Point, count: int) -> tuple["_Faces", Floats]:
+        """And the area of each of so many labels against background."""
+        parts, bare_nm2 = [], np.zeros(count)
+        for axis, area_nm2 in enumerate(_sides_nm2(voxel_nm)):
+            places = face_voxels(labels, inner, axis)
+            here, there = labels.take(places)
+            is_bare = (here == 0) | (there == 0)
+            bare_nm2 += area_nm2 * np.bincount(here[is_bare] + there[is_bare], minlength=count)
+            places, is_turned = places.compress(~is_bare, axis=1), (here > there)[~is_bare]
+            places += np.outer((1, -1), (places[1] - places[0]) * is_turned)
+            parts.append((places, is_turned + np.int8(2 * axis), np.full(len(is_turned), area_nm2)))
+        places, directions, areas_nm2 = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
+        return cls(places, labels.take(places), directions, areas_nm2), bare_nm2
 
-    def __getitem__(self, rows: NDArray[Any]) -> "_Faces":
-        return _Faces(self.places[rows], self.ends[rows], self.normals_nm2[rows])
 
-    @cached_property
-    def areas_nm2(self) -> Floats:
-        return np.asarray(np.abs(self.normals_nm2) @ np.ones(3))
+def _sides_nm2(voxel_nm: Point) -> Floats:
+    return np.asarray(np.prod(voxel_nm) / np.array(voxel_nm))
 
 
 def _contacts(
     subject: Measured, labels: Numbers, faces: _Faces, rows: Whole, grid_nm: list[Floats]
-) -> tuple[Sums, _Faces]:
+) -> tuple[Sums, Whole]:
     """The sums over each contact's faces, and the face nearest to its middle."""
-    count, voxels = rows.max(initial=-1) + 1, np.unravel_index(faces.places, labels.shape)[::-1]
-    points_nm = [along[index] @ (0.5, 0.5) for along, index in zip(grid_nm, voxels, strict=True)]
+    count, voxels = rows.max(initial=-1) + 1, unravelled(np.minimum(*faces.places), labels.shape)
+    points_nm = [
+        _with_halves(along).take(2 * index + (faces.directions >> 1 == axis))
+        for axis, (along, index) in enumerate(zip(grid_nm, voxels, strict=True))
+    ]
     moments = _moments(rows, count, faces.areas_nm2, points_nm)
-    away_nm = length(np.column_stack(points_nm) - (moments[:, 1:4] / moments[:, :1])[rows])
-    nearest = pd.Series(away_nm).groupby(rows).idxmin().to_numpy(np.int64)
-    centres = np.column_stack([index[nearest].mean(axis=1) + 0.5 for index in voxels])
-    sums = summed({"normal": faces.normals_nm2, "facing": np.abs(faces.normals_nm2)}, rows, count)
-    both, each = surroundings(labels, subject.voxel_nm, subject.unit_nm, centres, sums["normal"], faces.ends[nearest])
+    middles_nm = moments[:, 1:4].T / moments[:, 0]
+    x, y, z = (along - middle[rows] for along, middle in zip(points_nm, middles_nm, strict=True))
+    nearest = first_least(np.sqrt(x * x + y * y + z * z), rows)
+    centres = np.mean(unravelled(faces.places[:, nearest], labels.shape), axis=1).T + 0.5
+    by_direction = np.bincount(6 * rows + faces.directions, minlength=6 * count).reshape(count, 3, 2)
+    facing, normals = (by_direction @ signs * _sides_nm2(subject.voxel_nm) for signs in ((1, 1), (1, -1)))
+    both, each = surroundings(labels, subject.voxel_nm, subject.unit_nm, centres, normals, faces.ends[:, nearest].T)
     contacts = {
         "moments": moments,
-        "facing": sums["facing"],
-        "side normal": np.stack([sums["normal"], -sums["normal"]], axis=1),
+        "facing": facing,
+        "side normal": np.stack([normals, -normals], axis=1),
         "around": both * moments[:, :1],
         "side around": each * moments[:, :1, None],
     }
-    return contacts, faces[nearest]
+    return contacts, nearest
 
 
-def _pieces(subject: Measured, labels: Numbers, count: int, grid_nm: list[Floats]) -> Sums:
-    x, y, z = grid_nm
-    columns = [np.broadcast_to(along, labels.shape).ravel() for along in (x, y[:, None], z[:, None, None])]
-    moments = _moments(labels.ravel().astype(np.intp), count, None, columns)
+def _with_halves(along: Floats) -> Floats:
+    """With the middle of each two values between them."""
+    twice = along.repeat(2)
+    return (twice[:-1] + twice[1:]) / 2
+
+
+def _pieces(subject: Measured, labels: Numbers, runs: Runs, count: int, grid_nm: list[Floats]) -> Sums:
+    rows, lengths, step_nm = labels.take(runs.starts).astype(np.intp), runs.lengths.astype(float), subject.voxel_nm[0]
+    x, y, z = (along[index] for along, index in zip(grid_nm, runs.first_voxels, strict=True))
+    moments = _moments(rows, count, lengths, [x + (lengths - 1) / 2 * step_nm, y, z])
+    # A run counts as lying at its middle, which leaves out only its own spread in x.
+    moments[:, 4] += np.bincount(rows, lengths * (lengths**2 - 1) / 12, count) * step_nm**2
     walls = np.zeros(count)
     for axis, (along, nm) in enumerate(zip(grid_nm, subject.voxel_nm, strict=True)):
         places = along / nm + subject.origin[axis]
@@ -141,8 +155,21 @@ def _pieces(subject: Measured, labels: Numbers, count: int, grid_nm: list[Floats
     return {"voxels": moments[:, 0], "moments": moments * np.prod(subject.voxel_nm), "walls": walls}
 
 
-def _moments(rows: NDArray[Any], count: int, weights: Floats | None, xyz: list[Floats]) -> Floats:
-    weighted = xyz if weights is None else [weights * along for along in xyz]
+def _inmost(labels: Numbers, runs: Runs, grid: list[Whole]) -> Whole:
+    """Rows of a label, a depth, and the x, y and z of a voxel well inside: of the middles of its runs, the deepest."""
+    middles = runs.starts + runs.lengths // 2
+    own, voxels = labels.take(middles), unravelled(middles, labels.shape)
+    depths = runs.lengths.copy()
+    for along, side, stride in zip(voxels[1:], labels.shape[1::-1], (labels.shape[2], labels[0].size), strict=True):
+        for step, is_inside in ((-stride, along > 0), (stride, along < side - 1)):
+            depths += labels.shape[2] * (is_inside & (labels.take(middles + step, mode="clip") == own))
+    best = first_least(-depths, pd.factorize(own, size_hint=1024)[0])
+    places = (along[index[best]] for along, index in zip(grid, voxels, strict=True))
+    return np.column_stack([own[best], depths[best], *places])
+
+
+def _moments(rows: NDArray[Any], count: int, weights: Floats, xyz: list[Floats]) -> Floats:
+    weighted = [weights * along for along in xyz]
     sums = [np.bincount(rows, term, count) for term in (weights, *weighted)]
     sums += [np.bincount(rows, weighted[one] * xyz[other], count) for one, other in zip(FIRST, SECOND, strict=True)]
     return np.column_stack(sums).astype(float)

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from connectomebench.core.geometry import Point
 from connectomebench.proofread.graph.shapes import Shape, cosine, length, monomials, unit
@@ -14,11 +15,11 @@ RADII = (4, 10, 24)
 STEPS = 4.2
 """Of the lattice of points, from a ball's middle to its rim. It gives about 300 points."""
 SLABS = (-0.45, -0.15, 0.15, 0.45)
-AT_ONCE = 2048
+AT_ONCE = 1024
 
 
 def surroundings(
-    labels: Numbers, voxel_nm: Point, unit_nm: float, centres: Floats, normals: Floats, ends: Whole
+    labels: Numbers, voxel_nm: Point, unit_nm: float, centres: Floats, normals: Floats, ends: Numbers
 ) -> tuple[Floats, Floats]:
     """Figures of both pieces, and of each. Centres are x, y and z in voxels; normals point to the second end."""
     both, each = [], []
@@ -41,25 +42,27 @@ def _lattice() -> Floats:
     return np.asarray(points[length(points) <= 1])
 
 
-def _ball(labels: Numbers, centres: Floats, reach: Floats, normals: Floats, ends: Whole) -> tuple[Floats, Floats]:
+def _ball(labels: Numbers, centres: Floats, reach: Floats, normals: Floats, ends: Numbers) -> tuple[Floats, Floats]:
     points = _lattice()
-    places, is_inside = np.zeros((len(ends), len(points)), np.int64), np.ones((len(ends), len(points)), bool)
+    places, is_inside = np.zeros((len(ends), len(points)), np.int32), np.ones((len(ends), len(points)), bool)
     for axis, side in zip((2, 1, 0), labels.shape, strict=True):
-        along = np.floor(centres[:, axis, None] + points[:, axis] * reach[axis]).astype(np.int64)
-        is_inside &= (along >= 0) & (along < side)
-        places = places * side + along.clip(0, side - 1)
+        steps, columns = np.unique(points[:, axis], return_inverse=True)
+        along = np.floor(centres[:, axis, None] + steps * reach[axis]).astype(np.int32)
+        is_inside &= ((along >= 0) & (along < side)).take(columns, axis=1)
+        places = places * side + along.clip(0, side - 1).take(columns, axis=1)
     found = labels.take(places) * is_inside
     masks, heights = [found == end[:, None] for end in ends.T], normals @ points.T
     moments = [mask.astype(float) @ monomials(points) for mask in masks]
     one, other, union = Shape.of(moments[0]), Shape.of(moments[1]), Shape.of(moments[0] + moments[1])
-    slabs, either = np.digitize(heights, SLABS), masks[0] | masks[1]
-    filled = [(either & (slabs == n)).sum(axis=1) / ((is_inside & (slabs == n)).sum(axis=1) + 1) for n in range(5)]
+    below = [heights < height for height in SLABS]
+    held, seen = (_by_slab(mask, below) for mask in (masks[0] | masks[1], is_inside))
+    filled = held / (seen + 1)
     both = [
         filled[2],
         filled[2] / (filled[1] + filled[3] + 0.01),
         filled[2] / (np.minimum(filled[1], filled[3]) + 0.01),
         filled[2] / (np.maximum(filled[0], filled[4]) + 0.01),
-        is_inside.mean(axis=1),
+        seen.sum(axis=0) / len(points),
         *union.spreads.T,
         length(union.centre),
         np.abs(cosine(union.longest, normals)),
@@ -80,3 +83,9 @@ def _ball(labels: Numbers, centres: Floats, reach: Floats, normals: Floats, ends
         for shape, moment, sign in zip((one, other), moments, (-1, 1), strict=True)
     ]
     return np.transpose(both), np.transpose(each, (2, 0, 1))
+
+
+def _by_slab(mask: NDArray[np.bool_], below: list[NDArray[np.bool_]]) -> Whole:
+    """For each slab and contact, the number of these points."""
+    counts = [(mask & part).sum(axis=1, dtype=np.int16) for part in (*below, mask)]
+    return np.diff(counts, axis=0, prepend=0)

@@ -33,7 +33,10 @@ def assigned(scales: list[Stored], table: Stored) -> list[Stored]:
         voxels[rows >= 0] = segments().to_numpy()[rows[rows >= 0]]
         return voxels
 
-    return [replace(scale, dtype=np.dtype(np.uint64), read=partial(read, scale)) for scale in scales]
+    def rows() -> NDArray[np.uint64]:
+        return np.column_stack([segments().index, segments()])
+
+    return [replace(scale, dtype=np.dtype(np.uint64), read=partial(read, scale), assignment=rows) for scale in scales]
 
 
 def multisets(folder: Folder, attributes: Mapping[str, Any], compression: Mapping[str, Any]) -> Stored:

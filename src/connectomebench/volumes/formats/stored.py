@@ -30,6 +30,10 @@ def _not_in_part(index: Index) -> NDArray[Any]:
     raise ValueError("it has not been unpacked")
 
 
+def _no_assignment() -> NDArray[np.uint64]:
+    return np.zeros((0, 2), np.uint64)
+
+
 @dataclass(frozen=True)
 class Stored:
     """Its tuples are in the order of the array's dimensions."""
@@ -58,6 +62,8 @@ class Stored:
     """Whether its values are R x 65536 + G x 256 + B."""
     own_labels: tuple[str, ...] = ()
     """Where the segmentations lie that an OME image lists."""
+    assignment: Callable[[], NDArray[np.uint64]] = _no_assignment
+    """Rows of a fragment and its segment, if the voxels are read through such a table."""
 
     @property
     def spatial(self) -> list[int]:
