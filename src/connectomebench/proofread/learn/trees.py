@@ -2,13 +2,15 @@
 
 import ctypes
 import platform
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from connectomebench.proofread.learn.forest import Forest
 
 ROUNDS = 400
 SETTINGS = {
@@ -24,6 +26,8 @@ SETTINGS = {
     "verbose": -1,
 }
 LEAF_SIZES = (3, 30)
+MANY_ROWS = 250
+"""From so many on, a Forest is quicker than LightGBM."""
 
 
 @cache
@@ -52,4 +56,11 @@ def fitted(features: ArrayLike, is_join: ArrayLike, weights: ArrayLike | None, s
 
 def log_odds(trees: Any, features: ArrayLike) -> NDArray[np.float64]:
     rows = np.asarray(features)
+    if len(rows) >= MANY_ROWS and rows.dtype == np.float32:
+        return _forest(trees)(rows)
     return np.asarray(trees.predict(rows, raw_score=True, num_threads=1) if len(rows) else [], float)
+
+
+@lru_cache(maxsize=16)
+def _forest(trees: Any) -> Forest:
+    return Forest.parse(trees.model_to_string())
