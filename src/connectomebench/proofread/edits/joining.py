@@ -27,10 +27,12 @@ class CachedScorer:
         self._score, self._known = score, pd.Series(index=pd.Index([], dtype=np.uint64), dtype=float)
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
-        keys = pd.util.hash_pandas_object(rows, index=False).to_numpy()
+        values = rows.to_numpy(np.float32)
+        factors = np.random.default_rng(0).integers(2**64, size=values.shape[1], dtype=np.uint64)
+        keys = np.einsum("rc,c->r", values.view(np.uint32), factors)  # A hash of each row, quicker than pandas's.
         scores = self._known.reindex(keys).to_numpy(copy=True)
         is_new = np.isnan(scores)
-        scores[is_new] = self._score(rows[is_new].to_numpy())
+        scores[is_new] = self._score(values[is_new])
         self._known = pd.Series(scores, keys).groupby(level=0).first()
         return np.asarray(scores)
 

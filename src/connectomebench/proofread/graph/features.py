@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from connectomebench.proofread.graph.common_neighbours import in_common
 from connectomebench.proofread.graph.shapes import Shape, cosine, length
 from connectomebench.proofread.graph.sums import Floats, Graph, Whole, turned
 
@@ -32,7 +33,8 @@ def features(graph: Graph) -> pd.DataFrame:
 def _shapes(graph: Graph, ends: Whole, is_turned: NDArray[np.bool_]) -> Named:
     pieces, contacts = graph.pieces, graph.contacts
     area, volumes = graph.areas_nm2, pieces["moments"][:, 0][ends]
-    contact, union = Shape.of(contacts["moments"]), Shape.of(pieces["moments"][ends].sum(axis=1))
+    contact = Shape.of(contacts["moments"], with_axes=False)
+    union = Shape.of(pieces["moments"][ends[:, 0]] + pieces["moments"][ends[:, 1]], with_axes=False)
     every = Shape.of(pieces["moments"])
     small, large = every[ends[:, 0]], every[ends[:, 1]]
     normal, between = turned(contacts["side normal"], is_turned)[:, 0], large.centre - small.centre
@@ -75,22 +77,13 @@ def _shapes(graph: Graph, ends: Whole, is_turned: NDArray[np.bool_]) -> Named:
 def _neighbourhood(graph: Graph, ends: Whole) -> Named:
     area = graph.areas_nm2
     areas = csr_array((np.repeat(area, 2), (ends.ravel(), ends[:, ::-1].ravel())), shape=(graph.size, graph.size))
-    touching = areas.sign()
-    degrees = touching.sum(axis=1)
-    common = _common(areas, touching, ends)
+    degrees, common = areas.sign().sum(axis=1), in_common(areas, ends)
     yield "common neighbours", common[0]
     yield "share of neighbours in common", common[0] / degrees[ends[:, 0]]
     yield "share of area in common", common[1] / areas.sum(axis=1)[ends[:, 0]]
     for side, values in zip(SIDES, degrees[ends].T, strict=True):
         yield f"{side} neighbours", values
     yield from _rivals("area", np.log(area), ends)
-
-
-def _common(areas: csr_array, touching: csr_array, ends: Whole) -> list[Floats]:
-    """How many of the smaller piece's neighbours touch the larger, and its area with them."""
-    around = areas[ends[:, 0]].tocoo()
-    is_common = np.asarray(touching[ends[around.row, 1], around.col]) if around.nnz else np.zeros(0)
-    return [np.bincount(around.row, is_common * weights, len(ends)).astype(float) for weights in (1, around.data)]
 
 
 def _rivals(name: str, values: Floats, ends: Whole) -> Named:

@@ -73,12 +73,14 @@ class Graph:
         rows = rows[np.argsort(-self.site_areas[rows], kind="stable")]
         _, first, numbers = np.unique(ends[rows] @ (self.size, 1), return_index=True, return_inverse=True)
         contacts = {
-            name: (turned(values, is_turned) if name.startswith("side") else values)[rows]
+            name: turned(values, is_turned) if name.startswith("side") else values
             for name, values in self.contacts.items()
         }
         largest = rows[first]
         sites = turned(self.sites[largest], is_turned[largest])
-        return Graph(self.pieces, ends[largest], summed(contacts, numbers, len(first)), sites, self.site_areas[largest])
+        return Graph(
+            self.pieces, ends[largest], summed(contacts, numbers, len(first), rows), sites, self.site_areas[largest]
+        )
 
 
 def side_by_side(graphs: Sequence[Graph]) -> Graph:
@@ -102,7 +104,10 @@ def turned(sides: NDArray[Any], is_turned: NDArray[np.bool_]) -> NDArray[Any]:
     return result
 
 
-def summed(sums: Sums, rows: Whole, count: int) -> Sums:
-    adder = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(count, len(rows)))
-    flat = {name: values.reshape(len(rows), np.prod(values.shape[1:], dtype=int)) for name, values in sums.items()}
+def summed(sums: Sums, groups: Whole, count: int, rows: Whole | None = None) -> Sums:
+    """Each of these rows, or of all, is added to its group. The last bits depend on their order, so that is kept."""
+    order, starts = np.argsort(groups, kind="stable"), np.append(0, np.bincount(groups, minlength=count).cumsum())
+    length = len(next(iter(sums.values())))
+    adder = csr_array((np.ones(len(order)), order if rows is None else rows[order], starts), shape=(count, length))
+    flat = {name: values.reshape(length, np.prod(values.shape[1:], dtype=int)) for name, values in sums.items()}
     return {name: (adder @ flat[name]).reshape(count, *values.shape[1:]) for name, values in sums.items()}
