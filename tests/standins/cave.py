@@ -124,9 +124,23 @@ class Cave(Standin):
 
     @route("POST", f"{TABLE}/roots_binary")
     def roots(self, request):
-        time_ms = round(float(request.query["timestamp"]) * 1000, 3)
+        time_ms = round(float(request.query.get("timestamp", "inf")) * 1000, 3)
         found = [self.graph.root_at(node, time_ms) for node in np.frombuffer(request.body, np.uint64).tolist()]
         return np.array(found, np.uint64).tobytes()
+
+    @route("POST", f"{TABLE}/merge")
+    def merge(self, request):
+        ends = [self._clicked(*click) for click in request.json]
+        if len({self.graph.root_at(end) for end in ends}) != 2:
+            return failure("Supervoxels must belong to different objects.", 400)
+        return self._made(self.graph.edit(True, [ends]))
+
+    @route("POST", f"{TABLE}/split")
+    def split(self, request):
+        sources, sinks = ({self._clicked(*click) for click in request.json[side]} for side in ("sources", "sinks"))
+        if sources & sinks or len({self.graph.root_at(end) for end in sources | sinks}) != 1:
+            return failure("All supervoxels must belong to the same object, each on one side.", 400)
+        return self._made(self.graph.edit(False, self.graph.least_cut(sources, sinks)))
 
     @route("POST", f"{TABLE}/root_timestamps")
     def root_times(self, request):
@@ -264,6 +278,17 @@ class Cave(Standin):
             | {"post_pt_supervoxel_id": post, "post_pt_root_id": graph.root_at(post)}
             for number, (pre, post) in enumerate(cuts)
         ]
+
+    def _clicked(self, node, *point_nm):
+        """The supervoxel at a point, which must be the node, or lie in it."""
+        x, y, z = (point_nm // self.voxel_nm - OFFSET).astype(int)
+        supervoxel = SUPERVOXEL + int(self.pieces[z, y, x])
+        if node not in (supervoxel, self.graph.root_at(supervoxel)):
+            raise failure(f"Could not determine supervoxel ID for coordinates {point_nm}", 400)
+        return supervoxel
+
+    def _made(self, edit):
+        return {"operation_id": edit.id, "new_root_ids": edit.after}
 
     def _known(self, root):
         if root not in self.graph.roots:

@@ -61,6 +61,16 @@ class Graph:
         self.operations[number] = Operation(number, time_ms, is_merge, edges, before, after, fields)
         return self.operations[number]
 
+    def least_cut(self, sources, sinks):
+        """The fewest edges that part the two. The real server weighs them, and looks only near the points."""
+        import networkx
+
+        members, network = self.roots[self.root_at(min(sources))].members, networkx.Graph()
+        network.add_edges_from(((one, other) for one in members for other in self._links[one]), capacity=1)
+        network.add_edges_from([*(("source", end) for end in sources), *(("sink", end) for end in sinks)])
+        _, (near, far) = networkx.minimum_cut(network, "source", "sink")
+        return [[one, other] for one in near & members for other in self._links[one] & far]
+
     def ancestors(self, roots):
         found, waiting = set(), list(roots)
         while waiting:

@@ -29,7 +29,7 @@ def relabel(layout: Layout, mapping: list[tuple[str, str]], path: Path, workers:
     notes = _notes(layout)
     notes["key"] = digest(layout.automatic.content, layout.region, mapping, notes)
     if not (path / "zarr.json").exists() or json.loads((path / "zarr.json").read_text())["attributes"] != notes:
-        with _draft_of(path) as draft, workers:  # They must stop before a draft is removed.
+        with draft_of(path) as draft, workers:  # They must stop before a draft is removed.
             _create(draft, layout.region, notes)
             segments, neurons = np.array(mapping, np.uint64).reshape(-1, 2).T
             blocks = list(layout.region.chunks(WRITTEN_SIDE))
@@ -70,8 +70,9 @@ def _ome_group(layout: Layout, array: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
+def draft_of(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".draft-{path.name}")
+    shutil.rmtree(draft, ignore_errors=True)  # That of a killed run.
     try:
         yield draft
         shutil.rmtree(path, ignore_errors=True)
