@@ -90,6 +90,7 @@ def hand_over(pipeline: Pipeline) -> None:
         for handover in _handovers(pipeline):
             opinions = second_opinions(pipeline, list(handover.outcome.boxes))
             _tell(handover, result := handover.write(opinions))
+            _write_for_tools(handover)
             others -= set(result.decisions)
             tally.done += 1
         for name in sorted({made.dataset for made in others} - set(ProofreadJob(pipeline.workspace).wanted.datasets)):
@@ -131,6 +132,7 @@ def review(pipeline: Pipeline, port: int, reviewer: str) -> None:
             say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
             viewer.run(handover.write)
         _tell(handover, result := handover.write())
+        _write_for_tools(handover)
         say(f"  {trust(result.done, result.outcome, result.applied(names[0]), Commands(workspace))}")
         say(f"  To bring the report up to date: {Commands(workspace).make('proofread')}")
 
@@ -165,6 +167,17 @@ def _handovers(pipeline: Pipeline) -> list["Handover"]:
     from connectomebench.proofread.export.handover import handovers
 
     return handovers(pipeline.workspace, _finished(ProofreadJob(pipeline.workspace)))
+
+
+def _write_for_tools(handover: "Handover") -> None:
+    from connectomebench.proofread.export.tools import cautions, write_for_tools
+
+    record, folder = write_for_tools(handover), handover.workspace.for_tools(handover.outcome.dataset)
+    say(
+        f"  {len(record.cuts):,} cuts and {len(record.joins):,} joins for webKnossos, Paintera, CAVE and DVID: {folder}"
+    )
+    for caution in cautions(record):
+        say(f"    {caution}")
 
 
 def _tell(handover: "Handover", result: "Result") -> None:

@@ -23,6 +23,7 @@ from connectomebench.proofread.edits.pairs import Pair, pair_of
 from connectomebench.proofread.edits.tracing import starting_pieces, traced
 from connectomebench.proofread.edits.truth import Truth, assess
 from connectomebench.proofread.export.handover import handovers
+from connectomebench.proofread.graph.base_layer import BaseLayer
 from connectomebench.proofread.graph.keys import place_of, volume_key
 from connectomebench.proofread.graph.tissue import Tissue, mean_side_nm, names
 from connectomebench.proofread.job import ProofreadJob
@@ -165,7 +166,7 @@ class Ranking:
                 replace(shared, dataset=box.spec.name, sources=viewer_sources(box.layout), assessment=assessment)
             ]
         self.tally.done += len(boxes)
-        return Ranked(joins, identity, tracing), outcomes
+        return Ranked(joins, identity, tracing, BaseLayer.of(tissue, tissue.ids)), outcomes
 
     def _joins(self, tissue: Tissue, joining: Joining, traced_neurons: Neurons, lowest: float) -> pd.DataFrame:
         joins = joining.ranked()

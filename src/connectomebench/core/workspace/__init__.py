@@ -112,6 +112,9 @@ class Workspace:
     def neuron_volume(self, dataset: str) -> Path:
         return self.handed_over(dataset) / "neurons.zarr"
 
+    def for_tools(self, dataset: str) -> Path:
+        return self.handed_over(dataset) / "edits"
+
     def viewer_state(self, dataset: str) -> Path:
         return self.handed_over(dataset) / "neuroglancer.json"
 

@@ -12,6 +12,7 @@ from connectomebench.core.workspace.cached_files import load_arrays, save_arrays
 from connectomebench.proofread.decisions.identity import Identity
 from connectomebench.proofread.edits.neurons import Traced
 from connectomebench.proofread.edits.pairs import pair_of
+from connectomebench.proofread.graph.base_layer import BaseLayer
 from connectomebench.scoring.proofreading import Outcome, Proofreading
 
 TRACED = np.dtype([("segment", "U20"), ("tracing", int), ("cell", "U20"), ("is_joined", bool)])
@@ -23,6 +24,8 @@ class Ranked:
     """By probability, with their places in voxels. `box` counts in the outcome's `boxes`."""
     identity: Identity
     tracing: list[Traced]
+    layer: BaseLayer | None
+    """None in a ranking of an earlier release, which is read only for its check."""
 
     @classmethod
     def load(cls, workspace: Workspace, done: Proofreading, outcome: Outcome) -> "Ranked":
@@ -32,7 +35,7 @@ class Ranked:
         joins = pd.DataFrame(arrays["joins"])
         joins["pair"] = pd.Series(list(map(pair_of, joins.segment_a, joins.segment_b)), dtype=object)
         identity = Identity(outcome.volume, outcome.fingerprint, arrays["touching"])
-        return cls(joins, identity, [Traced(*row) for row in arrays["tracing"].tolist()])
+        return cls(joins, identity, [Traced(*row) for row in arrays["tracing"].tolist()], BaseLayer.among(arrays))
 
 
 def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) -> None:
@@ -41,7 +44,8 @@ def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) 
     with workspace.handing_over():
         for name, ranked in rankings.items():
             joins, tracing = ranked.joins.to_records(index=False), np.array(list(map(tuple, ranked.tracing)), TRACED)
-            save_arrays(paths[name], {"joins": joins, "touching": ranked.identity.touching, "tracing": tracing})
+            arrays = {"joins": joins, "touching": ranked.identity.touching, "tracing": tracing}
+            save_arrays(paths[name], arrays | (ranked.layer.arrays() if ranked.layer else {}))
         write_json(workspace.proofreading, done)
         for earlier in set(workspace.rankings()) - set(paths.values()):
             earlier.unlink()

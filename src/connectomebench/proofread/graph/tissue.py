@@ -22,18 +22,18 @@ from connectomebench.proofread.graph.greys import Grey
 from connectomebench.proofread.graph.measuring import CONTACT, PIECE, PROFILES, SLABS, Measured, measure
 from connectomebench.proofread.graph.membranes import Membranes
 from connectomebench.proofread.graph.patchwork import Patchwork
-from connectomebench.proofread.graph.sums import Graph, Sums, stacked, summed
+from connectomebench.proofread.graph.sums import Graph, Sums, Whole, stacked, summed
 from connectomebench.proofread.graph.surroundings import RADII
 from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.blocks import Block
-from connectomebench.volumes.chunks import HIGHS, LOWS, chunks
+from connectomebench.volumes.chunks import HIGHS, LOWS, chunks, first_least
 from connectomebench.volumes.scan import Scanner, blank_slices
 from connectomebench.volumes.volume import Ids
 
 SIDE = 160
 """Of a chunk. It is fixed, since a contact is looked at once in each chunk that it crosses."""
 BYTES_PER_PAIR = 10_000
-SUMS = 4
+SUMS = 5
 """Raise this when a chunk's sums change."""
 
 
@@ -45,6 +45,8 @@ class Tissue:
     """Of each of the graph's pieces."""
     region: Block
     """The least that holds all their labels, so that an empty margin changes nothing."""
+    inmost: Whole
+    """The x, y and z of a voxel well inside each piece."""
     graph: Graph
     membranes: dict[str, Membranes]
     """For each grey volume."""
@@ -61,7 +63,8 @@ class Tissue:
         holes = {role: tuple(_membranes(parts, role).faint_slabs(region)) for role in roles}
         if any(holes.values()):
             parts = _parts(boxes, region, holes, unit_nm, workers, tally)
-        return cls(boxes, ids, region, _added(parts, ids), {role: _membranes(parts, role) for role in roles})
+        membranes = {role: _membranes(parts, role) for role in roles}
+        return cls(boxes, ids, region, _inmost(parts, ids), _added(parts, ids), membranes)
 
     def features_of(self, pairs: Sequence[tuple[str, ...]]) -> pd.DataFrame:
         """A row for each two segments, by their ids. It is empty where they do not touch."""
@@ -131,6 +134,14 @@ def _clusters(blocks: list[Block]) -> Iterator[Block]:
     count, groups = connected_components(np.array([[(a.grown(1) & b).voxels > 0 for a in blocks] for b in blocks]))
     joined = [reduce(or_, (blocks[n] for n in np.flatnonzero(groups == group))) for group in range(count)]
     yield from _clusters(joined) if count < len(blocks) else joined
+
+
+def _inmost(parts: Sequence[Arrays], ids: Ids) -> Whole:
+    found = np.concatenate([part["inmost"] for part in parts])
+    rows = np.concatenate([ids.searchsorted(part["ids"])[part["inmost"][:, 0]] for part in parts])
+    best, voxels = first_least(-found[:, 1], pd.factorize(rows)[0]), np.zeros((len(ids), 3), np.int64)
+    voxels[rows[best]] = found[best, 2:]
+    return voxels
 
 
 def _added(parts: Sequence[Arrays], ids: Ids) -> Graph:
