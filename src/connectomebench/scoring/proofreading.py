@@ -11,6 +11,22 @@ NEVER = 2.0
 """A threshold that no probability reaches."""
 CONFIDENCE = 0.8
 """How sure it must be that the wanted precision holds from a threshold up."""
+WHOLE_SHARE = 0.9
+"""A neuron is complete and pure if one piece has this share of it, and it has this share of that piece."""
+TOLERATED_NODES = 2
+"""A piece may hold so many nodes of another neuron's skeleton, and not count as a merge error."""
+
+
+@dataclass(frozen=True)
+class NeuronCounts:
+    neurons: int
+    """The true bodies with more than TOLERATED_NODES."""
+    whole: int
+    """Those that are complete and pure."""
+    run_nm: float
+    """The expected run length (Januszewski et al. 2018)."""
+    perfect_run_nm: float
+    """That of the truth itself."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +35,8 @@ class Variation:
 
     split: float
     merge: float
+    counts: NeuronCounts | None = None
+    """Of the same segmentation. A scorer that an earlier release saved has none."""
 
     @property
     def total(self) -> float:

@@ -56,6 +56,14 @@ class Survey:
     def table(self, name: str) -> pd.DataFrame:
         return _table(self._path(name))
 
+    def skeletons(self) -> pd.DataFrame:
+        """Of the proofread bodies. They are made when they are first needed."""
+        from connectomebench.volumes.skeletons import skeletons
+
+        if map_table(self._path("skeletons")) is None and self.layout.proofread:
+            self._keep("skeletons", skeletons(self.layout, self.layout.proofread))
+        return self.table("skeletons")
+
     def write_contacts(self, path: Path) -> None:
         """The contact table as users get it. docs/formats.md describes it."""
         import pyarrow
