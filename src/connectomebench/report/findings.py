@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from connectomebench.core.records import FORMAT, Category
 from connectomebench.core.terminal import with_note
 from connectomebench.report.paper.comparison import Agreement, Compared
-from connectomebench.report.proofreading import parts
+from connectomebench.report.proofreading import Part, parts
 from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.report.waiting import Waiting
 from connectomebench.scoring.intervals import Interval
@@ -137,6 +137,14 @@ def _models(scored: Scored) -> Iterator[str]:
         yield f"Vision-language models ({names}) had too few questions to be judged; the command make score asks more."
 
 
+def _neurons_gained(part: Part) -> str:
+    before, after = part.counts["before"], part.counts["after"]
+    return (
+        f" Of {after.neurons:,} neurons, those that are complete and pure went from {before.whole:,} to "
+        f"{after.whole:,}, and expected run length from {before.run_nm / 1e3:.2f} to {after.run_nm / 1e3:.2f} µm."
+    )
+
+
 def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
     for outcome in done.outcomes:
         applied = done.applied[outcome.dataset]
@@ -147,6 +155,7 @@ def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
                 f"{part.after.wrong_share:.0%} of the {part.after.judged:,} that could be judged wrongly. It "
                 f"{'removed' if part.lowered >= 0 else 'added'} {abs(part.lowered):.0%} of its error, whose merge part "
                 f"went from {part.assessment.before.merge:.2f} to {part.after.variation.merge:.2f} bits."
+                f"{_neurons_gained(part)}"
             )
         elif outcome.held and not applied.check.precision:
             yield f"Automatic proofreading of {outcome.dataset} ranked its joins, and applies none before a check."

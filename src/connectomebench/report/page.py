@@ -18,7 +18,7 @@ from connectomebench.report.html import templates
 from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.export import paper_tables
-from connectomebench.report.proofreading import parts, trust
+from connectomebench.report.proofreading import COUNTS_MEAN, parts, trust
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.report.usage import main_runs
 from connectomebench.report.waiting import SharedCommands
@@ -76,6 +76,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             plots=plots,
             neurd_plots=neurd_plots,
             proofreading=proofreading,
+            counts_mean=COUNTS_MEAN,
             parts=assessed,
             commands=SharedCommands(workspace),
             proofreading_plots=proofreading_plots,

@@ -8,10 +8,25 @@ from connectomebench.core.study import Study
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say, show_table, with_note
 from connectomebench.report.waiting import Commands
-from connectomebench.scoring.proofreading import Applied, Assessment, Level, Outcome, Proofreading
+from connectomebench.scoring.proofreading import (
+    TOLERATED_NODES,
+    WHOLE_SHARE,
+    Applied,
+    Assessment,
+    Level,
+    NeuronCounts,
+    Outcome,
+    Proofreading,
+)
 
 HELD_OUT, SYNTHETIC = "held out", "synthetic data"
 COLUMNS = ("part", "state", "threshold", "joins", "judged", "wrong", "vi_split", "vi_merge", "vi", "note")
+NEURON_COLUMNS = ("part", "state", "neurons", "complete_and_pure", "run_length_um", "perfect_run_length_um", "note")
+COUNTS_MEAN = (
+    f"A neuron is complete and pure if one piece has {WHOLE_SHARE:.0%} of it, and it makes up {WHOLE_SHARE:.0%} of "
+    "that piece. Run length is the expected length of skeleton that lies in one piece with a random point of it; "
+    f"a piece with over {TOLERATED_NODES} nodes of each of two neurons counts for nothing."
+)
 CHECK_COLUMNS = (
     "dataset",
     "threshold",
@@ -45,6 +60,12 @@ class Part:
         before = self.assessment.before.total
         return 1 - self.after.variation.total / before if before else 0
 
+    @property
+    def counts(self) -> dict[str, NeuronCounts]:
+        """By state. It is empty for a scorer that an earlier release saved."""
+        states = {"before": self.assessment.before, "after": self.after.variation, "oracle": self.assessment.oracle}
+        return {state: vi.counts for state, vi in states.items() if vi.counts}
+
 
 def parts(study: Study, done: Proofreading) -> list[Part]:
     found = [(f"{done.trained_on}, {HELD_OUT}", done.held_out, done.threshold, done.is_synthetic)]
@@ -57,6 +78,12 @@ def parts(study: Study, done: Proofreading) -> list[Part]:
 
 def write_proofreading(folder: Path, study: Study, done: Proofreading) -> None:
     write_table(folder / "proofread" / "vi.csv", COLUMNS, (row for part in parts(study, done) for row in _rows(part)))
+    counts = (
+        (part.name, state, own.neurons, own.whole, own.run_nm / 1e3, own.perfect_run_nm / 1e3, part.mark)
+        for part in parts(study, done)
+        for state, own in part.counts.items()
+    )
+    write_table(folder / "proofread" / "neurons.csv", NEURON_COLUMNS, counts)
     rows = (_check_row(name, applied, study.dataset(name).synthetic) for name, applied in done.applied.items())
     write_table(folder / "proofread" / "check.csv", CHECK_COLUMNS, rows)
 
@@ -78,11 +105,23 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
     say(
         "* variation of information from the truth, in bits, and its merge part: less is better. No join mends a merge."
     )
+    _show_counts(parts(study, done))
     for outcome in done.outcomes:
         if outcome.dataset == outcome.boxes[0]:
             say(trust(done, outcome, done.applied[outcome.dataset], commands), "bold")
             for warning in outcome.warnings:
                 say(f"Warning: {', '.join(outcome.boxes)}: {warning}", "bold")
+
+
+def _show_counts(assessed: list[Part]) -> None:
+    rows = []
+    for part in (part for part in assessed if part.counts):
+        before, after = part.counts["before"], part.counts["after"]
+        runs = f"{before.run_nm / 1e3:.2f} to {after.run_nm / 1e3:.2f} µm, of {after.perfect_run_nm / 1e3:.2f}"
+        rows.append((part.title, f"{before.whole:,} to {after.whole:,}, of {after.neurons:,}", runs))
+    if rows:
+        show_table("Neurons, before and after", ("Tissue", "Complete and pure", "Run length"), rows)
+        say(COUNTS_MEAN)
 
 
 def trust(done: Proofreading, outcome: Outcome, applied: Applied, commands: Commands) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import block_diag, csr_array
 from scipy.sparse.csgraph import connected_components
 
+from connectomebench.proofread.edits.counts import Skeletons, counted
 from connectomebench.proofread.edits.joining import THRESHOLDS, Joining
 from connectomebench.proofread.graph.sums import Graph, Whole
 from connectomebench.scoring.proofreading import NEVER, Assessment, Level, Variation
@@ -30,6 +31,7 @@ class Truth:
     """The voxels that each segment or piece has in each body."""
     untraced: Whole
     """The voxels that each has in segments that a sparse tracing leaves out."""
+    skeletons: Skeletons
 
     @classmethod
     def of(cls, survey: Survey, ids: Ids) -> Self:
@@ -41,15 +43,18 @@ class Truth:
         parts = survey.table("parts").query("segment > 0 and body > 0")
         parts = parts[left_out[parts.segment] == 0]
         shared = csr_array((parts.voxels, (rows[parts.segment], parts.body)), (len(ids), len(survey.table("bodies"))))
-        return cls(shared, np.bincount(rows, left_out, len(ids)).astype(np.int64))
+        return cls(shared, np.bincount(rows, left_out, len(ids)).astype(np.int64), Skeletons.of(survey, ids))
 
     @classmethod
     def side_by_side(cls, truths: Sequence["Truth"]) -> Self:
-        return cls(csr_array(block_diag([t.shared for t in truths])), np.concatenate([t.untraced for t in truths]))
+        shared, untraced = block_diag([t.shared for t in truths]), np.concatenate([t.untraced for t in truths])
+        skeletons = Skeletons.side_by_side([t.skeletons for t in truths], [t.shared.shape for t in truths])
+        return cls(csr_array(shared), untraced, skeletons)
 
     def joined(self, groups: Whole) -> "Truth":
         shared, untraced = self.shared.tocoo(), np.bincount(groups, self.untraced, len(groups)).astype(np.int64)
-        return Truth(csr_array((shared.data, (groups[shared.row], shared.col)), shape=shared.shape), untraced)
+        added = csr_array((shared.data, (groups[shared.row], shared.col)), shape=shared.shape)
+        return Truth(added, untraced, self.skeletons.joined(groups))
 
     @property
     def bodies(self) -> Whole:
@@ -70,7 +75,7 @@ class Truth:
             (self.shared.sum(axis=0)[shared.col], self.known[shared.row]),
         )
         split, merge = (float(weights @ np.log2(whole / shared.data)) for whole in wholes)
-        return Variation(split, merge)
+        return Variation(split, merge, counted(self.shared, self.untraced, self.skeletons))
 
     def oracle(self, graph: Graph) -> Whole:
         is_judged, is_right = judge(self.bodies[graph.ends])

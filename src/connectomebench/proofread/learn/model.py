@@ -1,11 +1,13 @@
 """A trained scorer, and the text file that holds it."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest, require_file, write_json
@@ -89,7 +91,7 @@ class Model(_Shared):
         return model
 
     def _signed(self) -> "Model":
-        return replace(self, checksum=digest(replace(self, checksum="")))
+        return replace(self, checksum=_checksum(replace(self, checksum="")))
 
     @cached_property
     def _boosters(self) -> list[Any]:
@@ -106,11 +108,20 @@ class _Version1(_Shared):
     checksum: str
 
 
+def _checksum(*values: object) -> str:
+    """A field that is None is left out, so that a scorer saved before there was such a field still fits its own."""
+    return digest(*json.loads(json.dumps(to_jsonable_python(values)), object_hook=_without_none))
+
+
+def _without_none(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def _migrated(path: Path) -> Model | None:
     old = read_record(path, _Version1, MODEL_FORMAT)
     if not old or not old.profile:
         return None
-    if old.checksum != digest(old.trees, old.calibration, old.unit_nm, old.greys, old.held_out):
+    if old.checksum != _checksum(old.trees, old.calibration, old.unit_nm, old.greys, old.held_out):
         return None
     shared = {name: getattr(old, name) for name in _Shared.__dataclass_fields__}
     more: dict[str, Any] = {"calibration": Calibration(*old.calibration), "cells": UNKNOWN_CELLS, "membranes": {}}
