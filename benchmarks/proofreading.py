@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import time
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,7 @@ import tissues
 from support import command, rows, shared
 from tissues import blackened, halves, measured, with_margin
 
-from benchmarks.common import stages
+from benchmarks.common import seconds, stages
 from connectomebench.core.workspace import Workspace
 from connectomebench.proofread.export.handover import handovers
 from connectomebench.proofread.job import ProofreadJob
@@ -91,7 +92,11 @@ def _table(runs):
         )
         joins = f"{run.wrong} of {run.judged} joins wrong ({run.wrong_share:.1%}), from {result.threshold:g}"
         notes = "".join(f"; {text}" for text in (result.outcome.held, *result.outcome.warnings) if text)
-        yield name, f"{vi}; {joins if run.judged else 'nothing applied'}{notes}"
+        assessment = result.outcome.assessment
+        before, after = assessment.before.counts, assessment.at(result.threshold).variation.counts
+        counts = f"by its own count, whole neurons {before.whole} to {after.whole} of {after.neurons}"
+        counts += f", and run length {before.run_nm / 1e3:.2f} to {after.run_nm / 1e3:.2f} µm"
+        yield name, f"{vi}; {joins if run.judged else 'nothing applied'}; {counts}{notes}"
     wrong, judged = (sum(getattr(run, count) for run, _, _ in runs.values()) for count in ("wrong", "judged"))
     yield "all together", f"{wrong} of {judged} joins wrong ({wrong / judged:.1%})"
 
@@ -128,8 +133,10 @@ def pinky(folder):
     target = tissues.Tissue({"auto": np.load(shared("data/pinky40/pinky40.npz"))["auto"]}, (16, 16, 40))
     command("proofread", tissues.write_lab(out := folder / "pinky", tissues.snemi3d(), target), "--out", out)
     runs, joins = stages(out).values(), rows(out / "results/lab/proofread/target/joins.csv")
-    yield "time", f"{sum(run['wall_s'] for run in runs):.0f} s, {max(run['peak_memory_mb'] for run in runs):.0f} MB"
+    wall_s, cpu_s = (sum(run[figure] for run in runs) for figure in ("wall_s", "cpu_s"))
+    yield "time", f"{wall_s:.0f} s, {cpu_s:.0f} CPU-s, {max(run['peak_memory_mb'] for run in runs):.0f} MB"
     yield "joins", f"{sum(join['accepted'] == 'True' for join in joins)} accepted of {len(joins)}"
+    yield "waterz, with random affinities and no training", f"{_waterz_cpu_s(folder, target['auto']):.0f} CPU-s"
 
 
 def peers(folder):
@@ -145,13 +152,27 @@ def peers(folder):
     yield "fib25-em, waterz", f"VI {np.mean([_waterz(folder, p['auto'], p['truth'], p['em']) for p in parts]):.3f}"
 
 
-def _waterz(folder, fragments, truth, boundary):
+def _installed_waterz(folder):
     """It compiles C++ when it runs, so it is installed only here."""
     if str(home := folder / "waterz") not in sys.path:
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", home, "waterz==0.10.1"], check=True)
         sys.path.append(str(home))
     import waterz
 
+    return waterz
+
+
+def _waterz_cpu_s(folder, labels):
+    """pinky40 comes with no affinities, so this gives only a time. waterz holds the whole volume."""
+    waterz, rng = _installed_waterz(folder), np.random.default_rng(0)
+    fragments = np.union1d(labels, [0]).searchsorted(labels).view(np.uint64)
+    affinities = rng.random((3, *labels.shape), np.float32)
+    list(waterz.agglomerate(affinities[:, :2].copy(), [0.5], fragments=fragments[:2].copy()))  # So that it is compiled.
+    return seconds(lambda: list(waterz.agglomerate(affinities, [0.5], fragments=fragments)), time.process_time)
+
+
+def _waterz(folder, fragments, truth, boundary):
+    waterz = _installed_waterz(folder)
     affinities = np.float32([1 - np.maximum(boundary, np.roll(boundary, 1, axis)) for axis in range(3)])
     thresholds = np.arange(0.02, 1, 0.02).tolist()
     return min(
