@@ -31,6 +31,8 @@ class WholeSegment(Protocol):
     def neuron(self) -> str: ...
     @property
     def letter(self) -> str: ...
+    @property
+    def content(self) -> str: ...
     def link(self, mesh: Mesh) -> str: ...
     def mesh(self) -> Mesh: ...
 
@@ -50,6 +52,8 @@ class Offer:
     most_workers: int | None = None
     most_faulty: float = 1
     """The share of all entries that may be faulty. One always may."""
+    is_for_training: bool = False
+    """Whether the edits are all touching pairs, each of which gives one item."""
 
 
 @dataclass
@@ -75,7 +79,7 @@ class Source(ABC, Generic[Spec]):
     def provide_files(self) -> None:
         if self.spec.files_from == "fib25":
             write_fib25(self.folder)
-        elif self.spec.files_from and not self.folder.exists():
+        elif self.spec.files_from and not (self.folder / "em.npy").exists():
             from connectomebench.sources.phantom import PHANTOMS, write_phantom
 
             say(f"  generating the synthetic {self.spec.files_from.replace('-', ' ')}")
