@@ -1,7 +1,7 @@
 """What other tools must know of the labels that edits are made of."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,5 +53,5 @@ class BaseLayer:
     def among(cls, arrays: Arrays) -> Self | None:
         if PREFIX + "ids" not in arrays:
             return None
-        own = (arrays[PREFIX + name] for name in cls.__dataclass_fields__)
+        own: list[Any] = [arrays[PREFIX + name] for name in cls.__dataclass_fields__]
         return cls(*(array if array.ndim else array.item() for array in own))
