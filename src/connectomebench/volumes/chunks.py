@@ -147,9 +147,10 @@ def first_least(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[np.int64]
 def _parts(
     segments: Numbers, segment_ids: Ids, bodies: Numbers, body_ids: Ids, core: Block, slices: NDArray[np.int64]
 ) -> pd.DataFrame:
-    runs = Runs.of(segments, bodies := np.broadcast_to(bodies, segments.shape))
+    both = segments * np.int64(len(body_ids)) + bodies if len(body_ids) > 1 else np.ascontiguousarray(segments)
+    runs = Runs.of(both)
     x, y, z = runs.first_voxels
-    codes, pairs = pd.factorize(segments[z, y, x] * np.int64(len(body_ids)) + bodies[z, y, x], size_hint=1024)
+    codes, pairs = pd.factorize(both.take(runs.starts), size_hint=1024)
     table = {"segment": segment_ids[pairs // len(body_ids)], "body": body_ids[pairs % len(body_ids)]}
     table["voxels"] = np.bincount(codes, runs.lengths).astype(np.int64)
     lows = (x + core.low[0], y + core.low[1], slices[z])

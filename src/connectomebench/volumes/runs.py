@@ -18,8 +18,10 @@ class Runs:
     def of(cls, *arrays: NDArray[Any]) -> Self:
         """A run ends where any of the arrays changes, and with its row."""
         shape = arrays[0].shape
-        is_first = np.zeros(arrays[0].size, bool)
-        for array in (np.broadcast_to(array, shape).ravel() for array in arrays):
+        first, *others = (np.broadcast_to(array, shape).ravel() for array in arrays)
+        is_first = np.empty(first.size, bool)
+        np.not_equal(first[1:], first[:-1], out=is_first[1:])
+        for array in others:
             is_first[1:] |= array[1:] != array[:-1]
         is_first.reshape(shape)[..., :1] = True
         starts = np.flatnonzero(is_first)

@@ -56,7 +56,8 @@ def measure(subject: Measured, chunk: Chunk) -> Arrays:
     pieces["bare"] = bare_nm2
     rows, pairs = pd.factorize(faces.ends[0] * np.int64(len(ids)) + faces.ends[1], size_hint=1024)
     contacts, middle = _contacts(subject, whole, faces, rows, grid_nm)
-    contacts["gap"] = np.bincount(rows, faces.areas_nm2 * (shifts.take(faces.places) != 0).mean(axis=0)).astype(float)
+    grown = np.flatnonzero(shifts.take(faces.places)) % max(1, len(rows))
+    contacts["gap"] = np.bincount(rows[grown], faces.areas_nm2[grown] / 2, len(pairs)).astype(float)
     is_blind, membranes = np.zeros(len(rows), bool), {}
     for grey in subject.greys:
         for name, values in grey.blurred(chunk.read(grey.volume, region), subject.voxel_nm, subject.unit_nm):
@@ -67,7 +68,7 @@ def measure(subject: Measured, chunk: Chunk) -> Arrays:
                 sums = membrane_sums(values, faces.places.T, from_origin, subject.voxel_nm, subject.unit_nm)
                 membranes[PROFILES + grey.role], membranes[SLABS + grey.role] = sums
                 is_blind |= np.isnan(at_faces)
-    contacts["blank"] = np.bincount(rows, faces.areas_nm2 * is_blind).astype(float)
+    contacts["blank"] = np.bincount(rows[is_blind], faces.areas_nm2[is_blind], len(pairs)).astype(float)
 
     places = faces.places[:, middle].T
     inside = unravelled(places + shifts.take(places), labels.shape)
@@ -98,7 +99,9 @@ class _Faces:
             is_bare = (here == 0) | (there == 0)
             bare_nm2 += area_nm2 * np.bincount(here[is_bare] + there[is_bare], minlength=count)
             places, is_turned = places.compress(~is_bare, axis=1), (here > there)[~is_bare]
-            places += np.outer((1, -1), (places[1] - places[0]) * is_turned)
+            steps = (places[1] - places[0]) * is_turned
+            places[0] += steps
+            places[1] -= steps
             parts.append((places, is_turned + np.int8(2 * axis), np.full(len(is_turned), area_nm2)))
         places, directions, areas_nm2 = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
         return cls(places, labels.take(places), directions, areas_nm2), bare_nm2

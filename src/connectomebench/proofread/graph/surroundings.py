@@ -53,7 +53,8 @@ def _ball(labels: Numbers, centres: Floats, reach: Floats, normals: Floats, ends
     found = labels.take(places) * is_inside
     masks, heights = [found == end[:, None] for end in ends.T], normals @ points.T
     moments = [mask.astype(float) @ monomials(points) for mask in masks]
-    one, other, union = Shape.of(moments[0]), Shape.of(moments[1]), Shape.of(moments[0] + moments[1])
+    shapes = Shape.of(np.vstack([*moments, moments[0] + moments[1]]))
+    one, other, union = (shapes[rows] for rows in np.arange(3 * len(ends)).reshape(3, -1))
     below = [heights < height for height in SLABS]
     held, seen = (_by_slab(mask, below) for mask in (masks[0] | masks[1], is_inside))
     filled = held / (seen + 1)
