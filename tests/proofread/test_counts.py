@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
-from support import write_study
+from support import cli, rows, write_study
 
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
@@ -99,3 +99,14 @@ def test_a_thick_branched_body_in_flat_voxels_has_its_length_in_any_chunks(tmp_p
 def test_a_body_that_no_segment_holds_has_no_run(tmp_path):
     bodies = np.ones((8, 16, 160), int) + (np.arange(16) >= 8)[:, None]
     assert figures(truth_of(tmp_path, bodies * (bodies == 2), bodies)) == (1, 2, 1440 / 2)
+
+
+@pytest.mark.slow
+@pytest.mark.page
+def test_the_table_the_terminal_and_the_page_give_the_same_counts(ranked, capsys):
+    cli("proofread", ranked / "study.toml", "--out", ranked)
+    before, after, oracle = rows(ranked / "results/tiny/proofread/neurons.csv")
+    assert float(before["run_length_um"]) < float(after["run_length_um"]) <= float(after["perfect_run_length_um"])
+    counts = [row["complete_and_pure"] for row in (before, after, oracle)]
+    assert f"{counts[0]} to {counts[1]}, of {after['neurons']}" in capsys.readouterr().out
+    assert "".join(f"<td>{count}</td>" for count in counts) in (ranked / "results/tiny/report.html").read_text()

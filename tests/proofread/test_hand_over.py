@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -19,12 +20,14 @@ from support import ROOT, cli, rows, write_study
 
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
+from connectomebench.proofread.decisions.votes import Decision, Decisions
+from connectomebench.proofread.edits.pairs import pair_of
 from connectomebench.proofread.export.edit_lists import for_dvid
 from connectomebench.proofread.export.record import EditRecord
 from connectomebench.proofread.export.tools import cautions, write_record
 from connectomebench.proofread.graph.base_layer import BaseLayer
 from connectomebench.proofread.graph.tissue import Tissue
-from connectomebench.proofread.job import volumes_of
+from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.sources import load_study
 
 SIDE, WIDTH = 4, 4
@@ -236,3 +239,18 @@ def test_proofread_hands_over_the_mapping_with_points_in_the_labs_frame(ranked):
     bodies = json.loads((folder / "edits/dvid.json").read_text())["merges"]
     assert {body: own[0] for own in bodies for body in own} == mapping
     assert assignment(folder / "edits/paintera.n5") == {int(one): int(neuron) for one, neuron in mapping.items()}
+
+
+@pytest.mark.slow
+def test_the_end_of_a_review_hands_over_its_decisions(ranked, launch):
+    workspace = Workspace(load_study(ranked / "study.toml"), ranked)
+    process, _ = launch("review", ranked / "study.toml", "--out", ranked, "--port", 0, "--reviewer", "ana")
+    (outcome,) = ProofreadJob(workspace).finished().outcomes
+    joins = rows(workspace.handed_over("rest") / "joins.csv")
+    no, yes = (pair_of(join["segment_a"], join["segment_b"]) for join in (joins[0], joins[-1]))
+    for pair, verdict in ((no, "no"), (yes, "yes")):
+        Decisions(workspace).add(Decision("rest", *pair, verdict, "ana", "2026-01-01", outcome.volume))
+    process.send_signal(signal.SIGINT)
+    assert process.wait(300) == 0
+    merges = json.loads((workspace.for_tools("rest") / "cave.json").read_text())["merges"]
+    assert {no, yes} & {pair_of(*merge["ids"]) for merge in merges} == {yes}
