@@ -48,3 +48,14 @@ def await_picture(tab, text):
 def press(tab, key, text):
     tab.keyboard.press(key)
     await_picture(tab, text)
+
+
+def groups(ids, labels):
+    return {frozenset(int(one) for one, own in zip(ids, labels, strict=True) if own == label) for label in labels}
+
+
+def assignment(folder):
+    import tensorstore
+
+    spec = {"driver": "n5", "kvstore": f"file://{folder}/fragment-segment-assignment"}
+    return dict(tensorstore.open(spec).result().read().result().tolist())

@@ -9,11 +9,12 @@ import pytest
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reviewing import NO, QUESTION, YES, answer, await_picture, handed, press, review
+from reviewing import NO, QUESTION, YES, answer, assignment, await_picture, groups, handed, press, review
 from support import cli, proofreading_study, rows, wait_until
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest
+from connectomebench.core.workspace.cached_files import load_arrays, save_arrays
 from connectomebench.proofread.edits.agglomeration import Agglomeration
 from connectomebench.proofread.edits.joining import groups_of
 from connectomebench.proofread.edits.neurons import Neurons
@@ -122,6 +123,44 @@ def test_the_cuts_are_mostly_right_and_all_files_agree(cut):
     segment_of = dict(zip(found.supervoxel, found.segment, strict=True))
     assert all(segment_of[join["supervoxel_a"]] == join["segment_a"] for join in handed(cut, "joins"))
     assert [row["kind"] for row in rows(cut / "results/tiny/proofread/check.csv")] == ["joins", "cuts"]
+
+
+@pytest.mark.slow
+def test_each_tools_file_leads_from_the_segments_through_the_cuts_to_the_neurons(cut):
+    supervoxels, segments = np.load(cut / "rest.npz")["automatic"], np.load(cut / "made.npz")["rest"]
+    neuron, edits = neurons(cut), cut / "results/tiny/proofread/rest/edits"
+    ids = list(map(int, neuron))
+    wanted = groups(ids, neuron.values())
+    table = assignment(edits / "paintera.n5")
+    assert groups(ids, [table.get(one, one) for one in ids]) == wanted
+    numbers = {int(row["id"]): int(row["number"]) for row in rows(edits / "webknossos/renumbered.csv")}
+    agglomerates = zarr.open_group(edits / "webknossos/renumbered-agglomerate")["segment_to_agglomerate"][:]
+    assert groups(ids, [agglomerates[numbers[one]] for one in ids]) == wanted
+
+    found, places = np.unique(supervoxels, return_index=True)
+    bodies = dict(zip(map(str, found[1:]), map(str, segments.flat[places[1:]]), strict=True))
+    dvid, cave = (json.loads((edits / f"{tool}.json").read_text()) for tool in ("dvid", "cave"))
+    for cleave in dvid["cleaves"]:
+        assert {bodies[one] for one in cleave["supervoxels"]} == {cleave["body"]}
+        bodies |= dict.fromkeys(cleave["supervoxels"], cleave["name"])
+    kept = {body: merge[0] for merge in dvid["merges"] for body in merge}
+    assert groups(bodies, [kept.get(body, body) for body in bodies.values()]) == wanted
+
+    assert len(cave["splits"]) == len(dvid["cleaves"]) >= 5
+    for split, cleave in zip(cave["splits"], dvid["cleaves"], strict=True):
+        for side, is_leaving in (("sources", True), ("sinks", False)):
+            x, y, z = (np.floor_divide(split[side]["points_nm"], (32, 32, 40)) - (1000, -200, 30)).astype(int).T
+            assert set(map(str, segments[z, y, x])) == {cleave["body"]}
+            assert {str(one) in cleave["supervoxels"] for one in supervoxels[z, y, x]} == {is_leaving}
+
+
+@pytest.mark.slow
+def test_a_ranking_of_an_earlier_release_still_keeps_its_check_from_training(ranked):
+    (path,) = review(ranked).handover.workspace.rankings()
+    sample, arrays = review(ranked).handover.result().sample, load_arrays(path)
+    joins = pd.DataFrame(arrays["edits"]).drop(columns=["is_cut", "is_proposed"]).to_records(index=False)
+    save_arrays(path, {"joins": joins, "touching": arrays["touching"], "tracing": arrays["tracing"]})
+    assert len(sample) and list(review(ranked).handover.result().sample.pair) == list(sample.pair)
 
 
 @pytest.mark.slow

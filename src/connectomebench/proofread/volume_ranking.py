@@ -19,6 +19,7 @@ from connectomebench.proofread.edits.pairs import Pair, pairs_of
 from connectomebench.proofread.edits.points import points_of
 from connectomebench.proofread.edits.tracing import starting_pieces
 from connectomebench.proofread.edits.truth import Truth, assess, assess_after_cuts, assess_cuts
+from connectomebench.proofread.graph.base_layer import BaseLayer
 from connectomebench.proofread.graph.keys import volume_key
 from connectomebench.proofread.graph.sums import Whole
 from connectomebench.proofread.graph.tissue import Tissue
@@ -67,8 +68,9 @@ class VolumeRanking:
 
     def ranked(self, last_segment: int, workers: Workers) -> Ranked:
         tissue, identity, joins = self.tissue, identity_of(self.tissue), self._joins()
+        layer = BaseLayer.of(tissue, tissue.ids if tissue.segments is None else tissue.segments)
         if not self.cutting:
-            return Ranked(joins, identity, self.tracing)
+            return Ranked(joins, identity, self.tracing, layer)
         agglomeration = Agglomeration.of(tissue, self.cutting.kept(NEVER), last_segment)
         edits = pd.concat([joins, self._cuts(self.cutting)], ignore_index=True)
         proposed = edits[edits.is_cut & edits.is_proposed]
@@ -76,7 +78,7 @@ class VolumeRanking:
             points_of(proposed[proposed.box == number], agglomeration, box.survey.layout, workers)
             for number, box in enumerate(tissue.boxes)
         )
-        return Ranked(edits, identity, self.tracing, agglomeration, points)
+        return Ranked(edits, identity, self.tracing, layer, agglomeration, points)
 
     def assessed(self, box: FromVolumes) -> Assessment:
         """By the box's truth, without supervoxels."""

@@ -14,7 +14,7 @@ from connectomebench.report.leaders import leaders, who_did_best
 from connectomebench.report.pairs import adds_em, lead
 from connectomebench.report.paper.comparison import Agreement, Compared
 from connectomebench.report.preview import ShownQuestion, ShownScore, shown_question, shown_scores
-from connectomebench.report.proofreading import missed_precision, parts
+from connectomebench.report.proofreading import Part, missed_precision, parts
 from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.report.waiting import Waiting
 from connectomebench.scoring.proofreading import Proofreading
@@ -109,6 +109,14 @@ def _models(scored: Scored) -> Iterator[str]:
         yield f"Vision-language models ({names}) had too few questions to be judged."
 
 
+def _neurons_gained(part: Part) -> str:
+    before, after = part.counts["before"], part.counts["after"]
+    return (
+        f" Of {after.neurons:,} neurons, those that are complete and pure went from {before.whole:,} to "
+        f"{after.whole:,}, and expected run length from {before.run_nm / 1e3:.2f} to {after.run_nm / 1e3:.2f} µm."
+    )
+
+
 def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
     for outcome in done.outcomes:
         applied, data = done.applied[outcome.dataset], scored.described(outcome.dataset)
@@ -119,8 +127,8 @@ def _proofread(scored: Scored, done: Proofreading) -> Iterator[str]:
                 f"Automatic proofreading of {data} {cut}joined {part.after.joins:,} pairs of pieces, "
                 f"and {part.after.wrong_share:.0%} of the {part.after.judged:,} that could be judged are wrong. It "
                 f"{'removed' if part.lowered >= 0 else 'added'} {abs(part.lowered):.0%} of its error, whose merge part "
-                f"went from {part.before.merge:.2f} to {part.after.variation.merge:.2f} bits. "
-                f"{missed_precision(done, part)}"
+                f"went from {part.before.merge:.2f} to {part.after.variation.merge:.2f} bits."
+                f"{_neurons_gained(part)} {missed_precision(done, part)}"
             ).strip()
         elif outcome.held and not applied.check.precision and not (applied.cuts and applied.cuts.joins):
             yield f"Automatic proofreading of {data} ranked its joins, and applies none before a check."

@@ -8,10 +8,27 @@ from connectomebench.core.study import Study
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say, show_table, with_note
 from connectomebench.report.waiting import Commands
-from connectomebench.scoring.proofreading import Applied, Assessment, Check, Level, Outcome, Proofreading, Variation
+from connectomebench.scoring.proofreading import (
+    TOLERATED_NODES,
+    WHOLE_SHARE,
+    Applied,
+    Assessment,
+    Check,
+    Level,
+    NeuronCounts,
+    Outcome,
+    Proofreading,
+    Variation,
+)
 
 HELD_OUT, SYNTHETIC = "held out", "synthetic data"
 COLUMNS = ("part", "state", "threshold", "joins", "judged", "wrong", "vi_split", "vi_merge", "vi", "note")
+NEURON_COLUMNS = ("part", "state", "neurons", "complete_and_pure", "run_length_um", "perfect_run_length_um", "note")
+COUNTS_MEAN = (
+    f"A neuron is complete and pure if one piece has {WHOLE_SHARE:.0%} of it, and it makes up {WHOLE_SHARE:.0%} of "
+    "that piece. Run length is the expected length of skeleton that lies in one piece with a random point of it; "
+    f"a piece with over {TOLERATED_NODES} nodes of each of two neurons counts for nothing."
+)
 CHECK_COLUMNS = (
     "dataset",
     "threshold",
@@ -53,6 +70,12 @@ class Part:
         before = self.before.total
         return 1 - self.after.variation.total / before if before else 0
 
+    @property
+    def counts(self) -> dict[str, NeuronCounts]:
+        """By state. It is empty for a scorer that an earlier release saved."""
+        states = {"before": self.before, "after": self.after.variation, "oracle": self.assessment.oracle}
+        return {state: vi.counts for state, vi in states.items() if vi.counts}
+
 
 def parts(study: Study, done: Proofreading) -> list[Part]:
     name, is_made = f"{done.trained_on}, {HELD_OUT}", done.is_synthetic
@@ -85,6 +108,12 @@ def _cuts_alone(name: str, assessment: Assessment, threshold: float, is_syntheti
 def write_proofreading(folder: Path, study: Study, done: Proofreading) -> None:
     figures = (row for part in with_cuts(parts(study, done)) for row in _rows(part))
     write_table(folder / "proofread" / "vi.csv", COLUMNS, figures)
+    counts = (
+        (part.name, state, own.neurons, own.whole, own.run_nm / 1e3, own.perfect_run_nm / 1e3, part.mark)
+        for part in parts(study, done)
+        for state, own in part.counts.items()
+    )
+    write_table(folder / "proofread" / "neurons.csv", NEURON_COLUMNS, counts)
     kinds = ((name, kind) for name, applied in done.applied.items() for kind in (applied, applied.cuts) if kind)
     rows = (_check_row(name, applied, study.dataset(name).synthetic) for name, applied in kinds)
     write_table(folder / "proofread" / "check.csv", CHECK_COLUMNS, rows)
@@ -114,6 +143,7 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
     show_table("Proofreading, on tissue that has a truth", header, rows)
     note = "The joins follow the cuts." if done.held_out_cuts else "No join mends a merge."
     say(f"* variation of information from the truth, in bits, and its merge part: less is better. {note}")
+    _show_counts(parts(study, done))
     for part in with_cuts(parts(study, done)):
         if missed := missed_precision(done, part):
             say(f"Warning: {part.title}: {missed}", "bold")
@@ -129,6 +159,17 @@ def missed_precision(done: Proofreading, part: Part) -> str:
     if not part.after.judged or wanted.threshold == "lowest-vi" or precision >= wanted.precision:
         return ""
     return f"Its precision, {precision:.1%}, misses the {100 * wanted.precision:g}% that was asked for."
+
+
+def _show_counts(assessed: list[Part]) -> None:
+    rows = []
+    for part in (part for part in assessed if part.counts):
+        before, after = part.counts["before"], part.counts["after"]
+        runs = f"{before.run_nm / 1e3:.2f} to {after.run_nm / 1e3:.2f} µm, of {after.perfect_run_nm / 1e3:.2f}"
+        rows.append((part.title, f"{before.whole:,} to {after.whole:,}, of {after.neurons:,}", runs))
+    if rows:
+        show_table("Neurons, before and after", ("Tissue", "Complete and pure", "Run length"), rows)
+        say(COUNTS_MEAN)
 
 
 def trust(done: Proofreading, outcome: Outcome, applied: Applied, commands: Commands) -> str:

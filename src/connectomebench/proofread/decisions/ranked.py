@@ -15,6 +15,7 @@ from connectomebench.proofread.edits.agglomeration import Agglomeration
 from connectomebench.proofread.edits.joining import ENDS
 from connectomebench.proofread.edits.neurons import Traced
 from connectomebench.proofread.edits.pairs import pairs_of
+from connectomebench.proofread.graph.base_layer import BaseLayer
 from connectomebench.scoring.proofreading import Outcome, Proofreading
 from connectomebench.volumes.volume import Ids
 
@@ -31,6 +32,8 @@ class Ranked:
     """
     identity: Identity
     tracing: list[Traced]
+    layer: BaseLayer | None
+    """None in a ranking of an earlier release, which is read only for its check."""
     agglomeration: Agglomeration | None = None
     points: pd.DataFrame | None = None
     """For each proposed cut, by its row as `edit`: voxels `x`, `y`, `z` of each `side`, with their `supervoxel`."""
@@ -46,16 +49,17 @@ class Ranked:
         if not (arrays := load_arrays(path := workspace.ranking(outcome.boxes[0], done.run))):
             path.unlink(missing_ok=True)
             raise BenchError(f"{path} was damaged; run the same command again to make it anew")
-        edits, tracing = pd.DataFrame(arrays["edits"]), [Traced(*row) for row in arrays["tracing"].tolist()]
+        edits, tracing = _edits(arrays), [Traced(*row) for row in arrays["tracing"].tolist()]
         edits["pair"] = pd.Series(pairs_of(edits[ENDS]), dtype=object)
         identity = Identity(outcome.volume, outcome.fingerprint, arrays["touching"])
+        layer = BaseLayer.among(arrays)
         if not (cuts := outcome.cuts):
             proposals = pd.DataFrame(arrays["proposals"]) if "proposals" in arrays else None
-            return cls(edits, identity, tracing, proposals=proposals)
+            return cls(edits, identity, tracing, layer, proposals=proposals)
         agglomeration = Agglomeration(*(arrays[field.name] for field in fields(Agglomeration)))
         touching = np.sort(agglomeration.segments_of(identity.touching))
         identity = replace(identity, segments=Identity(cuts.segments_volume, cuts.segments_fingerprint, touching))
-        return cls(edits, identity, tracing, agglomeration, pd.DataFrame(arrays["points"]))
+        return cls(edits, identity, tracing, layer, agglomeration, pd.DataFrame(arrays["points"]))
 
     def segments_of(self, ids: ArrayLike) -> Ids:
         """The automatic volume's segments, for ids as `edits` has them."""
@@ -69,7 +73,14 @@ class Ranked:
             arrays["points"] = self.points.to_records(index=False)
         if self.proposals is not None:
             arrays["proposals"] = self.proposals.to_records(index=False)
-        return arrays
+        return arrays | (self.layer.arrays() if self.layer else {})
+
+
+def _edits(arrays: Arrays) -> pd.DataFrame:
+    """An earlier release stored only joins. The edits of its check must still stay unseen in training."""
+    if "edits" in arrays:
+        return pd.DataFrame(arrays["edits"])
+    return pd.DataFrame(arrays["joins"]).assign(is_cut=False, is_proposed=True)
 
 
 def save(workspace: Workspace, done: Proofreading, rankings: dict[str, Ranked]) -> None:
