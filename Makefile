@@ -31,7 +31,7 @@ plan: ## Say what would run, and what it would take
 prep: ## Find the edits, and make items and meshes
 render: ## Draw the pictures
 baseline-cpu: ## Run the solvers that need no key and no GPU
-baseline-resnet: ## Train and test the ResNets
+baseline-resnet: ## Train and test the networks, cnn and resnet
 eval-open: ## Ask the open models
 eval-api: ## Ask the API models, within BUDGET_USD
 heuristics: ## Draw rules from one model's mistakes, and test them

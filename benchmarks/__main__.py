@@ -8,6 +8,7 @@ from connectomebench.core.terminal import say
 
 BENCHMARKS = {
     "scenes": drawing.scenes,
+    "slices": drawing.slices,
     "crops": drawing.crops,
     "cores": drawing.cores,
     "items": scale.items,

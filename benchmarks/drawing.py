@@ -3,21 +3,28 @@ import shutil
 import time
 
 import numpy as np
-from support import command, shared
+from support import command, shared, write_study
 
 from benchmarks.common import seconds, snemi_pairs, stages
 from connectomebench.core.geometry import Box, Mesh
 from connectomebench.core.parallel import ONE_THREAD
+from connectomebench.core.records import Subject
+from connectomebench.core.study import SHIPPED
+from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.render.backend import choose_backend
 from connectomebench.render.drawing import draw_shard
 from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
+from connectomebench.sites import Shot
+from connectomebench.sites.slices import draw_slices
+from connectomebench.sources import load_study, source_for
 
 
 def scenes(folder):
     """CPU time from stored meshes to three PNG files, each side on one thread and after one scene of warming up.
 
-    PyVista gets our loading and cropping for free, and takes four samples a pixel, as we do.
+    PyVista gets our loading and cropping for free, and takes as many samples a pixel as we do: four, or one in a
+    close-up. There it lets orange show through by making blue translucent.
     """
     os.environ.update(ONE_THREAD)
     choose_backend()
@@ -39,11 +46,13 @@ def _pyvista(meshes, scene, folder):
 
     started = time.process_time()
     plotter = pyvista.Plotter(off_screen=True, window_size=(1024, 1024))
-    plotter.enable_anti_aliasing("msaa", multi_samples=SAMPLES**2)
-    for mesh, colour in zip(meshes, ("#1f77b4", "#ff7f0e"), strict=True):
-        plotter.add_mesh(
-            pyvista.PolyData.from_regular_faces(mesh.vertices_nm, mesh.faces), color=colour, smooth_shading=True
-        )
+    if scene.is_site:
+        plotter.disable_anti_aliasing()
+    else:
+        plotter.enable_anti_aliasing("msaa", multi_samples=SAMPLES**2)
+    for mesh, colour, opacity in zip(meshes, ("#1f77b4", "#ff7f0e"), (0.7 if scene.is_site else 1, 1), strict=True):
+        surface = pyvista.PolyData.from_regular_faces(mesh.vertices_nm, mesh.faces)
+        plotter.add_mesh(surface, color=colour, opacity=opacity, smooth_shading=True)
     plotter.enable_parallel_projection()
     for name, view in CAMERAS.items():
         plotter.camera_position = [np.multiply(view.looks_along, -10_000), (0, 0, 0), np.negative(view.down)]
@@ -52,6 +61,25 @@ def _pyvista(meshes, scene, folder):
         plotter.screenshot(folder / f"{name}.png", transparent_background=not scene.scale_bar)
     plotter.close()
     return time.process_time() - started
+
+
+def slices(folder):
+    """CPU time from the volumes to an item's two EM pictures, on the first 40 test items of each tissue of `tissue`."""
+    os.environ.update(ONE_THREAD, CONNECTOMEBENCH_MIRROR=str(shared("data")))
+    text = (
+        (SHIPPED / "tissue.toml").read_text().split("[[solvers]]")[0].replace(', "merge-binary"]', "]\nmax_edits = 20")
+    )
+    command("prep", study := write_study(folder, text), "--out", folder)
+    workspace = Workspace(load_study(study), folder)
+    for spec in workspace.study.datasets:
+        volumes = source_for(workspace, spec).offer(Subject.SPLIT).segmentation
+        ids = volumes.survey.table("segments").id.to_numpy()
+        shots = [
+            Shot(tuple(ids.searchsorted(np.uint64(item.segments))), item.scenes[0].box, item.scenes[0].frame_nm)
+            for item in workspace.load_dataset(spec).items
+        ]
+        taken = seconds(lambda: [draw_slices(shot, volumes.cutout(shot)) for shot in shots], time.process_time)  # noqa: B023
+        yield f"an item's EM, {spec.name}", f"{taken / len(shots):.3f} CPU-s"
 
 
 def crops(folder):

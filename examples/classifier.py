@@ -1,4 +1,4 @@
-"""python examples/classifier.py results/fib25/dataset answers.csv"""
+"""python examples/classifier.py results/tissue/dataset answers.csv"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""inspect eval examples/inspect_task.py -T folder=$PWD/results/fib25/dataset --model openai/gpt-6-luna"""
+"""inspect eval examples/inspect_task.py -T folder=$PWD/results/tissue/dataset --model openai/gpt-6-luna"""
 
 import base64
 from pathlib import Path
