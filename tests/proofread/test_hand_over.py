@@ -21,12 +21,15 @@ from support import ROOT, cli, rows, write_study
 
 from connectomebench.core.terminal import Tally
 from connectomebench.core.workspace import Workspace
+from connectomebench.proofread.decisions.identity import is_same
 from connectomebench.proofread.decisions.votes import Decision, Decisions
 from connectomebench.proofread.edits.pairs import pair_of
 from connectomebench.proofread.export.edit_lists import for_dvid
 from connectomebench.proofread.export.record import EditRecord
 from connectomebench.proofread.export.tools import cautions, write_record
 from connectomebench.proofread.graph.base_layer import BaseLayer
+from connectomebench.proofread.graph.keys import volume_key
+from connectomebench.proofread.graph.supervoxels import Supervoxels, with_segments
 from connectomebench.proofread.graph.tissue import Tissue
 from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.sources import load_study
@@ -54,10 +57,14 @@ def cubes(segments=SEGMENTS, neurons=NEURONS, ids=range(1, 13), made=(), **facts
     return EditRecord.of(replace(layer, **facts), VOXEL_NM, np.array(neurons, np.uint64), dict(made))
 
 
-def layer_of(folder, keys):
+def recipe_of(folder, keys):
     entry = f'name = "v"\nsource = "volumes"\nspecies = "fly"\nvoxel_nm = {{ x = 32, y = 32, z = 40 }}\n{keys}'
     study = load_study(write_study(folder, f'name = "tiny"\n[[datasets]]\n{entry}'))
-    recipe, workers = volumes_of(Workspace(study, folder), "v"), SimpleNamespace(map=map)
+    return volumes_of(Workspace(study, folder), "v")
+
+
+def layer_of(folder, keys):
+    recipe, workers = recipe_of(folder, keys), SimpleNamespace(map=map)
     recipe.describe(workers, Tally())
     tissue = Tissue.measured([recipe], [], 32, workers, Tally())
     return BaseLayer.of(tissue, tissue.ids)
@@ -143,7 +150,7 @@ def test_a_box_at_an_offset_keeps_the_labs_frame_and_is_not_taken_for_the_whole(
     assert (box.ids[box.sites[..., 0]] == NUMBERS[z, y, x].T).all()
 
 
-def test_painteras_earlier_merges_are_kept(tmp_path, monkeypatch):
+def write_paintera(tmp_path):
     import tensorstore
 
     def store(name, array):
@@ -153,6 +160,26 @@ def test_painteras_earlier_merges_are_kept(tmp_path, monkeypatch):
     store("data/s0", NUMBERS.T.astype(np.uint64))
     store("fragment-segment-assignment", np.array([(1, 30), (2, 30), (11, 31), (12, 31)], np.uint64))
     (attributes := tmp_path / "my-dataset.n5/labels/attributes.json").write_text('{"painteraData": {}, "maxId": 31}')
+    return attributes
+
+
+def test_painteras_fragments_are_cut_and_those_outside_the_box_keep_their_segment(tmp_path):
+    write_paintera(tmp_path)
+    keys = 'automatic = "my-dataset.n5/labels"\nsupervoxels = "my-dataset.n5/labels"\nbox = { x = [0, 12] }'
+    recipe, workers = recipe_of(tmp_path, keys), SimpleNamespace(map=map)
+    recipe.describe(workers, Tally())
+    overlaps = (parts := Supervoxels.of(recipe)).overlaps(workers, Tally())
+    tissue = with_segments(Tissue.measured([parts], [], 32, workers, Tally()), [overlaps])
+    layer = BaseLayer.of(tissue, tissue.segments)
+    assert (layer.ids.tolist(), layer.segments[:3].tolist()) == ([1, 2, 3, 5, 6, 7, 9, 10, 11], [30, 30, 3])
+    assert not is_same(volume_key([recipe]), volume_key([parts]))
+    neuron_ids = np.where(layer.ids == 11, 10, layer.ids)
+    write_record(EditRecord.of(layer, VOXEL_NM, neuron_ids, {}), tmp_path / "edits")
+    assert assignment(tmp_path / "edits/paintera.n5") == {10: 10, 11: 10, 12: 10}
+
+
+def test_painteras_earlier_merges_are_kept(tmp_path, monkeypatch):
+    attributes = write_paintera(tmp_path)
     layer = layer_of(tmp_path, keys := 'automatic = "my-dataset.n5/labels"')
     neuron_ids = np.where(layer.ids == 30, 3, layer.ids)
     write_record(EditRecord.of(layer, VOXEL_NM, neuron_ids, {}), tmp_path / "edits")

@@ -84,6 +84,8 @@ def lay_out(spec: VolumesSpec, files: Mapping[str, Opened], where: str) -> Layou
         labelled = volumes[spec.labelled_role]
         content = digest(labelled.content, sorted(spec.unlabelled))
         volumes[spec.labelled_role] = replace(labelled, unlabelled=spec.unlabelled, content=content)
+    if (parts := volumes.get("supervoxels")) and files["supervoxels"].scales[0].fragments:
+        volumes["supervoxels"] = replace(parts, is_fragments=True, content=digest(parts.content, "fragments"))
     layout = Layout(_region(spec, volumes, where), voxel_nm, **volumes)
     for other in filter(None, (*layout.greys.values(), layout.supervoxels)):
         if other.block & layout.region != layout.region:

@@ -45,6 +45,8 @@ class Volume:
     unlabelled: tuple[int, ...] = ()
     copy: Path | None = None
     is_grey: bool = False
+    is_fragments: bool = False
+    """Whether Paintera's table of merges is left unapplied."""
 
     @property
     def stored(self) -> Stored:
@@ -136,4 +138,5 @@ def _is_slow_in_part(stored: Stored) -> bool:
 
 @lru_cache(maxsize=8)
 def _opened(volume: Volume) -> Stored:
-    return open_scales(volume.reference)[volume.mip]
+    stored = open_scales(volume.reference)[volume.mip]
+    return stored.fragments if volume.is_fragments and stored.fragments else stored

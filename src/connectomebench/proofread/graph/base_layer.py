@@ -29,7 +29,7 @@ class BaseLayer:
     bits: int
     """Of an id in that file."""
     assignment: Ids
-    """If the file is Paintera's: rows of a fragment and its segment, through which it was read."""
+    """If the file is Paintera's: rows of a fragment that is not among `ids`, and the id whose neuron it belongs to."""
 
     @classmethod
     def of(cls, tissue: Tissue, segments: Ids) -> Self:
@@ -43,7 +43,7 @@ class BaseLayer:
             sites=graph.sites[np.argsort(-graph.areas_nm2, kind="stable")] - (1, 0, 0, 0),
             is_complete=is_all_read and not volume.mip and not volume.unlabelled,
             bits=8 * volume.stored.dtype.itemsize,
-            assignment=volume.stored.assignment(),
+            assignment=_unread(tissue, segments) if volume.is_fragments else volume.stored.assignment(),
         )
 
     def arrays(self) -> Arrays:
@@ -55,3 +55,12 @@ class BaseLayer:
             return None
         own: list[Any] = [arrays[PREFIX + name] for name in cls.__dataclass_fields__]
         return cls(*(array if array.ndim else array.item() for array in own))
+
+
+def _unread(tissue: Tissue, segments: Ids) -> Ids:
+    """Paintera's fragments outside the boxes follow the largest one of their segment that was read."""
+    rows = tissue.boxes[0].layout.automatic.stored.assignment()
+    order = np.argsort(tissue.graph.volumes_nm3, kind="stable")
+    largest = dict(zip(segments[order].tolist(), tissue.ids[order].tolist(), strict=True))
+    unread = rows[~np.isin(rows[:, 0], tissue.ids)].tolist()
+    return np.array([(one, largest.get(segment, segment)) for one, segment in unread], np.uint64).reshape(-1, 2)

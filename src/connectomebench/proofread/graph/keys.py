@@ -22,4 +22,5 @@ def volume_key(boxes: Sequence[FromVolumes]) -> str:
 
 
 def _files_key(recipe: FromVolumes) -> str:
-    return digest(recipe.inputs()["automatic"], recipe.references["automatic"].key)
+    key = digest(recipe.inputs()["automatic"], recipe.references["automatic"].key)
+    return digest(key, "fragments") if recipe.layout.automatic.is_fragments else key

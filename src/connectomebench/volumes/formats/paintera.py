@@ -36,7 +36,8 @@ def assigned(scales: list[Stored], table: Stored) -> list[Stored]:
     def rows() -> NDArray[np.uint64]:
         return np.column_stack([segments().index, segments()])
 
-    return [replace(scale, dtype=np.dtype(np.uint64), read=partial(read, scale), assignment=rows) for scale in scales]
+    raw = (replace(scale, assignment=rows) for scale in scales)
+    return [replace(scale, dtype=np.dtype(np.uint64), read=partial(read, scale), fragments=scale) for scale in raw]
 
 
 def multisets(folder: Folder, attributes: Mapping[str, Any], compression: Mapping[str, Any]) -> Stored:

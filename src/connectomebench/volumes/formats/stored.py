@@ -64,6 +64,8 @@ class Stored:
     """Where the segmentations lie that an OME image lists."""
     assignment: Callable[[], NDArray[np.uint64]] = _no_assignment
     """Rows of a fragment and its segment, if the voxels are read through such a table."""
+    fragments: "Stored | None" = None
+    """The same voxels, without that table."""
 
     @property
     def spatial(self) -> list[int]:
