@@ -164,7 +164,7 @@ def test_the_report_says_how_far_to_trust_it_and_warns_of_unlike_data(ranked):
         ("z = 40 }\nautomatic_offset", "z = 4 }\nautomatic_offset", "voxels of 32 x 32 x 4 nm, and the scorer is"),
         ('train_on = ["tissue"]', 'train_on = ["tisue"]', "did you mean 'tissue'"),
         ('train_on = ["tissue"]', 'train_on = ["rest"]', "in both train_on and datasets"),
-        ('train_on = ["tissue"]', "", "give either train_on"),
+        ('train_on = ["tissue"]', 'train_on = ["tissue"]\nmodel = "m.json"', "give either train_on"),
         ('train_on = ["tissue"]', 'model = "absent.json"', "no such file"),
         ('train_on = ["tissue"]', 'model = "rest.npz"', "is damaged, or no model"),
         ('train_on = ["tissue"]', 'model = "edited.json"', "is damaged, or no model"),

@@ -40,6 +40,7 @@ REQUIRE_ALL = own(
 GOAL = own("goal", str, "")
 PORT = own("port", int, 8765, min=0, max=65535)
 REVIEWER = own("reviewer", str, "", envvar=["REVIEWER", "LOGNAME", "USER"], help="Who decides. By default, your login.")
+SEGMENT = own("segment", str, "", help="The id of a segment, to review only its neuron.")
 SHOW = (
     own("item", str, "", help="An item or edit, as predictions.csv or the exported dataset names it."),
     own("mistakes", bool, False, "--mistakes", help="Only wrong verdicts."),
@@ -100,14 +101,14 @@ verb(
 )
 verb("rate", "Open a local page where people answer the questions, and label segments.", ALONE, PORT)
 verb("proofread", "Learn from proofread volumes, and rank the joins of others.")
-verb("review", "Open the ranked joins in Neuroglancer, to confirm or reject them.", PORT, REVIEWER)
+verb("review", "Open the ranked joins in Neuroglancer, to confirm or reject them.", PORT, REVIEWER, SEGMENT)
 verb("view", "Show the study's volumes in Neuroglancer, with the neurons and joins if they have been proofread.", PORT)
 verb("verify", "Compare a finished run with reference results.", *VERIFY)
 
 # These three are for scripts/stage.
 register("mounts", "", "print_mounts", Common, GOAL)
 register("steps", "", "print_steps", ScoreTarget, own("goal", str, "reproduce"), own("after", str, ""))
-register("step", "", "perform", ScoreTarget, own("name", str, ""), GOAL, REQUIRE_ALL, PORT, REVIEWER, *SHOW)
+register("step", "", "perform", ScoreTarget, own("name", str, ""), GOAL, REQUIRE_ALL, PORT, REVIEWER, SEGMENT, *SHOW)
 
 
 @app.command()

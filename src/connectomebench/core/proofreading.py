@@ -26,15 +26,20 @@ class ProofreadSpec(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if bool(self.train_on) == bool(self.model):
+        if self.train_on and self.model:
             raise ValueError("give either train_on, the datasets to learn from, or model, a saved one")
         if both := set(self.train_on) & set(self.datasets):
             raise ValueError(
                 f"'{min(both)}' is in both train_on and datasets; make two datasets of it, each with a box"
             )
-        if self.learn_from_review and self.model:
-            raise ValueError("learn_from_review trains anew, so it needs train_on in place of model")
+        if self.learn_from_review and not self.train_on:
+            raise ValueError("learn_from_review trains anew, so it needs train_on, and no model")
         return self
+
+    @property
+    def has_no_training_data(self) -> bool:
+        """The scorer then learns from public tissue."""
+        return not self.train_on and not self.model
 
     @property
     def floor(self) -> float:

@@ -111,7 +111,7 @@ def relabel_volumes(pipeline: Pipeline) -> None:
                 say(f"  {path}")
 
 
-def review(pipeline: Pipeline, port: int, reviewer: str) -> None:
+def review(pipeline: Pipeline, port: int, reviewer: str, segment: str = "") -> None:
     """It takes no lock, so that several people can review at once, each on a port of their own."""
     if missing := machine.missing_extra("review", "neuroglancer"):
         raise UnavailableError(f"review {missing}")
@@ -127,7 +127,7 @@ def review(pipeline: Pipeline, port: int, reviewer: str) -> None:
     handover, names = Handover(workspace, chosen[0]), [outcome.dataset for outcome in chosen]
     with naming_a_full_disk(workspace.out), watching(workspace.telemetry, "review"):
         handover.write()  # An earlier review may have been killed.
-        with serving(port), closing(Review(handover, reviewer, names, layout.region)) as queue:
+        with serving(port), closing(Review(handover, reviewer, names, layout.region, segment)) as queue:
             page = Page(workspace, "review", names[0], reviewer)
             viewer = Viewer(queue, layout, page, workspace.out)
             say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
@@ -135,6 +135,7 @@ def review(pipeline: Pipeline, port: int, reviewer: str) -> None:
         _tell(handover, result := handover.write())
         _write_for_tools(handover)
         say(f"  {trust(result.done, result.outcome, result.applied(names[0]), Commands(workspace))}")
+        say(f"  {queue.outlook}")
         say(f"  To bring the report up to date: {Commands(workspace).make('proofread')}")
 
 

@@ -85,7 +85,7 @@ STEPS = {
     **PROOFREADING,
     **{f"training-{name}": replace(ANSWERING[name], works_on=_training_parts) for name in ("prep", "render")},
     "plan": Step(show_plan),
-    "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer")),
+    "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer", "segment")),
     "view": Step(view, "review", ("prep", "review"), takes=("port",)),
     "report": Step(reports.report, takes=("goal", "require_all")),
     "probe": Step(benchmark.probe, "prep", ("prep",)),

@@ -10,6 +10,7 @@ import numpy as np
 
 from connectomebench.core.errors import BadInputError, BenchError
 from connectomebench.core.files import digest
+from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, detail, say
 from connectomebench.core.workspace.stores import read_record
@@ -34,6 +35,7 @@ from connectomebench.proofread.learn.model import Model
 from connectomebench.proofread.learn.threshold import earned
 from connectomebench.proofread.learn.training import reviewed, train
 from connectomebench.proofread.proposals import proposals
+from connectomebench.proofread.starter import public_tissue
 from connectomebench.proofread.volume_ranking import VolumeRanking, identity_of, keys_of
 from connectomebench.scoring.proofreading import NEVER, Assessment, CutOutcome, Outcome, Proofreading
 from connectomebench.sources.volumes.source import FromVolumes
@@ -76,7 +78,28 @@ class Ranking:
 
     @cached_property
     def _saved(self) -> Model | None:
+        """Unless the study has training data of its own."""
+        if self.job.wanted.has_no_training_data:
+            return self._starter()
         return Model.load(self.job.model_path) if self.job.model_path else None
+
+    def _starter(self) -> Model:
+        job, workspace = self.job, self.job.workspace
+        greys = ("image",) if all("image" in recipe.layout.greys for recipe in job.targets) else ()
+        public = public_tissue(job.targets[0], has_image=bool(greys))
+        kept = workspace.scratch("scorers", f"{digest(job.training_key, public.content)}.json")
+        try:
+            model = Model.load(kept)
+        except BadInputError:
+            say(f"  with no train_on, the scorer learns from the public volume {public.spec.name}")
+            public.make_survey(self.workers, self.tally)
+            unit_nm = mean_side_nm([public])
+            tissue = Tissue.measured([public], greys, unit_nm, self.workers, self.tally)
+            model = train([tissue], [], greys, unit_nm, job.wanted, workspace.study.seed, self.workers)
+            model.save(kept)
+        model = model.with_untried_cuts() if self._has_supervoxels else model
+        model.save(workspace.scorer)
+        return model
 
     @cached_property
     def _volumes(self) -> dict[str, list[FromVolumes]]:
@@ -140,7 +163,10 @@ class Ranking:
 
     def _other_voxels(self, recipe: FromVolumes) -> list[str]:
         trained_nm = self._saved.voxel_nm if self._saved else self.job.training_sets[0].layout.voxel_nm
-        return voxel_differences(recipe.layout.voxel_nm, trained_nm, recipe.where)
+        own_nm = recipe.layout.voxel_nm
+        if self.job.wanted.has_no_training_data:  # No public volume is as fine as many labs' are.
+            own_nm = as_point(np.maximum(own_nm, trained_nm))
+        return voxel_differences(own_nm, trained_nm, recipe.where)
 
     def _tissue(self, boxes: list[FromVolumes]) -> Tissue:
         if not self._has_supervoxels:
@@ -205,6 +231,8 @@ class Ranking:
             held=held,
             warnings=tuple(_warnings(tissue, own.joining)),
             voxel_nm=boxes[0].layout.voxel_nm,
+            volume_nm3=float(tissue.graph.volumes_nm3[1:].sum()),
+            neuron_nm3=float(own.caution.neuron_nm3),
         )
         outcomes = []
         for box in tissue.boxes:
@@ -236,6 +264,8 @@ class Ranking:
         return next(_untried(model.held_out, own.threshold, "joins"), unlike or doubt), for_cuts
 
     def _misfits(self, tissue: Tissue, model: Model) -> Iterator[str]:
+        if self.job.wanted.has_no_training_data:
+            yield "the scorer learned from public tissue, and has not been tried on it"
         yield from misfits(tissue.graph, tissue.membranes, model.membranes)
         yield from self._other_voxels(tissue.boxes[0])
         if self._saved:

@@ -10,7 +10,8 @@ import pandas as pd
 from connectomebench.core.parallel import Workers
 from connectomebench.core.proofreading import ProofreadSpec
 from connectomebench.proofread.decisions.identity import Identity
-from connectomebench.proofread.decisions.ranked import Ranked
+from connectomebench.proofread.decisions.ranked import Ranked, scorer_path
+from connectomebench.proofread.decisions.rescoring import Rescorer
 from connectomebench.proofread.edits.agglomeration import Agglomeration
 from connectomebench.proofread.edits.cutting import Cutting, between_segments
 from connectomebench.proofread.edits.joining import ENDS, Caution, Joining
@@ -62,15 +63,17 @@ class VolumeRanking:
     def joining(self) -> Joining:
         """It starts from the cuts that training has earned, even if they wait for the check."""
         score = between_segments(self.model.scorer(self.model.calibration))
-        joining = Joining(self.tissue.graph, score, self._caution, *self._start(self.cut_threshold))
+        joining = Joining(self.tissue.graph, score, self.caution, *self._start(self.cut_threshold))
         joining.descend(self._lowest(self.threshold))
         return joining
 
     def ranked(self, last_segment: int, workers: Workers) -> Ranked:
         tissue, identity, joins = self.tissue, identity_of(self.tissue), self._joins()
         layer = BaseLayer.of(tissue, tissue.ids if tissue.segments is None else tissue.segments)
+        sizes_nm3 = dict(zip(map(str, layer.ids), tissue.graph.volumes_nm3[1:].tolist(), strict=True))
+        rescorer = Rescorer.of(tissue, scorer_path(tissue.boxes[0].workspace))
         if not self.cutting:
-            return Ranked(joins, identity, self.tracing, layer)
+            return Ranked(joins, identity, self.tracing, layer, sizes_nm3, rescorer)
         agglomeration = Agglomeration.of(tissue, self.cutting.kept(NEVER), last_segment)
         edits = pd.concat([joins, self._cuts(self.cutting)], ignore_index=True)
         proposed = edits[edits.is_cut & edits.is_proposed]
@@ -78,7 +81,7 @@ class VolumeRanking:
             points_of(proposed[proposed.box == number], agglomeration, box.survey.layout, workers)
             for number, box in enumerate(tissue.boxes)
         )
-        return Ranked(edits, identity, self.tracing, layer, agglomeration, points)
+        return Ranked(edits, identity, self.tracing, layer, sizes_nm3, rescorer, agglomeration, points)
 
     def assessed(self, box: FromVolumes) -> Assessment:
         """By the box's truth, without supervoxels."""
@@ -96,7 +99,7 @@ class VolumeRanking:
         return cuts, joins
 
     @cached_property
-    def _caution(self) -> Caution:
+    def caution(self) -> Caution:
         return self.model.cells.caution(self.tissue.graph.volumes_nm3[1:].sum())
 
     @cached_property

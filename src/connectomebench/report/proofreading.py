@@ -150,6 +150,8 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
     for outcome in done.outcomes:
         if outcome.dataset == outcome.boxes[0]:
             say(trust(done, outcome, done.applied[outcome.dataset], commands), "bold")
+            if outcome.pairs:
+                say(f"{', '.join(outcome.boxes)}: {done.applied[outcome.dataset].forecast}")
             for warning in outcome.warnings:
                 say(f"Warning: {', '.join(outcome.boxes)}: {warning}", "bold")
 

@@ -15,6 +15,8 @@ WHOLE_SHARE = 0.9
 """A neuron is complete and pure if one piece has this share of it, and it has this share of that piece."""
 TOLERATED_NODES = 2
 """A piece may hold so many nodes of another neuron's skeleton, and not count as a merge error."""
+WORTHWHILE_SHARE = 0.005
+"""A decision is worth making if it is expected to gain one bit on this share of a typical neuron's volume."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,46 @@ class Outcome:
     assessment: Assessment | None = None
     """If the dataset has a truth, and no supervoxels."""
     cuts: CutOutcome | None = None
+    volume_nm3: float = 1
+    """Of all its segments."""
+    neuron_nm3: float = 1
+    """Of a typical neuron in it, by the training data."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Of the next decisions on one volume, once its check is done."""
+
+    decisions: int
+    bits: float
+    """By how much they should lower VI, if they are right."""
+    worthwhile: int
+    """How many open edits reach WORTHWHILE_SHARE."""
+    unchecked: int
+    reviewer: str
+    pace_s: float | None
+    obstacle: str
+    """Why the scorer's probabilities give no forecast here."""
+
+    def __str__(self) -> str:
+        if not self.decisions:
+            return "Beside any check, no edit is left to decide."
+        ahead = f"{'After the check, the' if self.unchecked else 'The'} next {self.decisions} decisions"
+        if self.obstacle:
+            return f"No gain can be forecast, nor when to stop, since {self.obstacle}. {self._time(ahead)}"
+        stop = f"Stop after about {self.worthwhile:,}, when" if self.worthwhile else "You can stop then, since"
+        if not self.worthwhile and not self.unchecked:
+            stop = "You can stop now, since"
+        return (
+            f"{ahead} should lower VI by about {self.bits:.2g} bits. {self._time('They')} "
+            f"{stop} none is expected to put right {WORTHWHILE_SHARE:.1%} of a typical neuron."
+        )
+
+    def _time(self, subject: str) -> str:
+        if not self.pace_s:
+            return "There are too few decisions yet to tell a pace."
+        minutes = max(1, round(self.decisions * self.pace_s / 60))
+        return f"{subject} will take about {minutes} min, at {self.reviewer}'s pace of {self.pace_s:.1f} s each."
 
 
 @dataclass(frozen=True)
@@ -146,6 +188,8 @@ class Applied:
     check: Check
     cuts: "Applied | None" = None
     """The same for its cuts, if it has supervoxels."""
+    forecast: Forecast | None = None
+    """For its whole volume, at the pace of whoever decided last."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One volume's ranked edits, as the proofread stage stores them."""
 
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from connectomebench.core.files import write_json
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.cached_files import Arrays, load_arrays, save_arrays
 from connectomebench.proofread.decisions.identity import Identity
+from connectomebench.proofread.decisions.rescoring import Rescorer
 from connectomebench.proofread.edits.agglomeration import Agglomeration
 from connectomebench.proofread.edits.joining import ENDS
 from connectomebench.proofread.edits.neurons import Traced
@@ -20,6 +22,7 @@ from connectomebench.scoring.proofreading import Outcome, Proofreading
 from connectomebench.volumes.volume import Ids
 
 TRACED = np.dtype([("segment", "U20"), ("tracing", int), ("cell", "U20"), ("is_joined", bool)])
+SIZES = np.dtype([("segment", "U20"), ("nm3", float)])
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Ranked:
     tracing: list[Traced]
     layer: BaseLayer | None
     """None in a ranking of an earlier release, which is read only for its check."""
+    sizes_nm3: dict[str, float]
+    """Of each segment, or supervoxel."""
+    rescorer: Rescorer | None
+    """None if the volume is too large to score again."""
     agglomeration: Agglomeration | None = None
     points: pd.DataFrame | None = None
     """For each proposed cut, by its row as `edit`: voxels `x`, `y`, `z` of each `side`, with their `supervoxel`."""
@@ -52,14 +59,15 @@ class Ranked:
         edits, tracing = _edits(arrays), [Traced(*row) for row in arrays["tracing"].tolist()]
         edits["pair"] = pd.Series(pairs_of(edits[ENDS]), dtype=object)
         identity = Identity(outcome.volume, outcome.fingerprint, arrays["touching"])
-        layer = BaseLayer.among(arrays)
+        layer, rescorer = BaseLayer.among(arrays), Rescorer.among(arrays, scorer_path(workspace))
+        sizes_nm3 = dict(arrays["sizes"].tolist()) if "sizes" in arrays else {}
         if not (cuts := outcome.cuts):
             proposals = pd.DataFrame(arrays["proposals"]) if "proposals" in arrays else None
-            return cls(edits, identity, tracing, layer, proposals=proposals)
+            return cls(edits, identity, tracing, layer, sizes_nm3, rescorer, proposals=proposals)
         agglomeration = Agglomeration(*(arrays[field.name] for field in fields(Agglomeration)))
         touching = np.sort(agglomeration.segments_of(identity.touching))
         identity = replace(identity, segments=Identity(cuts.segments_volume, cuts.segments_fingerprint, touching))
-        return cls(edits, identity, tracing, layer, agglomeration, pd.DataFrame(arrays["points"]))
+        return cls(edits, identity, tracing, layer, sizes_nm3, rescorer, agglomeration, pd.DataFrame(arrays["points"]))
 
     def segments_of(self, ids: ArrayLike) -> Ids:
         """The automatic volume's segments, for ids as `edits` has them."""
@@ -73,7 +81,16 @@ class Ranked:
             arrays["points"] = self.points.to_records(index=False)
         if self.proposals is not None:
             arrays["proposals"] = self.proposals.to_records(index=False)
-        return arrays | (self.layer.arrays() if self.layer else {})
+        arrays["sizes"] = np.array(list(self.sizes_nm3.items()), SIZES)
+        for part in filter(None, (self.layer, self.rescorer)):
+            arrays |= part.arrays()
+        return arrays
+
+
+def scorer_path(workspace: Workspace) -> Path:
+    """The saved model that the study names, or else the one that it trains."""
+    study = workspace.study
+    return study.resolve(study.proofread.model) if study.proofread and study.proofread.model else workspace.scorer
 
 
 def _edits(arrays: Arrays) -> pd.DataFrame:

@@ -8,13 +8,18 @@ import pandas as pd
 
 from connectomebench.proofread.decisions.ranked import Ranked
 from connectomebench.proofread.decisions.votes import Decision, Verdict, Votes, settled, votes_by_pair
+from connectomebench.proofread.edits.joining import stakes
 from connectomebench.proofread.edits.neurons import Neurons
 from connectomebench.proofread.edits.pairs import Pair, pairs_of
 from connectomebench.proofread.learn import check
+from connectomebench.proofread.learn.trees import missing_openmp
 from connectomebench.scoring.proofreading import NEVER, Applied, Check, Outcome, Proofreading
 
 CUT = "cut"
 """In the mapping, in place of a neuron's id: no one id would be right for all of a segment that is cut."""
+UNRANKED = 0
+"""The rank of a join that arose from decisions."""
+OPEN_JOIN = {"is_cut": False, "accepted": False, "is_proposed": True, "draw": check.NOT_DRAWN, "stratum": 0}
 
 
 @dataclass(frozen=True)
@@ -108,13 +113,31 @@ class Result:
         return list(zip(rows.segment.astype(str), rows.neuron.astype(str).mask(rows.is_cut, CUT), strict=True))
 
     @cached_property
+    def scored(self) -> pd.DataFrame:
+        """The edits, each with the `doubt` that the result has it right. Decisions renew the joins that are open."""
+        edits, rescorer = self.edits, self.ranked.rescorer
+        if rescorer and self.votes and not missing_openmp():
+            is_asked = edits.index.isin(self.sample.index) | edits.pair.isin(self.votes.keys())
+            kept, joins = edits[edits.is_cut | edits.accepted | is_asked], rescorer.joins(self.neurons)
+            joins = joins[~joins.pair.isin(set(kept.pair))]
+            ranks = dict(zip(self.joins.pair, self.joins["rank"], strict=True))
+            joins = joins.assign(rank=np.array([ranks.get(pair, UNRANKED) for pair in joins.pair], int), **OPEN_JOIN)
+            edits = pd.concat([kept, joins.set_axis(joins.index + len(edits))])
+        return edits.assign(doubt=(edits.accepted - edits.probability).abs())
+
+    @cached_property
     def queue(self) -> pd.DataFrame:
-        """In the order of review. A look is worth most where the result is likely wrong about a large piece."""
-        edits = self.edits[self.edits.is_proposed]
-        if self.done.wanted.review == "rank":
-            return edits
-        priority = (edits.accepted - edits.probability).abs() * np.sqrt(edits.smaller_nm3)
-        return edits.loc[priority.sort_values(ascending=False, kind="stable").index]
+        """In the order of review. The `gain` is what a right answer is expected to take off VI, as `stakes` counts."""
+        is_by_rank = self.done.wanted.review == "rank"
+        edits = self.edits if is_by_rank else self.scored
+        edits = edits[edits.is_proposed]
+        gains = (edits.accepted - edits.probability).abs() * stakes(edits)
+        edits = edits.assign(gain=gains, is_implied=self.are_implied(edits))
+        return edits if is_by_rank else edits.sort_values("gain", ascending=False, kind="stable")
+
+    def are_implied(self, edits: pd.DataFrame) -> pd.Series:
+        """Whether other decisions, or edits, leave nothing to ask."""
+        return pd.Series(map(self._is_implied, edits.pair, edits.is_cut, edits.accepted), edits.index, bool)
 
     def applied(self, dataset: str) -> Applied:
         is_cut = self.edits.is_cut[self.edits.accepted & (self.edits.box == self.outcome.boxes.index(dataset))]
@@ -125,6 +148,10 @@ class Result:
     def _said(self) -> dict[Pair, bool]:
         """A pair that is disputed stays apart."""
         return {pair: votes.verdict == Verdict.YES for pair, votes in self.votes.items() if votes.standing}
+
+    def _is_implied(self, pair: Pair, is_cut: bool, is_accepted: bool) -> bool:
+        neurons = self.known if is_cut else self.neurons
+        return neurons.are_apart(pair) or ((is_cut or not is_accepted) and neurons.are_one(pair))
 
     def _eligible(self, is_cut: bool) -> pd.DataFrame:
         edits = self.ranked.edits

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import entr
 
 from connectomebench.core.proofreading import RISKIEST
 from connectomebench.proofread.graph.sums import Floats, Graph, Whole
@@ -139,6 +140,12 @@ class Joining:
         return table.assign(
             probability=self.probabilities[rows], level=float(level), smaller_nm3=smaller, larger_nm3=larger
         )
+
+
+def stakes(edits: pd.DataFrame) -> pd.Series:
+    """How far each edit moves VI if its two pieces are pure: in bits, times the whole volume in nm³."""
+    share = edits.smaller_nm3 / (both := edits.smaller_nm3 + edits.larger_nm3)
+    return both * (entr(share) + entr(1 - share)) / np.log(2)
 
 
 def groups_of(count: int, pairs: Whole) -> Whole:

@@ -73,6 +73,15 @@ class Neurons:
                 waiting += self._links.get(member, ())
         return found - {without}
 
+    def parents(self, segment: str) -> dict[str, str]:
+        """Each member of a segment's neuron, with the next one on the way to it. Those that are nearer come first."""
+        found, waiting = {segment: segment}, [segment]
+        for member in waiting:
+            further = [other for other in self._links.get(member, ()) if other not in found]
+            found |= dict.fromkeys(further, member)
+            waiting += further
+        return found
+
     def mapping(self) -> list[tuple[str, str]]:
         """Each segment that was joined or ruled on, with the least id of its neuron."""
         neurons = sorted((sorted(members, key=int) for members in self._sets.subsets()), key=lambda ids: int(ids[0]))

@@ -14,6 +14,7 @@ from connectomebench.core.files import write_json
 from connectomebench.core.tables import write_table
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
+from connectomebench.proofread.decisions.effort import forecast
 from connectomebench.proofread.decisions.identity import is_same
 from connectomebench.proofread.decisions.ranked import Ranked
 from connectomebench.proofread.decisions.result import Result
@@ -80,8 +81,11 @@ def handovers(workspace: Workspace, done: Proofreading) -> list[Handover]:
 
 
 def with_applied(workspace: Workspace, done: Proofreading) -> Proofreading:
-    results = [handover.result() for handover in handovers(workspace, done)]
-    return replace(done, applied={name: result.applied(name) for result in results for name in result.outcome.boxes})
+    applied = {}
+    for result in (handover.result() for handover in handovers(workspace, done)):
+        ahead = forecast(result, result.decisions[-1].reviewer if result.decisions else "")
+        applied |= {name: replace(result.applied(name), forecast=ahead) for name in result.outcome.boxes}
+    return replace(done, applied=applied)
 
 
 def warnings(result: Result) -> Iterator[str]:

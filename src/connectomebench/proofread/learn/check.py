@@ -10,9 +10,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, logit, softmax, xlogy
+from scipy.special import expit, log_expit, logit, softmax
 
 from connectomebench.core.proofreading import ProofreadSpec
+from connectomebench.proofread.edits.joining import stakes
 from connectomebench.proofread.graph.sums import Floats
 from connectomebench.scoring.proofreading import CONFIDENCE, NEVER, Check
 
@@ -74,12 +75,12 @@ def checked(eligible: pd.DataFrame, size: int, answers: Mapping[int, bool], want
 
 def _posterior(joins: pd.DataFrame) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Each level, and for the joins from it up: how many they are, draws of the right ones, and both again in bits."""
-    sizes, share = np.log(joins.smaller_nm3), joins.smaller_nm3 / (both := joins.smaller_nm3 + joins.larger_nm3)
+    sizes = np.log(joins.smaller_nm3)
     # Like joins are drawn together, so that the time does not grow with their number.
     joins = joins.assign(
         odds=(2 * (logit(joins.probability.clip(0.01, 0.999)) - MIDDLE_ODDS)).round() / 2,
         bulk=(sizes - sizes.mean()).round(),
-        bits=-both * (xlogy(share, share) + xlogy(1 - share, 1 - share)),
+        bits=stakes(joins),
     )
     keys = ["level", "odds", "bulk", "stratum", "right"]
     kinds = joins.groupby(keys, as_index=False, dropna=False).agg(joins=("bits", "size"), bits=("bits", "mean"))

@@ -18,7 +18,7 @@ from connectomebench.proofread.edits.joining import CachedScorer, Caution, Score
 from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.learn.calibration import Calibration
 from connectomebench.proofread.learn.trees import log_odds
-from connectomebench.scoring.proofreading import Assessment
+from connectomebench.scoring.proofreading import NEVER, Assessment, Level
 
 MAX_MODEL_BYTES = 200 * 10**6
 MODEL_FORMAT = 3
@@ -88,6 +88,12 @@ class Model(_Shared):
     def scorer(self, calibration: Calibration) -> Scorer:
         mean = CachedScorer(lambda rows: np.mean([log_odds(trees, rows) for trees in self._boosters], axis=0))
         return lambda graph: calibration(mean(features(graph)), graph.smaller_nm3)
+
+    def with_untried_cuts(self) -> "Model":
+        """It scores a contact inside a segment like any other. Only a check can earn its cuts a threshold."""
+        before = self.held_out.before
+        untried = Assessment(before, self.held_out.oracle, (Level(NEVER, 0, 0, 0, before),), ())
+        return replace(self, cuts=CutModel(self.calibration, untried, 0))
 
     def save(self, path: Path) -> None:
         write_json(path, self._signed(), indent=1)

@@ -7,17 +7,27 @@ from typing import IO, Any
 
 import pandas as pd
 
+from connectomebench.proofread.decisions.effort import forecast
+from connectomebench.proofread.decisions.result import UNRANKED
 from connectomebench.proofread.decisions.votes import DISPUTED, MERGED, Decision, Decisions, Verdict
 from connectomebench.proofread.edits.pairs import Pair, pair_of
 from connectomebench.proofread.export.handover import Handover
 from connectomebench.proofread.review.flags import MOST_OFFERED, likeliest_cuts, open_flag
+from connectomebench.proofread.review.neuron import FollowedNeuron, anchor_of
 from connectomebench.telemetry.log import now
 from connectomebench.volumes.blocks import Block
 
 
 class Review:
-    def __init__(self, handover: Handover, reviewer: str, datasets: Sequence[str], region: Block) -> None:
-        """It offers the edits of these boxes, and those of the check wherever they can be shown: in `region`."""
+    def __init__(
+        self, handover: Handover, reviewer: str, datasets: Sequence[str], region: Block, segment: str = ""
+    ) -> None:
+        """It offers the edits of these boxes, and those of the check wherever they can be shown: in `region`.
+
+        With a `segment`, it offers only the likely edits of that one's neuron.
+        """
+        self._anchor = anchor_of(handover.result(), segment) if segment else ""
+        self.neuron: FollowedNeuron | None = None
         self.handover, self.reviewer, self._datasets, self._region = handover, reviewer, datasets, region
         self.edit: Any = None
         self._claim: IO[str] | None = None
@@ -63,8 +73,15 @@ class Review:
         counts = Counter(votes.verdict for votes in self._result.votes.values())
         tally = ", ".join(f"{counts[kind]} {kind}" for kind in (*Verdict, *[DISPUTED] * bool(counts[DISPUTED])))
         progress = f"{counts.total():,} reviewed ({tally}), and {len(self._open):,} left; you are {self.reviewer}."
+        if self.neuron:
+            return [self._heading, progress, self.outlook, *self._flag_note]
         checks = [f"So far, {check}." for check in (self._result.cut_check, self._result.check) if check.size]
-        return [self._heading, progress, *checks, *self._flag_note]
+        return [self._heading, progress, *checks, self.outlook, *self._flag_note]
+
+    @property
+    def outlook(self) -> str:
+        """How far the neuron has come, or what more decisions should gain."""
+        return self.neuron.state(len(self._open)) if self.neuron else str(self._forecast)
 
     @property
     def _flag_note(self) -> list[str]:
@@ -88,7 +105,8 @@ class Review:
         if edit.Index in self._result.sample.index:
             return f"Check: {names}, drawn at random. Its probability is hidden, so that it cannot sway you.{cut}"
         state = f"probability {edit.probability:.2f}, {'' if edit.accepted else 'not '}applied"
-        return f"{'Cut' if edit.is_cut else 'Rank'} {edit.rank}: {names}, {state}.{cut}"
+        title = "New" if edit.rank == UNRANKED else f"{'Cut' if edit.is_cut else 'Rank'} {edit.rank}"
+        return f"{title}: {names}, {state}.{cut}"
 
     def _add(self, pair: Pair, verdict: str) -> None:
         outcome = self.handover.outcome
@@ -99,6 +117,8 @@ class Review:
         # Under the lock, so that nobody decides and lets go of an edit between our reading and our claim.
         with self.handover.workspace.handing_over():
             self._result = self.handover.latest()
+            self.neuron = FollowedNeuron(self._result, self._anchor) if self._anchor else None
+            self._forecast = None if self.neuron else forecast(self._result, self.reviewer)
             self._open = self._open_edits()
             self.close()
             first = self._open.iloc[(self._open.pair.map(lambda pair: pair != preferred)).argsort(kind="stable")]
@@ -112,23 +132,20 @@ class Review:
         closed = result.verdicts.keys() | {pair for pair, count in looks.items() if count > (pair in disputed)}
         flagged = self._askable(likeliest_cuts(result, open_flag(own)), closed)[:MOST_OFFERED]
         self._offered, self._has_just_flagged = flagged.index, bool(own) and own[-1].verdict == MERGED
+        if self.neuron:
+            return pd.concat([flagged, self._askable(self.neuron.edits, closed).drop(self._offered, errors="ignore")])
         queue = self._askable(result.queue, closed).drop(self._offered, errors="ignore")
         is_urgent = queue.pair.isin(disputed) | queue.index.isin(result.sample.index)
         rest = queue[
             ~is_urgent & queue.box.isin([n for n, name in enumerate(result.outcome.boxes) if name in self._datasets])
         ]
-        is_implied = pd.Series(map(self._is_implied, rest.pair, rest.is_cut, rest.accepted), rest.index, bool)
         # Cuts are checked first, so that joins are judged between the pieces that they will be applied to.
         urgent = queue.assign(later=~queue.pair.isin(disputed))[is_urgent]
         urgent = urgent.sort_values(["later", "is_cut", "draw"], ascending=[True, False, True])
-        return pd.concat([flagged, urgent.drop(columns="later"), rest[~is_implied]])
+        return pd.concat([flagged, urgent.drop(columns="later"), rest[~rest.is_implied]])
 
     def _askable(self, edits: pd.DataFrame, closed: set[Pair]) -> pd.DataFrame:
         return edits[self._region.holds(edits[["x_a", "y_a", "z_a"]].to_numpy()) & ~edits.pair.isin(closed)]
-
-    def _is_implied(self, pair: Pair, is_cut: bool, is_accepted: bool) -> bool:
-        neurons = self._result.known if is_cut else self._result.neurons
-        return neurons.are_apart(pair) or ((is_cut or not is_accepted) and neurons.are_one(pair))
 
     def _claims(self, pair: Pair) -> bool:
         """The system lifts a claim when its process ends, however it ends."""
