@@ -71,7 +71,7 @@ def neurons(lab):
     return {row["supervoxel_id"]: row["neuron_id"] for row in handed(lab, "supervoxels")}
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 99), st.booleans(), st.booleans()), min_size=1, max_size=20))
 def test_a_cut_parts_its_segment_in_two_and_no_part_takes_another_segments_id(tree):
     ids, segments, links, kept = np.arange(len(tree) + 2, dtype=np.uint64), [0, 7], [], []

@@ -53,7 +53,7 @@ def check_by_the_truth(lab, target):
     (handover,) = handovers(workspace, ProofreadJob(workspace).finished())
     queue = Review(handover, "Ana", ["target"], volumes_of(workspace, "target").layout.region)
     while queue.status[0].startswith("Check"):
-        one, other = target.bodies[list(map(int, queue.join.pair))]
+        one, other = target.bodies[list(map(int, queue.edit.pair))]
         queue.decide(Verdict.YES if one == other else Verdict.NO)
         queue.move_on()
     proofread(lab / "study.toml")
