@@ -20,7 +20,7 @@ from connectomebench.prep.split_errors import split_lineup
 from connectomebench.render.drawing import draw_shard
 from connectomebench.sites import CELL_NM, Shot, Site, stage
 from connectomebench.sites.cues import cues
-from connectomebench.sites.piece import Piece
+from connectomebench.sites.piece import PieceShape
 from connectomebench.sources import load_study, source_for
 from connectomebench.sources.segmentation import Edit, LeftOutError, Omissions
 from connectomebench.tasks.prompts import Templates
@@ -158,7 +158,7 @@ def test_a_lone_segment_comes_again_only_where_it_has_no_rival():
 @given(places)
 def test_a_pieces_measures_are_those_of_its_shape(offset):
     def shape(mesh):
-        return np.exp(Piece.within(mesh, Box.around(offset, 1000)).shape()[:4])
+        return np.exp(PieceShape.within(mesh, Box.around(offset, 1000)).shape()[:4])
 
     one, two = ball(300, offset), Mesh.joined([ball(300, np.add(offset, (at, 0, 0))) for at in (-400, 400)])
     (calibre_nm, compactness, _, parts), twins = shape(one), shape(two)

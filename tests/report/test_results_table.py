@@ -18,7 +18,7 @@ from connectomebench.scoring.fingerprints import question_keys
 from connectomebench.scoring.table import ResultsTable, add_rows
 from connectomebench.sources import load_study
 
-FROZEN = {1: "FROZEN"}
+FROZEN = {1: "8448bedea816"}
 """By version: the key of all that shapes the questions. An entry never changes."""
 
 

@@ -12,7 +12,7 @@ from scipy.ndimage import grey_closing
 
 from connectomebench.core.geometry import Box, Mesh
 from connectomebench.sites import Shot
-from connectomebench.sites.piece import SMALL_NM, Piece
+from connectomebench.sites.piece import SMALL_NM, PieceShape
 
 PIXELS = 96
 """Across a sketch: a coarse picture that needs no graphics library."""
@@ -28,7 +28,7 @@ Mask = NDArray[np.bool_]
 def cues(shot: Shot, meshes: Sequence[Mesh], extent: Box) -> list[float]:
     """Logarithms, or numbers of a like spread. `meshes` come blue first, and `extent` is the whole volume."""
     frame_nm = shot.frame_nm or shot.box.size_nm[0]
-    pieces, found = [Piece.within(mesh, shot.box) for mesh in meshes], []
+    pieces, found = [PieceShape.within(mesh, shot.box) for mesh in meshes], []
     for piece in pieces:
         found += piece.measures() if len(pieces) == 2 else piece.size_and_place()
     for outlines in zip(*(_outlines(piece, frame_nm) for piece in pieces), strict=True):
@@ -36,7 +36,7 @@ def cues(shot: Shot, meshes: Sequence[Mesh], extent: Box) -> list[float]:
     return [round(float(value), 3) for value in (*found, *_in_volume(shot.box, extent))]
 
 
-def _outlines(piece: Piece, frame_nm: float) -> Mask:
+def _outlines(piece: PieceShape, frame_nm: float) -> Mask:
     """The pixels that the piece covers, seen along x, y and z."""
     pixel_nm, outlines = frame_nm / PIXELS, np.zeros((3, PIXELS, PIXELS), np.uint8)
     cells = np.floor(piece.points_nm / pixel_nm + PIXELS / 2).astype(np.intp)

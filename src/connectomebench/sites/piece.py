@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Piece:
+class PieceShape:
     """An even sample of a mesh's vertices in a cube. Its measures are logarithms, or numbers of a like spread."""
 
     mesh: Mesh

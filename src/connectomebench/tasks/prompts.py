@@ -22,7 +22,7 @@ SUBJECTS = sorted({task.subject for task in Task})
 
 
 @dataclass(frozen=True)
-class Passage:
+class ViewText:
     """A part of a prompt whose words depend on what the question shows."""
 
     plain: str = ""
@@ -41,8 +41,8 @@ class Passage:
 @dataclass(frozen=True)
 class Prompt:
     template: str
-    shows: Passage = Passage()
-    description: Passage = Passage()
+    shows: ViewText = ViewText()
+    description: ViewText = ViewText()
     rules: str = ""
     """The guidance that follows the description."""
 
@@ -82,7 +82,7 @@ class Templates:
         """None where the prompt has nothing to say about the task, as Heuristics on merge errors."""
         if name != NULL and f"{task.subject}.{name}" not in self._paths:
             return None
-        description = Passage() if name == NULL else self._description(task.subject)
+        description = ViewText() if name == NULL else self._description(task.subject)
         rules = "" if name in (NULL, DESCRIPTION) else self._read(f"{task.subject}.{name}")
         template = self._read(task)
         used = Template(template).get_identifiers()
@@ -91,14 +91,14 @@ class Templates:
         if (description.plain or rules) and "guidance" not in used:
             raise BadInputError(f"{self._paths[task]}: add $guidance, or the prompt '{name}' would equal 'null'")
         styles = {style: by_subject.get(task.subject, {}) for style, by_subject in _passages()["styles"].items()}
-        shows = Passage(_passages()["plain"].get(task, ""), _passages()["shows"].get(task.subject, {}), styles)
+        shows = ViewText(_passages()["plain"].get(task, ""), _passages()["shows"].get(task.subject, {}), styles)
         return Prompt(template, shows, description, rules)
 
-    def _description(self, subject: Subject) -> Passage:
+    def _description(self, subject: Subject) -> ViewText:
         """A study's own stands for every view."""
         name = f"{subject}.{DESCRIPTION}"
         is_shipped = self._paths[name].parent == SHIPPED
-        return Passage(self._read(name), _passages()[DESCRIPTION].get(subject, {}) if is_shipped else {})
+        return ViewText(self._read(name), _passages()[DESCRIPTION].get(subject, {}) if is_shipped else {})
 
     def _read(self, name: str) -> str:
         return read_text(self._paths[name], MAX_TEMPLATE_BYTES).strip()

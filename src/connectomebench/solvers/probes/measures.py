@@ -12,7 +12,7 @@ from PIL import Image
 
 from connectomebench.core import machine
 from connectomebench.core.geometry import Box, Mesh, Point, interface_near
-from connectomebench.sites.piece import Piece
+from connectomebench.sites.piece import PieceShape
 from connectomebench.solvers.base import Context
 from connectomebench.tasks.colours import tints
 from connectomebench.tasks.questions import Option, Picture, Question
@@ -64,7 +64,9 @@ def _of_option(option: Option) -> Measures:
     for colour, mesh in zip(("blue", "orange"), meshes, strict=False):
         found[f"{colour} marks"] = _marks(mesh, option.center_nm)
         if len(meshes) == 2:  # In a box of its own, which tells nothing of the other.
-            found[colour] = Piece.within(mesh, Box.around(CENTRE, float(mesh.reaches_nm(CENTRE).max()) + 1)).measures()
+            found[colour] = PieceShape.within(
+                mesh, Box.around(CENTRE, float(mesh.reaches_nm(CENTRE).max()) + 1)
+            ).measures()
     return found
 
 
