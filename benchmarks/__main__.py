@@ -2,7 +2,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import audit, baselines, cuts, drawing, gpu, open_models, proofreading, scale, services, volumes
+from benchmarks import audit, baselines, cuts, drawing, gpu, open_models, proofreading, review, scale, services, volumes
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say
 
@@ -30,6 +30,10 @@ BENCHMARKS = {
     "fresh": proofreading.fresh,
     "checks": proofreading.checks,
     "cuts": cuts.cuts,
+    "effort": review.effort,
+    "dojo": review.dojo,
+    "neurons": review.neurons,
+    "starter": review.starter,
     "pinky": proofreading.pinky,
     "peers": proofreading.peers,
 }

@@ -19,10 +19,10 @@ QUESTION = "Are blue and orange one neuron?"
 YES, NO, UNSURE = Verdict
 
 
-def review(lab, name="Ana"):
+def review(lab, name="Ana", segment=""):
     workspace = Workspace(load_study(lab / "study.toml"), lab)
     (handover,) = handovers(workspace, ProofreadJob(workspace).finished())
-    return Review(handover, name, ["rest"], volumes_of(workspace, "rest").layout.region)
+    return Review(handover, name, ["rest"], volumes_of(workspace, "rest").layout.region, segment)
 
 
 def answer(queue, verdict):

@@ -145,6 +145,11 @@ def write_lab(folder, train, target, grey=None, keys="", box=""):
     return write_study(folder, f'name = "lab"\n{entries}[proofread]\ndatasets = ["target"]\n{scorer}\n')
 
 
+def write_untrained_lab(folder, target, species, grey=None):
+    entry = target.entry(folder, "target", grey).replace('species = "any"', f'species = "{species}"')
+    return write_study(folder, f'name = "lab"\n{entry}[proofread]\ndatasets = ["target"]\n')
+
+
 def handed(out, name, dataset="target"):
     return rows(out / f"results/lab/proofread/{dataset}/{name}.csv")
 

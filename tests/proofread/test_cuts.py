@@ -215,6 +215,23 @@ def test_a_flagged_piece_is_offered_its_cuts_until_one_is_made(cut):
 
 
 @pytest.mark.slow
+def test_a_followed_segment_is_offered_its_cuts_and_keeps_its_largest_supervoxel(cut):
+    first = handed(cut, "cuts")[0]
+    with pytest.raises(BadInputError, match=f"That is a supervoxel of segment {first['segment']}"):
+        review(cut, segment=first["supervoxel_a"])
+    doubted = min(handed(cut, "cuts"), key=lambda row: abs(float(row["probability"]) - 0.5))
+    ana, cuts = review(cut, segment=doubted["segment"]), []
+    while ana.edit:
+        cuts += [ana.edit.pair] * ana.edit.is_cut
+        answer(ana, NO)
+    ana.handover.write()
+    assert cuts and all(neurons(cut)[one] != neurons(cut)[other] for one, other in cuts)
+    supervoxels, segments = np.load(cut / "rest.npz")["automatic"], np.load(cut / "made.npz")["rest"]
+    ids, counts = np.unique(supervoxels[segments == np.uint64(doubted["segment"])], return_counts=True)
+    assert "probably complete" in ana.outlook and ana.neuron.anchor == str(ids[counts.argmax()])
+
+
+@pytest.mark.slow
 def test_a_cut_is_reviewed_in_the_browser(cut, launch, tab):
     process, url = launch("review", cut / "study.toml", "--out", cut, "--port", 0, "--reviewer", "Ana")
     tab.goto(url)
