@@ -30,7 +30,7 @@ class Geometry(Learner):
     """A choice is made by scoring each option alone, so the order of the options cannot matter."""
 
     described_as: ClassVar[str] = "a classifier on measurements of the 3-D shapes, which sees no pictures"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     reads_pictures: ClassVar[bool] = False
     reads_views: ClassVar[tuple[ViewKind, ...]] = (ViewKind.SHAPE,)
 

@@ -39,7 +39,8 @@ class SurfaceSample:
 
     @property
     def center(self) -> Floats:
-        return np.asarray(self.areas @ self.points / self.area)
+        """Not over `area`, whose extra nm² would pull a small sample towards the origin."""
+        return np.asarray(self.areas @ self.points / max(self.areas.sum(), 1e-9))
 
     @property
     def facing(self) -> Floats:

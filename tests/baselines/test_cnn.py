@@ -21,11 +21,11 @@ def test_it_learns_a_membrane_and_resumes_to_the_same_network(tmp_path, monkeypa
 
     (panels, labels), varied = membranes(40), training._varied
     monkeypatch.setattr(training, "STEPS_A_CHECKPOINT", 20)
-    unbroken = training.chances(training.trained(panels[:30], labels[:30], 35, 8, 0, tmp_path / "saved"), panels[30:])
+    unbroken = training.chances(training.trained(panels[:30], labels[:30], 55, 8, 0, tmp_path / "saved"), panels[30:])
     assert unbroken.argmax(axis=1).tolist() == labels[30:]
     steps = []
     monkeypatch.setattr(training, "_varied", lambda *given: steps.append(1) or varied(*given))
-    resumed = training.trained(panels[:30], labels[:30], 35, 8, 0, tmp_path / "saved")
+    resumed = training.trained(panels[:30], labels[:30], 55, 8, 0, tmp_path / "saved")
     assert len(steps) == 15 and training.chances(resumed, panels[30:]) == pytest.approx(unbroken, abs=1e-5)
 
 
