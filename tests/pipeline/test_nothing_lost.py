@@ -61,7 +61,7 @@ def test_twenty_kills_give_the_results_of_a_clean_run(scrap, tmp_path):
         for goal in range(kills + 1, kills + 6):
             while kills < goal:
                 process = start(*stage, study, "--out", rough)
-                process.stdout.readline()
+                process.stdout.read(1)  # The stage has begun.
                 time.sleep(moments.uniform(0, 0.7) * seconds)
                 process.kill()
                 process.communicate()
