@@ -13,6 +13,8 @@ from tissues import halves, variation
 from connectomebench.core.workspace import Workspace
 from connectomebench.proofread.decisions.effort import AHEAD, forecast
 from connectomebench.proofread.decisions.votes import Verdict
+from connectomebench.proofread.edits.neurons import Neurons
+from connectomebench.proofread.edits.pairs import pairs_of
 from connectomebench.proofread.export.handover import handovers
 from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.proofread.review.queue import Review
@@ -121,25 +123,28 @@ def dojo(folder):
 def neurons(folder):
     """Each from its largest segment, with no other decision."""
     for name, reviewer in _snemi3d(folder):
-        sizes, bodies = reviewer.voxels.groupby("body").voxels.sum(), reviewer.target.bodies
-        for body, size in sizes.nlargest(LARGEST).items():
-            own = reviewer.voxels[(reviewer.voxels.body == body) & (reviewer.voxels.segment.map(bodies) == body)]
+        for body in reviewer.voxels.groupby("body").voxels.sum().nlargest(LARGEST).index:
+            yield f"{name}, body {body}", _followed(reviewer, body)
 
-            def shares(piece, body=body, size=size, reviewer=reviewer):
-                found = reviewer.bodies(piece)
-                return found.get(body, 0) / size, found.get(body, 0) / found.sum()
 
-            with reviewer.start(first := str(own.segment[own.voxels.idxmax()])) as queue:
-                states = [shares(queue.handover.result().neurons.parents(first))]
-                while queue.edit:
-                    reviewer.decide(queue)
-                    states.append(shares(queue.handover.result().neurons.parents(first)))
-            reached = next((count for count, state in enumerate(states) if min(state) >= WHOLE_SHARE), None)
-            before, after, best = (
-                f"{a:.1%} complete, {b:.1%} pure" for a, b in (states[0], states[-1], shares(own.segment))
-            )
-            when = "never whole" if reached is None else f"whole after {reached}"
-            yield f"{name}, body {body}", f"{before} to {after} in {len(states) - 1} decisions, {when}; at best {best}"
+def _followed(reviewer, body):
+    voxels = reviewer.voxels[reviewer.voxels.body == body]
+    own = voxels[voxels.segment.map(reviewer.target.bodies) == body]
+
+    def shares(neurons):
+        found = reviewer.bodies(neurons.parents(first))
+        return found.get(body, 0) / voxels.voxels.sum(), found.get(body, 0) / found.sum()
+
+    with reviewer.start(first := str(own.segment[own.voxels.idxmax()])) as queue:
+        states, touching = [shares(queue.handover.result().neurons)], queue.handover.result().ranked.identity.touching
+        while queue.edit:
+            reviewer.decide(queue)
+            states.append(shares(queue.handover.result().neurons))
+    oracle = shares(Neurons(pairs_of(touching[np.isin(touching, own.segment).all(axis=1)]), {}))
+    reached = next((count for count, state in enumerate(states) if min(state) >= WHOLE_SHARE), None)
+    before, after, best = (f"{a:.1%} complete, {b:.1%} pure" for a, b in (states[0], states[-1], oracle))
+    when = "never whole" if reached is None else f"whole after {reached}"
+    return f"{before} to {after} in {len(states) - 1} decisions, {when}; by every right join {best}"
 
 
 def starter(folder):

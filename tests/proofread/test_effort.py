@@ -1,11 +1,12 @@
 """One neuron to its end, scores that follow decisions, and the forecast. The tissue is synthetic."""
 
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from reviewing import NO, UNSURE, YES, answer, await_picture, await_text, handed, review
+from reviewing import NO, UNSURE, YES, answer, await_picture, await_text, review
 from support import cli
 
 from connectomebench.core.errors import BadInputError
@@ -20,8 +21,9 @@ def timed(*seconds):
 
 
 def with_a_likely_join(lab):
-    joins = handed(lab, "joins")
-    return next(join for join in joins if join["accepted"] == "False" and join["joined"] == "False")["segment_a"]
+    with closing(review(lab)) as queue:
+        joins = queue.handover.result().joins
+    return str(joins.segment_a[~joins.accepted].iloc[0])
 
 
 def test_a_pace_needs_ten_timed_decisions_and_leaves_out_breaks():
@@ -72,7 +74,7 @@ def test_a_neuron_is_followed_as_it_grows_until_nothing_likely_is_left(ranked):
 
     first, every = members(), len(ana.handover.result().queue)
     while ana.edit:
-        assert members() & set(ana.edit.pair) and "likely edits so far" in ana.outlook
+        assert members() & set(ana.edit.pair) and "to decide so far" in ana.outlook
         answer(ana, YES if len(members()) <= len(first) + 1 else NO)
     assert 0 < len(ana.handover.result().decisions) < every / 2
     assert any(made.verdict == YES and not set(made.pair) <= first for made in ana.handover.result().decisions)
@@ -87,6 +89,7 @@ def test_a_neuron_with_undecided_edits_is_not_called_complete(ranked):
 
 
 @pytest.mark.slow
+@pytest.mark.page
 def test_the_forecast_gains_a_pace_and_reaches_the_report(ranked):
     ana = review(ranked)
     assert "After the check" in ana.status[-1] and "too few decisions yet" in ana.status[-1]
@@ -107,6 +110,6 @@ def test_the_forecast_gains_a_pace_and_reaches_the_report(ranked):
 def test_one_neuron_is_reviewed_in_the_browser(ranked, launch, tab):
     options = ("--out", ranked, "--port", 0, "--reviewer", "Ana", "--segment", with_a_likely_join(ranked))
     tab.goto(launch("review", ranked / "study.toml", *options)[1])
-    await_picture(tab, "likely edits so far")
+    await_picture(tab, "to decide so far")
     tab.keyboard.press("y")
     await_text(tab, "(1 yes, 0 no, 0 unsure)")

@@ -27,7 +27,7 @@ from connectomebench.sources import load_study
 
 
 def shown(tab):
-    return re.search(r"(?:Rank \d+|Check): (\d+) and (\d+)", tab.inner_text("body")).groups()
+    return re.search(r"(?:Rank \d+|New|Check): (\d+) and (\d+)", tab.inner_text("body")).groups()
 
 
 def zoom(tab):

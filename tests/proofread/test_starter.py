@@ -34,6 +34,7 @@ def test_the_public_volume_is_the_likest_and_no_finer_than_the_labs(
 
 
 @pytest.mark.slow
+@pytest.mark.page
 def test_nothing_is_cut_or_joined_before_the_check(tmp_path):
     """Its voxels are coarse, so that training is quick."""
     gala = tissues.gala("test")

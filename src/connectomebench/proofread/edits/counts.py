@@ -1,4 +1,4 @@
-"""What labs count: neurons that are complete and pure, and expected run length. docs/proofreading.md defines them."""
+"""What labs count: neurons that are complete and pure, and expected run length. docs/formats.md defines them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from connectomebench.core.errors import BadInputError
+from connectomebench.core.terminal import counted
 from connectomebench.proofread.decisions.result import Result
 
 LEAST_CHANCE, LEAST_SHARE = 0.02, 0.001
@@ -47,14 +48,15 @@ class FollowedNeuron:
 
     def state(self, left: int) -> str:
         """`left` counts the edits that its reviewer has yet to see."""
-        outcome, unit = self.result.outcome, "supervoxels" if self.result.ranked.agglomeration else "segments"
-        size = f"The neuron has {len(self._branches_nm3):,} {unit} and {self._branches_nm3[self.anchor] / 1e9:.3g} µm³"
+        outcome, branches = self.result.outcome, self._branches_nm3
+        members = counted(len(branches), "supervoxel" if self.result.ranked.agglomeration else "segment")
+        size = f"The neuron has {members} and {branches[self.anchor] / 1e9:.3g} µm³"
         if left:
-            return f"{size}, and {left:,} likely edits so far."
+            return f"{size}, with {counted(left, 'likely edit')} to decide so far."
         if undecided := len(self.edits):
-            return f"{size}. It may be incomplete: {undecided:,} of its likely edits are undecided."
+            return f"{size}. It may be incomplete, with {counted(undecided, 'likely edit')} undecided."
         caution = f" The scorer may miss some here, since {outcome.held}." if outcome.held else ""
-        return f"{size}. It is probably complete within what was read: no likely join or cut is left.{caution}"
+        return f"{size}. It is probably complete, but for parts that do not touch it in what was read.{caution}"
 
     @cached_property
     def _branches_nm3(self) -> dict[str, float]:
