@@ -48,4 +48,4 @@ def _coarser(volume: Volume, factors: Point) -> np.ndarray:
     if volume.is_grey:
         voxels = uniform_filter(voxels, np.round(steps).astype(int))
     centres = (np.arange(step / 2, length, step).astype(int) for step, length in zip(steps, voxels.shape, strict=True))
-    return voxels[np.ix_(*centres)]
+    return np.asarray(voxels[np.ix_(*centres)])

@@ -82,9 +82,8 @@ class Ranked:
         if self.proposals is not None:
             arrays["proposals"] = self.proposals.to_records(index=False)
         arrays["sizes"] = np.array(list(self.sizes_nm3.items()), SIZES)
-        for part in filter(None, (self.layer, self.rescorer)):
-            arrays |= part.arrays()
-        return arrays
+        arrays |= self.rescorer.arrays() if self.rescorer else {}
+        return arrays | (self.layer.arrays() if self.layer else {})
 
 
 def scorer_path(workspace: Workspace) -> Path:

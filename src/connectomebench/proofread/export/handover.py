@@ -23,7 +23,7 @@ from connectomebench.proofread.edits.joining import ENDS
 from connectomebench.proofread.edits.pairs import Pair, pairs_of
 from connectomebench.proofread.export.cuts import CUT_HEADER, cut_rows
 from connectomebench.proofread.export.state import viewer_state
-from connectomebench.scoring.proofreading import Outcome, Proofreading
+from connectomebench.scoring.proofreading import Applied, Outcome, Proofreading
 
 SUPERVOXELS = ("supervoxel_a", "supervoxel_b")
 
@@ -81,7 +81,7 @@ def handovers(workspace: Workspace, done: Proofreading) -> list[Handover]:
 
 
 def with_applied(workspace: Workspace, done: Proofreading) -> Proofreading:
-    applied = {}
+    applied: dict[str, Applied] = {}
     for result in (handover.result() for handover in handovers(workspace, done)):
         ahead = forecast(result, result.decisions[-1].reviewer if result.decisions else "")
         applied |= {name: replace(result.applied(name), forecast=ahead) for name in result.outcome.boxes}
