@@ -1,6 +1,7 @@
 """One offscreen VTK window, which a worker keeps for all its scenes."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -72,11 +73,12 @@ class Window:
             actor.SetVisibility(index in shown)
         bounds = joint_bounds([self._meshes[index] for index in shown]).grown(self._margin_nm)
         pixel_nm, axes = frame_nm / PICTURE_PX, np.array([view.right, view.down])
-        ends_px = np.array([bounds.low_nm, bounds.high_nm]) @ axes.T / pixel_nm + PICTURE_PX / 2
+        corners_nm = np.array(list(product(*zip(bounds.low_nm, bounds.high_nm, strict=True))))
+        ends_px = corners_nm @ axes.T / pixel_nm + PICTURE_PX / 2
         first = np.floor(ends_px.min(axis=0)).clip(0, PICTURE_PX - 1).astype(int)
         size = np.ceil(ends_px.max(axis=0)).clip(first + 1, PICTURE_PX).astype(int) - first
         middle_nm = (first + size / 2 - PICTURE_PX / 2) * pixel_nm @ axes
-        depth_nm = np.abs([bounds.low_nm, bounds.high_nm]).max()
+        depth_nm = max(np.abs(corners_nm).max(), np.abs(corners_nm @ view.looks_along).max())
         camera = self._renderer.GetActiveCamera()
         camera.SetFocalPoint(*middle_nm)
         camera.SetPosition(*(middle_nm - np.multiply(view.looks_along, 2 * depth_nm)))
