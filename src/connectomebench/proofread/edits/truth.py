@@ -27,11 +27,41 @@ UNTRACED = -1
 
 
 @dataclass(frozen=True)
-class Truth:
+class BodyVoxels:
     shared: csr_array
     """The voxels that each segment or piece has in each body."""
     untraced: Whole
     """The voxels that each has in segments that a sparse tracing leaves out."""
+
+    def joined(self, groups: Whole) -> "BodyVoxels":
+        shared, untraced = self.shared.tocoo(), np.bincount(groups, self.untraced, len(groups)).astype(np.int64)
+        added = csr_array((shared.data, (groups[shared.row], shared.col)), shape=shared.shape)
+        return BodyVoxels(added, untraced)
+
+    @property
+    def bodies(self) -> Whole:
+        """The one that holds most of each row; or UNTRACED, or 0."""
+        return np.where(self.untraced > self.shared.max(axis=1).toarray(), UNTRACED, self.shared.argmax(axis=1))
+
+    @property
+    def known(self) -> Whole:
+        """The voxels of each row that the truth speaks of."""
+        return np.asarray(self.shared.sum(axis=1) + self.untraced)
+
+    @property
+    def variation(self) -> Variation:
+        """Over the traced voxels. What is untraced adds to the merge part where it shares a piece with them."""
+        shared = self.shared.tocoo()
+        weights, wholes = (
+            shared.data / max(1, shared.sum()),
+            (self.shared.sum(axis=0)[shared.col], self.known[shared.row]),
+        )
+        split, merge = (float(weights @ np.log2(whole / shared.data)) for whole in wholes)
+        return Variation(split, merge)
+
+
+@dataclass(frozen=True)
+class Truth(BodyVoxels):
     skeletons: Skeletons
 
     @classmethod
@@ -53,30 +83,12 @@ class Truth:
         return cls(csr_array(shared), untraced, skeletons)
 
     def joined(self, groups: Whole) -> "Truth":
-        shared, untraced = self.shared.tocoo(), np.bincount(groups, self.untraced, len(groups)).astype(np.int64)
-        added = csr_array((shared.data, (groups[shared.row], shared.col)), shape=shared.shape)
-        return Truth(added, untraced, self.skeletons.joined(groups))
-
-    @property
-    def bodies(self) -> Whole:
-        """The one that holds most of each row; or UNTRACED, or 0."""
-        return np.where(self.untraced > self.shared.max(axis=1).toarray(), UNTRACED, self.shared.argmax(axis=1))
-
-    @property
-    def known(self) -> Whole:
-        """The voxels of each row that the truth speaks of."""
-        return np.asarray(self.shared.sum(axis=1) + self.untraced)
+        voxels = super().joined(groups)
+        return Truth(voxels.shared, voxels.untraced, self.skeletons.joined(groups))
 
     @property
     def variation(self) -> Variation:
-        """Over the traced voxels. What is untraced adds to the merge part where it shares a piece with them."""
-        shared = self.shared.tocoo()
-        weights, wholes = (
-            shared.data / max(1, shared.sum()),
-            (self.shared.sum(axis=0)[shared.col], self.known[shared.row]),
-        )
-        split, merge = (float(weights @ np.log2(whole / shared.data)) for whole in wholes)
-        return Variation(split, merge, counted(self.shared, self.untraced, self.skeletons))
+        return replace(super().variation, counts=counted(self.shared, self.untraced, self.skeletons))
 
     def oracle(self, graph: Graph) -> Whole:
         is_judged, is_right = judge(self.bodies[graph.ends])
