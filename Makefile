@@ -2,7 +2,7 @@
 
 RUNNER ?= auto
 export RUNNER NETWORK STUDY OUT SOLVERS TASKS DATASETS PROMPTS WORKERS CLUSTER PORT CONTROL REVIEWER SEGMENT
-export BUDGET_USD DETAILS FULL ALL_ITEMS REQUIRE_ALL MODEL BASE_URL ANSWERS SET ITEM MISTAKES LIMIT ADD NOTE
+export BUDGET_USD DETAILS FULL ALL_ITEMS REQUIRE_ALL MODEL BASE_URL ANSWERS SET ITEM MISTAKES SOLVER LIMIT ADD NOTE
 
 ifndef CONNECTOMEBENCH_RUN
 export CONNECTOMEBENCH_RUN := $(shell date -u +%Y%m%dT%H%M%SZ)
@@ -36,7 +36,7 @@ eval-open: ## Ask the open models
 eval-api: ## Ask the API models, within BUDGET_USD
 heuristics: ## Draw rules from one model's mistakes, and test them
 proofread: ## Learn from proofread volumes, and rank the joins of others
-review: ## Confirm or reject those joins in Neuroglancer; REVIEWER=name, SEGMENT=id for one neuron
+review: ## Confirm or reject those joins in Neuroglancer; REVIEWER=name, SEGMENT=id for one neuron, or SOLVER=name LIMIT=n
 view: ## Show the volumes, neurons and joins in Neuroglancer
 rate: ## Open the page where people answer
 report: ## Write the tables, figures and page; STUDY may be an export

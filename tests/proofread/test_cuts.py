@@ -10,7 +10,7 @@ import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reviewing import NO, QUESTION, YES, answer, assignment, await_picture, groups, handed, press, review
-from support import cli, proofreading_study, rows, wait_until
+from support import cli, proofreading_study, rows, solver, wait_until
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest
@@ -288,3 +288,12 @@ def test_a_model_of_version_2_opens(ranked_once, tmp_path):
     old = {key: value for key, value in saved.items() if key != "cuts"} | {"format": 2, "checksum": ""}
     (tmp_path / "model.json").write_text(json.dumps(old | {"checksum": digest(old)}))
     assert Model.load(tmp_path / "model.json").trees == tuple(saved["trees"])
+
+
+@pytest.mark.slow
+def test_a_solver_reviews_cuts_too_and_without_trust_makes_none(cut):
+    study, before = study_of(cut), neurons(cut)
+    study.write_text(study.read_text() + solver("constant"))
+    cli("review", study, "--out", cut, "--solver", "constant", "--limit", 10, "--workers", 1)
+    kinds = {row["segment_a"] == row["segment_b"] for row in handed(cut, "model-decisions")}
+    assert kinds == {True, False} and neurons(cut) == before

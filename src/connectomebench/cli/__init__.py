@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 
 
-def own(name: str, kind: type, default: object, *flags: str, **details: Any) -> Parameter:
+def own(name: str, kind: Any, default: object, *flags: str, **details: Any) -> Parameter:
     """An option that only some verbs take. It reaches the steps that list its name."""
     return Parameter(
         name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, Option(*flags, **details)]
@@ -40,6 +40,7 @@ REQUIRE_ALL = own(
 GOAL = own("goal", str, "")
 PORT = own("port", int, 8765, min=0, max=65535)
 REVIEWER = own("reviewer", str, "", envvar=["REVIEWER", "LOGNAME", "USER"], help="Who decides. By default, your login.")
+SITES = own("limit", int | None, None, min=1, max=10_000, help="How many sites the solver reviews. By default, 100.")
 SEGMENT = own("segment", str, "", help="The id of a segment, to review only its neuron.")
 SHOW = (
     own("item", str, "", help="An item or edit, as predictions.csv or the exported dataset names it."),
@@ -101,13 +102,30 @@ verb(
 )
 verb("rate", "Open a local page where people answer the questions, and label segments.", ALONE, PORT)
 verb("proofread", "Learn from proofread volumes, and rank the joins of others.")
-verb("review", "Open the ranked joins in Neuroglancer, to confirm or reject them.", PORT, REVIEWER, SEGMENT)
+register(
+    "review",
+    "Confirm or reject the ranked edits in Neuroglancer, or have a solver do it.",
+    "review",
+    Common,
+    PORT,
+    REVIEWER,
+    SEGMENT,
+    own("solver", str, "", help="One of the study's solvers, which then reviews in place of you."),
+    SITES,
+)
+register(
+    "serve",
+    "Offer the review to an agent, by the Model Context Protocol on standard input and output.",
+    "serve",
+    Common,
+    own("reviewer", str, "agent", help="The model's name. Trust is earned under it."),
+)
 verb("view", "Show the study's volumes in Neuroglancer, with the neurons and joins if they have been proofread.", PORT)
 verb("verify", "Compare a finished run with reference results.", *VERIFY)
 
 # These three are for scripts/stage.
 register("mounts", "", "print_mounts", Common, GOAL)
-register("steps", "", "print_steps", ScoreTarget, own("goal", str, "reproduce"), own("after", str, ""))
+register("steps", "", "print_steps", ScoreTarget, own("goal", str, "reproduce"), own("after", str, ""), SITES)
 register("step", "", "perform", ScoreTarget, own("name", str, ""), GOAL, REQUIRE_ALL, PORT, REVIEWER, SEGMENT, *SHOW)
 
 

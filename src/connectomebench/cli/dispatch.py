@@ -12,16 +12,19 @@ from connectomebench.cli.target import check_target, target_spec
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
 from connectomebench.core.study import STANDARD, SolverSpec, Study
-from connectomebench.core.terminal import screen
+from connectomebench.core.terminal import console, screen
 from connectomebench.core.workspace import EXPORT_SUFFIX, Workspace
 from connectomebench.evaluate.cells import study_cells
 from connectomebench.evaluate.schedule import Permission
-from connectomebench.pipeline import steps
+from connectomebench.pipeline import SOLVER_REVIEW, steps
 from connectomebench.pipeline.script import Line, mounts, script
 from connectomebench.pipeline.selection import Selection
+from connectomebench.pipeline.solver_review import for_review
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.prep import out_of_reach
 from connectomebench.sources import load_study
+
+REVIEWED_SITES = 100
 
 
 def reach(common: Common, goal: str, alone: bool = False, **options: Any) -> None:
@@ -47,7 +50,26 @@ def perform(common: Common, name: str, goal: str, **options: Any) -> None:
         report_export(Path(common.study).expanduser(), common.folder)
     else:
         target = target_of(common) if isinstance(common, ScoreTarget) and (common.model or common.answers) else None
-        steps.perform(pipeline_of(common, target), [name], options | {"target": target, "goal": goal})
+        pipeline = _reviewing(common, options["limit"]) if goal == SOLVER_REVIEW else pipeline_of(common, target)
+        steps.perform(pipeline, [name], options | {"target": target, "goal": goal})
+
+
+def review(common: Common, solver: str, limit: int | None, **options: Any) -> None:
+    if solver and options["segment"]:
+        raise BadInputError("a solver reviews the whole queue, and only a person one neuron; leave out --segment")
+    if solver:
+        pipeline = _reviewing(replace(common, solvers=solver), limit)
+        _choose_details(common, SOLVER_REVIEW)
+        steps.perform(pipeline, steps.steps_to(pipeline, SOLVER_REVIEW), {"goal": SOLVER_REVIEW})
+    elif limit:
+        raise BadInputError("--limit counts the sites that a solver reviews; name one with --solver")
+    else:
+        reach(common, "review", **options)
+
+
+def serve(common: Common, reviewer: str) -> None:
+    console.stderr = True  # Standard output carries the protocol.
+    reach(common, "serve", reviewer=reviewer)
 
 
 def table(out: Path, add: str, note: str, update: bool) -> None:
@@ -65,12 +87,14 @@ def print_mounts(common: Common, goal: str) -> None:
     print(*mounts(workspace_of(common), goal), sep="\n")
 
 
-def print_steps(common: Common, goal: str, after: str) -> None:
-    print(*map("\t".join, _lines_left(common, goal, after)), sep="\n")
+def print_steps(common: Common, goal: str, after: str, limit: int | None) -> None:
+    print(*map("\t".join, _lines_left(common, goal, after, limit)), sep="\n")
 
 
-def _lines_left(common: Common, goal: str, after: str) -> list[Line]:
+def _lines_left(common: Common, goal: str, after: str, limit: int | None) -> list[Line]:
     """What `reach` would do, for scripts/stage."""
+    if goal == SOLVER_REVIEW:
+        return script(_reviewing(common, limit), goal, after, {})
     if not common.study:
         done = int(after or 0)
         chosen = next(islice(_default_studies(common, goal), done, None), None)
@@ -113,6 +137,18 @@ def pipeline_of(common: Common, target: SolverSpec | None = None) -> Pipeline:
     selection.check(workspace.study, cells)
     permission = Permission(selection.solvers, common.full, common.budget_usd)
     return Pipeline(workspace, cells, selection, permission, Workers(common.workers, common.cluster, workspace.work))
+
+
+def _reviewing(common: Common, limit: int | None) -> Pipeline:
+    """Its solver may have nothing to answer in the benchmark, so it is checked against the review's cells."""
+    pipeline, selection = pipeline_of(replace(common, solvers="", prompts="")), _selection(common)
+    permission = replace(pipeline.permission, named=selection.solvers)
+    pipeline = replace(pipeline, selection=selection, permission=permission, review_limit=limit or REVIEWED_SITES)
+    if not for_review(pipeline).cells:
+        raise BadInputError(
+            f"{pipeline.study.path}: no dataset that is proofread has all that was selected; select less"
+        )
+    return pipeline
 
 
 def _choose_details(common: Common, goal: str) -> None:

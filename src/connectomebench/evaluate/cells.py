@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from connectomebench.core.errors import BadInputError, first_unknown
 from connectomebench.core.protocol import Protocol
-from connectomebench.core.records import NO_PROMPT, Dataset, Item, Part, Task, ViewKind
+from connectomebench.core.records import NO_PROMPT, Category, Dataset, Item, Part, Task, ViewKind
 from connectomebench.core.study import DatasetSpec, SolverSpec, Study
 from connectomebench.solvers.base import Learner, Solver
 from connectomebench.solvers.human import DEFAULT_ENTRY
@@ -93,9 +93,10 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
         raise BadInputError(
             f"{study.path}: proofread.second_opinion has the solver '{people[0]}', a person; name a model"
         )
+    only_reviews = study.proofread and not any(map(study.tasks_of, study.datasets))
     for spec in _with_raters(study.solvers, raters):
         found = list(_solver_cells(study, spec, templates))
-        if not found and spec.label not in second_opinions:
+        if not found and spec.label not in second_opinions and not only_reviews:
             raise BadInputError(
                 f"{study.path}: solver '{spec.label}' has nothing to answer; check its tasks, datasets and prompts"
                 + (". EM needs a dataset with an image, and the strict protocol" if spec.views else "")
@@ -109,22 +110,29 @@ def study_cells(study: Study, raters: Sequence[str] = ()) -> list[Cell]:
     return list(cells.values())
 
 
-def opinion_cells(study: Study) -> list[Cell]:
-    """Those that give a second opinion on the joins of each dataset that is proofread."""
-    if not (wanted := study.proofread):
-        return []
-    templates = Templates(study)
+def review_cells(study: Study, solvers: Sequence[str], datasets: Sequence[str]) -> list[Cell]:
+    """Those in which the solvers of these names review the edits of these datasets."""
+    assert study.proofread
+    wanted, templates, specs = study.proofread, Templates(study), {spec.label.lower(): spec for spec in study.solvers}
+    if unknown := first_unknown([name.lower() for name in solvers], list(specs)):
+        raise BadInputError(f"{study.path}: has no solver {unknown}")
     cells: dict[str, Cell] = {}
-    for spec in (spec for spec in study.solvers if spec.label in wanted.second_opinion):
+    for spec in (spec for spec in study.solvers if spec.label.lower() in map(str.lower, solvers)):
         solver = make_solver(study, spec)
+        if solver.category in (Category.PERSON, Category.FILE):
+            raise BadInputError(f"{study.path}: solver '{spec.label}' cannot review, since it is no model")
         if isinstance(solver, Learner) and solver.train_on in (None, *wanted.datasets):
             if not (training_sets := [name for name in wanted.train_on if study.dataset(name).gives_items]):
-                raise BadInputError(f"{study.path}: solver '{spec.label}' needs a train_on to give a second opinion")
+                raise BadInputError(f"{study.path}: solver '{spec.label}' needs a train_on to review")
             solver = solver.model_copy(update={"train_on": training_sets[0]})
         unlimited = spec.model_copy(update={"max_items": None, "max_edits": None})
-        for name in wanted.datasets:
-            for cell in _prompted(study, study.dataset(name), Task.SPLIT_BINARY, unlimited, solver, templates):
-                cells.setdefault(str(cell), cell)
+        for name in datasets:
+            found = list(_prompted(study, study.dataset(name), Task.SPLIT_BINARY, unlimited, solver, templates))
+            if not found:
+                raise BadInputError(f"{study.path}: solver '{spec.label}' has no view or prompt that fits '{name}'")
+            for cell in found:
+                prompt = cell.prompt.allowing_unsure() if solver.reads_prompts else cell.prompt
+                cells.setdefault(str(cell), replace(cell, prompt=prompt))
     return list(cells.values())
 
 

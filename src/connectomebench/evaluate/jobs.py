@@ -45,6 +45,11 @@ class Job:
         self.estimate = self.cell.solver.estimate(self.workload) if self.workload.requests else Estimate()
 
     @property
+    def whole_estimate(self) -> Estimate:
+        """With what has been answered already."""
+        return self.cell.solver.estimate(_workload(self.exam, Replies()))
+
+    @property
     def todo(self) -> list[Request]:
         return self.replies.unanswered(self.exam.trials)
 

@@ -3,3 +3,5 @@
 from pathlib import Path
 
 REFERENCE = Path("results/reference")
+SOLVER_REVIEW = "solver-review"
+"""The goal of `review` with a solver."""

@@ -4,6 +4,7 @@ from connectomebench import prep, render
 from connectomebench.evaluate import show
 from connectomebench.evaluate.heuristics import HeuristicsRun, heuristics_cells
 from connectomebench.pipeline.stages import Pipeline
+from connectomebench.proofread.review.replay import replay
 from connectomebench.solvers.base import Solver
 
 
@@ -60,4 +61,7 @@ def show_replies(pipeline: Pipeline, item: str, mistakes: bool, limit: int) -> N
     """A probe that the study does not name is shown only if it is selected."""
     named = pipeline.selection.solvers
     cells = [cell for cell in pipeline.selected_cells() if not cell.is_audit or cell.spec.kind in named]
-    show.show(pipeline.workspace, pipeline.datasets(), cells, show.ShowOptions(item, mistakes, limit))
+    datasets, is_replayed = pipeline.datasets(), not mistakes and replay(pipeline.workspace, named, item, limit)
+    if is_replayed and (item or not any(dataset.items for dataset in datasets.values())):
+        return
+    show.show(pipeline.workspace, datasets, cells, show.ShowOptions(item, mistakes, limit))

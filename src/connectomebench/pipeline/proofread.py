@@ -12,13 +12,13 @@ from connectomebench.core.errors import BadInputError, BenchError, UnavailableEr
 from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.records import Item
 from connectomebench.core.terminal import say
-from connectomebench.pipeline.opinions import for_second_opinions, second_opinions
+from connectomebench.pipeline.solver_review import for_review, record_decisions
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.decisions.votes import Decisions
 from connectomebench.proofread.item_features import contacts_shown, measure_items
 from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.proofread.learn.trees import missing_openmp
-from connectomebench.proofread.uncertain_joins import stage_doubts, staged_doubts
+from connectomebench.proofread.solver_sites import SiteRequest, stage_sites, staged_sites
 from connectomebench.scoring.proofreading import Outcome, Proofreading
 from connectomebench.telemetry.watch import watching
 
@@ -38,13 +38,13 @@ def proofreading_obstacle(pipeline: Pipeline) -> str:
 
 def has_ranking_to_do(pipeline: Pipeline) -> bool:
     job = ProofreadJob(pipeline.workspace)
-    return job.is_due() or bool(_unstaged(job))
+    return job.is_due() or bool(_unstaged(job, for_review(pipeline)))
 
 
 def proofread(pipeline: Pipeline) -> None:
     from connectomebench.proofread.ranking import Ranking
 
-    for_second_opinions(pipeline)  # Bad solvers are refused before the long work.
+    asking = for_review(pipeline)  # Bad solvers are refused before the long work.
     job = ProofreadJob(pipeline.workspace)
     if not has_ranking_to_do(pipeline):
         say(f"{pipeline.study.name}: the joins are ranked already")
@@ -55,12 +55,13 @@ def proofread(pipeline: Pipeline) -> None:
             recipe.provide_files()
         if job.is_due():
             Ranking(job, pipeline.workers, tally).run()
-        for name in _unstaged(job):
-            stage_doubts(job, name, pipeline.workers, tally)
+        for sites, name in _unstaged(job, asking):
+            stage_sites(job, sites, name, pipeline.workers, tally)
 
 
-def _unstaged(job: ProofreadJob) -> list[str]:
-    return [name for name in job.wanted.datasets if job.wanted.second_opinion and not staged_doubts(job, name)]
+def _unstaged(job: ProofreadJob, asking: Pipeline) -> list[tuple[SiteRequest, str]]:
+    sites = asking.sites if asking.cells else None
+    return [(sites, name) for name in sites.datasets if not staged_sites(job, sites, name)] if sites else []
 
 
 def unmeasured(pipeline: Pipeline) -> dict[str, list[Item]]:
@@ -87,10 +88,10 @@ def measure_features(pipeline: Pipeline) -> None:
 def hand_over(pipeline: Pipeline) -> None:
     with pipeline.stage("hand-over") as tally:
         others = {made.number: made.dataset for made in Decisions(pipeline.workspace).all()}
+        record_decisions(pipeline)
         for handover in _handovers(pipeline):
-            opinions = second_opinions(pipeline, list(handover.outcome.boxes))
-            _tell(handover, result := handover.write(opinions))
-            _write_for_tools(handover)
+            tell_result(handover, result := handover.write())
+            hand_to_tools(handover)
             for made in result.decisions:
                 others.pop(made.number, None)
             tally.done += 1
@@ -122,8 +123,8 @@ def review(pipeline: Pipeline, port: int, reviewer: str, segment: str = "") -> N
     from connectomebench.report.proofreading import trust
     from connectomebench.report.waiting import Commands
 
-    workspace, reviewer = pipeline.workspace, _reviewer(reviewer)
-    chosen, layout = _to_review(pipeline)
+    workspace, reviewer = pipeline.workspace, reviewer_name(reviewer)
+    chosen, layout = boxes_to_review(pipeline)
     handover, names = Handover(workspace, chosen[0]), [outcome.dataset for outcome in chosen]
     with naming_a_full_disk(workspace.out), watching(workspace.telemetry, "review"):
         handover.write()  # An earlier review may have been killed.
@@ -132,14 +133,14 @@ def review(pipeline: Pipeline, port: int, reviewer: str, segment: str = "") -> N
             viewer = Viewer(queue, layout, page, workspace.out)
             say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
             viewer.run(handover.write)
-        _tell(handover, result := handover.write())
-        _write_for_tools(handover)
+        tell_result(handover, result := handover.write())
+        hand_to_tools(handover)
         say(f"  {trust(result.done, result.outcome, result.applied(names[0]), Commands(workspace))}")
         say(f"  {queue.outlook}")
         say(f"  To bring the report up to date: {Commands(workspace).make('proofread')}")
 
 
-def _to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:
+def boxes_to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:
     """The chosen boxes of one volume, and a layout that shows as much of it as the first one's files can."""
     job, study = ProofreadJob(pipeline.workspace), pipeline.study
     chosen = [one for one in _finished(job).outcomes if pipeline.selection.has_dataset(study.dataset(one.dataset))]
@@ -153,7 +154,7 @@ def _to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:
     raise BadInputError(f"{study.path}: review takes one volume; choose with DATASETS or --datasets: {names}")
 
 
-def _reviewer(name: str) -> str:
+def reviewer_name(name: str) -> str:
     if not re.fullmatch(rf".{{1,{MOST_NAME_CHARACTERS}}}", name := " ".join(name.split())):
         raise BadInputError(f"say who reviews, in up to {MOST_NAME_CHARACTERS} characters, with REVIEWER or --reviewer")
     return name
@@ -171,7 +172,7 @@ def _handovers(pipeline: Pipeline) -> list["Handover"]:
     return handovers(pipeline.workspace, _finished(ProofreadJob(pipeline.workspace)))
 
 
-def _write_for_tools(handover: "Handover") -> None:
+def hand_to_tools(handover: "Handover") -> None:
     from connectomebench.proofread.export.tools import cautions, write_for_tools
 
     record, folder = write_for_tools(handover), handover.workspace.for_tools(handover.outcome.dataset)
@@ -182,7 +183,7 @@ def _write_for_tools(handover: "Handover") -> None:
         say(f"    {caution}")
 
 
-def _tell(handover: "Handover", result: "Result") -> None:
+def tell_result(handover: "Handover", result: "Result") -> None:
     from connectomebench.proofread.export.handover import warnings
 
     name, segments = ", ".join(result.outcome.boxes), result.outcome.segments

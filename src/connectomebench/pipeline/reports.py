@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from connectomebench.core.errors import BenchError
 from connectomebench.core.terminal import say
-from connectomebench.pipeline import REFERENCE
+from connectomebench.pipeline import REFERENCE, SOLVER_REVIEW
 from connectomebench.pipeline.manifest import write_manifest
 from connectomebench.pipeline.proofread import proofreading_obstacle
 from connectomebench.pipeline.stages import Pipeline
@@ -40,7 +40,7 @@ def report(pipeline: Pipeline, goal: str, require_all: bool = False) -> None:
     written = write(pipeline)
     if cause := proofreading_obstacle(pipeline):
         say(f"  proofreading is skipped: {cause}")
-    show_report(pipeline.workspace, written, with_scores=goal != "proofread")
+    show_report(pipeline.workspace, written, with_scores=goal not in ("proofread", SOLVER_REVIEW))
     selected = [pipeline.selection.has_cell(cell) and not cell.is_audit for cell in pipeline.cells]
     sheets = [sheet for sheet, chosen in zip(written.scored.results.sheets, selected, strict=True) if chosen]
     if require_all and (missing := [s for s in sheets if s.obstacle and not s.is_retired]):

@@ -45,14 +45,16 @@ class Selection:
     def has_dataset(self, spec: DatasetSpec) -> bool:
         return not self.datasets or spec.name.lower() in self.datasets
 
+    def has_prompt(self, cell: Cell) -> bool:
+        return not self.prompts or cell.prompt_name in self.prompts
+
     def has_cell(self, cell: Cell) -> bool:
         """No table goes without its audit, whichever solvers and prompts are selected."""
-        has_prompt = not self.prompts or cell.prompt_name in self.prompts
         has_solver = not self.solvers or bool(set(self.solvers) & set(_solver_names(cell)))
         return (
             self.has_task(cell.task)
             and self.has_dataset(cell.dataset)
-            and (cell.is_audit or (has_prompt and has_solver))
+            and (cell.is_audit or (self.has_prompt(cell) and has_solver))
         )
 
     def needed_datasets(self, study: Study, cells: list[Cell]) -> list[DatasetSpec]:

@@ -23,7 +23,7 @@ from connectomebench.pipeline.selection import Selection
 from connectomebench.pipeline.upgrade import Upgrade
 from connectomebench.prep import Needs, is_outdated
 from connectomebench.proofread.job import ProofreadJob
-from connectomebench.proofread.uncertain_joins import staged_doubts
+from connectomebench.proofread.solver_sites import SiteRequest, staged_sites
 from connectomebench.scoring.results import Results
 from connectomebench.solvers.hosted.budget import Budget
 from connectomebench.telemetry.watch import watching
@@ -36,8 +36,10 @@ class Pipeline:
     selection: Selection = field(default_factory=Selection)
     permission: Permission = field(default_factory=Permission)
     workers: Workers = field(default_factory=Workers)
-    uncertain: tuple[str, ...] = ()
-    """For second opinions: the datasets whose uncertain joins are asked about, in place of prepared items."""
+    review_limit: int = 0
+    """If the selected solver is to review: how many sites."""
+    sites: SiteRequest | None = None
+    """Those that are asked about in a review, in place of their datasets' prepared items."""
     exports: bool = False
     """Whether all training parts are wanted, whole and drawn."""
 
@@ -46,16 +48,20 @@ class Pipeline:
         return self.workspace.study
 
     @property
+    def reviewed(self) -> tuple[str, ...]:
+        return self.sites.datasets if self.sites else ()
+
+    @property
     def specs(self) -> list[DatasetSpec]:
         """The datasets that the selected cells need."""
-        if not self.uncertain:
+        if not self.reviewed:
             return self.selection.needed_datasets(self.study, self.cells)
-        names = {*self.uncertain, *(cell.solver.training_dataset for cell in self.cells)}
+        names = {*self.reviewed, *(cell.solver.training_dataset for cell in self.cells)}
         return [spec for spec in self.study.datasets if spec.name in names]
 
     @property
     def needs(self) -> Needs:
-        specs = [spec for spec in self.specs if spec.name not in self.uncertain]
+        specs = [spec for spec in self.specs if spec.name not in self.reviewed]
         tasks_of, is_selected = self.study.tasks_of, self.selection.has_task
         most = self.study.max_edits
         needs = {spec: {task.subject: most for task in tasks_of(spec) if is_selected(task)} for spec in specs}
@@ -101,7 +107,7 @@ class Pipeline:
         return obstacles(self.jobs(self.datasets(), cells), self.permission)
 
     def ask(self, jobs: list[Job], budget: Budget, tally: Tally) -> None:
-        if not self.uncertain:  # Only prepared items are kept from earlier releases.
+        if not self.reviewed:  # Only prepared items are kept from earlier releases.
             jobs = self.upgrade.without_surprises(jobs, self.permission, budget)
         run_jobs(jobs, self.permission, budget, tally)
 
@@ -141,7 +147,7 @@ class Pipeline:
         return [(part, cell.task) for cell in self.selected_cells() for part in cell.training_parts.values()]
 
     def _dataset(self, spec: DatasetSpec) -> Dataset | None:
-        if spec.name in self.uncertain:
-            return staged_doubts(ProofreadJob(self.workspace), spec.name)
+        if self.sites and spec.name in self.reviewed:
+            return staged_sites(ProofreadJob(self.workspace), self.sites, spec.name)
         found = self.workspace.load_labelled(spec)
         return found if found and not is_outdated(self.workspace, spec, found) else None

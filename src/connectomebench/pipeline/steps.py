@@ -7,10 +7,11 @@ from typing import Any
 
 from connectomebench.core.errors import UnavailableError
 from connectomebench.core.study import STANDARD
-from connectomebench.pipeline import benchmark, neurd, proofread, reports, score
-from connectomebench.pipeline.opinions import for_second_opinions
+from connectomebench.pipeline import SOLVER_REVIEW, benchmark, neurd, proofread, reports, score
 from connectomebench.pipeline.plan import show_plan
 from connectomebench.pipeline.rate import serve_ratings
+from connectomebench.pipeline.serve import require_mcp, serve
+from connectomebench.pipeline.solver_review import for_review
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.view import view
 from connectomebench.proofread.job import ProofreadJob
@@ -49,8 +50,8 @@ def _if_relabelled(pipeline: Pipeline) -> Pipeline | None:
     return _if_proofread(pipeline) if pipeline.study.proofread and pipeline.study.proofread.relabel else None
 
 
-def _uncertain_joins(step: str, pipeline: Pipeline) -> Pipeline | None:
-    asking = _if_proofread(pipeline) and for_second_opinions(pipeline)
+def _if_reviewed(step: str, pipeline: Pipeline) -> Pipeline | None:
+    asking = _if_proofread(pipeline) and for_review(pipeline)
     return asking if asking and asking.cells and (asking.needs or step != "prep") else None
 
 
@@ -76,7 +77,7 @@ PROOFREADING = {
     "proofread": Step(
         proofread.proofread, "proofread", ("prep",), works_on=_if_proofread, has_work=proofread.has_ranking_to_do
     ),
-    **{f"opinion-{name}": replace(step, works_on=partial(_uncertain_joins, name)) for name, step in ANSWERING.items()},
+    **{f"review-{name}": replace(step, works_on=partial(_if_reviewed, name)) for name, step in ANSWERING.items()},
     "hand-over": Step(proofread.hand_over, works_on=_if_proofread),
     "relabel": Step(proofread.relabel_volumes, "proofread", ("prep",), works_on=_if_relabelled),
 }
@@ -86,6 +87,7 @@ STEPS = {
     **{f"training-{name}": replace(ANSWERING[name], works_on=_training_parts) for name in ("prep", "render")},
     "plan": Step(show_plan),
     "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer", "segment")),
+    "serve": Step(serve, takes=("reviewer",)),
     "view": Step(view, "review", ("prep", "review"), takes=("port",)),
     "report": Step(reports.report, takes=("goal", "require_all")),
     "probe": Step(benchmark.probe, "prep", ("prep",)),
@@ -112,6 +114,8 @@ GOALS = {
     "reproduce": ("plan", *ANSWERING, *PROOFREADING, "report"),
     "proofread": (*PROOFREADING, "report"),
     "review": ("proofread", "review"),
+    SOLVER_REVIEW: (*PROOFREADING, "report"),
+    "serve": ("proofread", "serve"),
     "render": PICTURES,
     "run": tuple(ANSWERING),
     "baseline-cpu": QUICK_ANSWERS,
@@ -135,7 +139,9 @@ REAL_TISSUE = ("staging", "fib25")
 
 def steps_to(pipeline: Pipeline, goal: str, alone: bool = False) -> list[str]:
     """With `alone`, without those that only bring earlier stages up to date. Refuses a goal that is out of reach."""
-    if goal in ("proofread", "review"):
+    if goal == "serve":
+        require_mcp()
+    if goal in ("proofread", "review", SOLVER_REVIEW, "serve"):
         _ = ProofreadJob(pipeline.workspace).wanted
         if cause := proofread.proofreading_obstacle(pipeline):
             raise UnavailableError(cause)

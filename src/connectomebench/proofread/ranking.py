@@ -13,8 +13,10 @@ from connectomebench.core.files import digest
 from connectomebench.core.geometry import as_point
 from connectomebench.core.parallel import Workers
 from connectomebench.core.terminal import Tally, detail, say
+from connectomebench.core.workspace.cached_files import load_arrays, save_arrays
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions.ranked import Ranked, save
+from connectomebench.proofread.decisions.truths import Truths
 from connectomebench.proofread.decisions.votes import Decisions, settled, votes_by_pair
 from connectomebench.proofread.edits.joining import Joining
 from connectomebench.proofread.edits.pairs import Pair
@@ -24,6 +26,7 @@ from connectomebench.proofread.graph.keys import place_of
 from connectomebench.proofread.graph.supervoxels import Supervoxels, require_touching, with_segments
 from connectomebench.proofread.graph.tissue import Tissue, mean_side_nm, names
 from connectomebench.proofread.job import ProofreadJob
+from connectomebench.proofread.learn.controls import Controls
 from connectomebench.proofread.learn.domain_shift import (
     differences,
     misfits,
@@ -64,10 +67,13 @@ class Ranking:
             recipe.describe(self.workers, self.tally)
             if self._has_supervoxels:  # Bad nesting is refused before the long work.
                 Supervoxels.of(recipe).overlaps(self.workers, self.tally)
-        model = self._saved or self._trained()
+        model, controls = (self._saved, None) if self._saved else self._trained()
+        if "image" not in greys and all(recipe.spec.image for recipe in job.targets):
+            controls = None  # Without EM, they could be told from the other sites.
         threshold, rankings, outcomes = earned(model.held_out, job.wanted), {}, []
         for name, boxes in self._volumes.items():
-            rankings[name], own = self._rank(boxes, model)
+            ranked, own = self._rank(boxes, model)
+            rankings[name] = replace(ranked, controls=controls)
             outcomes += own
         trained = (model.trained_on, model.is_synthetic, greys, model.held_out)
         done = Proofreading(job.key, learned, job.wanted, *trained, threshold, tuple(outcomes))
@@ -95,7 +101,7 @@ class Ranking:
             public.make_survey(self.workers, self.tally)
             unit_nm = mean_side_nm([public])
             tissue = Tissue.measured([public], greys, unit_nm, self.workers, self.tally)
-            model = train([tissue], [], greys, unit_nm, job.wanted, workspace.study.seed, self.workers)
+            model, _ = train([tissue], [], greys, unit_nm, job.wanted, workspace.study.seed, self.workers)
             model.save(kept)
         model = model.with_untried_cuts() if self._has_supervoxels else model
         model.save(workspace.scorer)
@@ -181,23 +187,27 @@ class Ranking:
     def _training_tissues(self) -> list[Tissue]:
         return [self._tissue([recipe]) for recipe in self.job.training_sets]
 
-    def _trained(self) -> Model:
+    def _trained(self) -> tuple[Model, Controls]:
         """It is kept, so that another target costs no training, nor another threshold unless there are cuts."""
         workspace, taught = self.job.workspace, {name: own for name, own in self._taught.items() if own}
         decided = [(self._volumes[name][0].content, sorted(verdicts.items())) for name, verdicts in taught.items()]
         wanted = self.job.wanted
         for_cuts = self._has_supervoxels and (wanted.precision, wanted.threshold)
         kept = workspace.scratch("scorers", f"{digest(self.job.training_key, self._needs, decided, for_cuts)}.json")
-        try:
+        model, controls = None, Controls.among(load_arrays(kept.with_suffix(".npz")) or {})
+        with suppress(BadInputError):
             model = Model.load(kept)
-        except BadInputError:
+        if not model or not controls:
             more = [reviewed(self._tissue(self._volumes[name]), verdicts) for name, verdicts in taught.items()]
             if more:
                 say(f"  learning from {sum(map(len, taught.values()))} decisions too")
-            model = train(self._training_tissues, more, *self._needs, wanted, workspace.study.seed, self.workers)
+            model, controls = train(
+                self._training_tissues, more, *self._needs, wanted, workspace.study.seed, self.workers
+            )
+            save_arrays(kept.with_suffix(".npz"), controls.arrays)
             model.save(kept)
         model.save(workspace.scorer)
-        return model
+        return model, controls
 
     @cached_property
     def _taught(self) -> dict[str, dict[Pair, bool]]:
@@ -244,7 +254,7 @@ class Ranking:
                 outcome = replace(outcome, assessment=own.assessed(box))
             outcomes.append(outcome)
         self.tally.done += len(boxes)
-        return ranked, outcomes
+        return replace(ranked, truths=Truths.of(tissue)), outcomes
 
     def _reasons_to_hold(self, own: VolumeRanking) -> tuple[str, str]:
         """The likeliest cause for the joins, and for the cuts."""

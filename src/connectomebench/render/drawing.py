@@ -1,6 +1,6 @@
 """What a worker does with a scene."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from threading import get_ident
 from typing import TYPE_CHECKING
@@ -16,13 +16,14 @@ from connectomebench.core.workspace.pictures import PictureStore
 from connectomebench.render.backend import choose_backend
 from connectomebench.render.png import encode_png
 from connectomebench.render.scale_bar import draw_scale_bar
-from connectomebench.render.views import CAMERAS, joint_bounds, zoomed_frame_nm
+from connectomebench.render.views import CAMERAS, View, joint_bounds, turned, zoomed_frame_nm
 
 if TYPE_CHECKING:
     from connectomebench.render.window import Window
 
 FINE_SHADES = 0b111
 """The bits of a close-up's colours that are not kept. They barely show, and would more than double its file."""
+GAP_PX = 8
 THROUGH_SHARE = 0.7
 """Of orange, in the colour of what lies behind blue."""
 
@@ -41,11 +42,25 @@ def _window(thread: int, is_close_up: bool) -> "Window":
 
 def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool, is_site: bool = False) -> list[bytes]:
     """The three PNG files of cropped meshes that lie around the origin."""
-    is_close_up = is_site and len(meshes) == 2
+    views = [CAMERAS[name] for name in VIEWS]
+    return list(map(encode_png, _pictures(meshes, frame_nm, scale_bar, is_site and len(meshes) == 2, views)))
+
+
+def draw_turned(meshes: Sequence[Mesh], frame_nm: float, angles: Sequence[tuple[float, float]]) -> bytes:
+    """A pair from each azimuth and elevation, side by side in one PNG file, at half the size."""
+    pictures = _pictures(meshes, frame_nm, True, True, [turned(*angle) for angle in angles])
+    halved = (np.asarray(Image.fromarray(pixels).reduce(2)) for pixels in pictures)
+    return encode_png(
+        np.hstack([np.pad(pixels, ((0, 0), (0, GAP_PX), (0, 0)), constant_values=255) for pixels in halved])
+    )
+
+
+def _pictures(
+    meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool, is_close_up: bool, views: Sequence[View]
+) -> Iterator[NDArray[np.uint8]]:
     window, bounds = _window(get_ident(), is_close_up), joint_bounds(meshes)
     window.show(meshes, frame_nm or bounds.diagonal_nm)
-    pngs = []
-    for view in map(CAMERAS.__getitem__, VIEWS):
+    for view in views:
         width_nm = frame_nm or zoomed_frame_nm(bounds, view)
         pixels = _picture(*window.capture(view, width_nm), is_white=scale_bar)
         if is_close_up:
@@ -53,8 +68,7 @@ def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool, is_sit
             pixels |= FINE_SHADES
         if scale_bar:
             draw_scale_bar(pixels, width_nm)
-        pngs.append(encode_png(pixels))
-    return pngs
+        yield pixels
 
 
 def _picture(part: Image.Image, corner: tuple[int, int], is_white: bool) -> NDArray[np.uint8]:

@@ -28,6 +28,14 @@ CAMERAS = {
 }
 
 
+def turned(azimuth_deg: float, elevation_deg: float) -> View:
+    """It looks along x, is turned about z towards y, and is then tilted until it looks along z."""
+    turn, tilt = np.radians([azimuth_deg, elevation_deg])
+    along = np.array([np.cos(turn) * np.cos(tilt), np.sin(turn) * np.cos(tilt), np.sin(tilt)])
+    right = np.array([-np.sin(turn), np.cos(turn), 0])
+    return View(as_point(along), as_point(right), as_point(np.cross(along, right)))
+
+
 def joint_bounds(meshes: Sequence[Mesh]) -> Box:
     corners = np.array([(mesh.bounds.low_nm, mesh.bounds.high_nm) for mesh in meshes])
     return Box(as_point(corners[:, 0].min(axis=0)), as_point(corners[:, 1].max(axis=0)))

@@ -18,6 +18,7 @@ from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
 from connectomebench.report.paper.export import write_comparison
 from connectomebench.report.proofreading import show_proofreading, write_proofreading
+from connectomebench.report.reviewers import show_reviewers, write_reviewers
 from connectomebench.report.score_tables import write_predictions, write_scores
 from connectomebench.report.terminal import show_ending, show_scores
 from connectomebench.report.waiting import Commands
@@ -54,6 +55,7 @@ def write_report(
         write_neurd(folder, results.detections)
         if proofreading:
             write_proofreading(folder, results.study, proofreading)
+            write_reviewers(folder, results.study, proofreading)
         write_page(workspace, report, compared, manifest)
         write_json(workspace.findings, report.findings, indent=1)
         workspace.cache.put([("report", digest(key, _sizes(folder)))])
@@ -67,6 +69,7 @@ def show_report(workspace: Workspace, report: Report, with_scores: bool = True) 
         show_scores(report)
     if report.proofreading:
         show_proofreading(report.scored.study, report.proofreading, Commands(workspace))
+        show_reviewers(report.scored.study, report.proofreading)
     if with_scores:
         show_ending(report)
     say(f"Report: {workspace.report_page}", "bold")

@@ -11,12 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Detections, Task
+from connectomebench.core.study import Study
 from connectomebench.core.terminal import marked, with_note
 from connectomebench.report.proofreading import Part
+from connectomebench.report.reviewers import reviewer_title
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.curves import Curve
 from connectomebench.scoring.detections import CURVE_RADII_NM, RADIUS_NM, chance_rate, finished, hit_rate
 from connectomebench.scoring.intervals import Interval
+from connectomebench.scoring.proofreading import Proofreading
 from connectomebench.scoring.scores import Score, class_metric, headline
 
 STYLE: Any = {
@@ -80,6 +83,22 @@ def proofreading_plots(parts: Sequence[Part]) -> Iterator[Plot]:
         _legend(figure)
         caption = f"{part.kind.capitalize()} in {part.title}. Dotted: the last that is accepted."
         yield Plot(f"proofreading-{number}", caption, figure)
+
+
+def review_plots(study: Study, done: Proofreading | None) -> Iterator[Plot]:
+    for number, score in enumerate(done.reviewers if done else (), 1):
+        title, curve = reviewer_title(study, score), score.curve
+        across = {"decisions": [float(point.decisions) for point in curve]}
+        if curve[-1].dollars:
+            across["dollars, estimated"] = [point.dollars for point in curve]
+        figure, panels = _panels([title] * len(across), 3)
+        for axes, (name, values) in zip(panels, across.items(), strict=True):
+            axes.axhline(curve[0].vi, color=GREY, linestyle=":", label="no review")
+            axes.plot(values, [point.vi for point in curve], color=BLUE, label="this reviewer")
+            axes.plot(values, [point.perfect_vi for point in curve], color=GREY, linestyle="--", label="a perfect one")
+            axes.set(xlabel=name, ylabel="VI left (bits)")
+        _legend(figure)
+        yield Plot(f"review-{number}", f"The error that is left by {title}, if all its decisions are applied.", figure)
 
 
 def _panels(

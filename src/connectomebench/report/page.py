@@ -10,7 +10,7 @@ import matplotlib
 from connectomebench.core.files import write
 from connectomebench.core.terminal import duration
 from connectomebench.core.workspace import Workspace
-from connectomebench.report import figures
+from connectomebench.report import figures, reviewers
 from connectomebench.report.contents import Report
 from connectomebench.report.gallery import gallery_of
 from connectomebench.report.html import templates
@@ -52,6 +52,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
         plots = _saved(workspace, figures.score_plots(scored))
         neurd_plots = _saved(workspace, figures.radius_plot(detections))
         proofreading_plots = _saved(workspace, figures.proofreading_plots(assessed))
+        review_plots = _saved(workspace, figures.review_plots(scored.study, proofreading))
         usage_plots = _saved(workspace, figures.usage_plot(samples))
     page = (
         templates()
@@ -80,6 +81,8 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             parts=assessed,
             commands=SharedCommands(workspace),
             proofreading_plots=proofreading_plots,
+            reviewers=reviewers,
+            review_plots=review_plots,
             usage_plots=usage_plots,
         )
     )

@@ -193,6 +193,55 @@ class Applied:
 
 
 @dataclass(frozen=True)
+class Trust:
+    """How a model did on the sites whose truth is known, where it said yes or no."""
+
+    known: int
+    right: int
+    scorer_right: int
+    is_earned: bool
+
+    def __str__(self) -> str:
+        record = (
+            f"was right on {self.right} of {self.known} sites of known truth, and the scorer on {self.scorer_right}"
+        )
+        if self.is_earned:
+            return f"{record}. It has earned trust, so its decisions are applied."
+        return f"{record}. That earns no trust yet, so its decisions only reorder the people's queue."
+
+
+@dataclass(frozen=True)
+class ReviewPoint:
+    """The error that is left after a reviewer's first decisions, and after a perfect one's on the same sites."""
+
+    decisions: int
+    dollars: float
+    vi: float
+    perfect_vi: float
+
+
+@dataclass(frozen=True)
+class ReviewerScore:
+    """One reviewer's decisions in one box that has a truth."""
+
+    dataset: str
+    reviewer: str
+    is_model: bool
+    is_stand_in: bool
+    unsure: int
+    judged: int
+    right: int
+    scorer_right: int
+    curve: tuple[ReviewPoint, ...]
+    """From no decision to all."""
+
+    @property
+    def removed(self) -> tuple[float, float]:
+        """The VI that it removes, and that the perfect reviewer does."""
+        return self.curve[0].vi - self.curve[-1].vi, self.curve[0].vi - self.curve[-1].perfect_vi
+
+
+@dataclass(frozen=True)
 class Proofreading:
     key: str
     """Of all that shaped it, but for decisions."""
@@ -210,7 +259,10 @@ class Proofreading:
     """With supervoxels. `held_out` is then of the joins that follow the cuts from `cut_threshold` up."""
     cut_threshold: float = NEVER
     applied: dict[str, Applied] = field(default_factory=dict)
-    """By dataset. It is filled in for the report."""
+    """By dataset. It is filled in for the report, as the next two are."""
+    trust: dict[str, dict[str, Trust]] = field(default_factory=dict)
+    """By a volume's first dataset, and by model."""
+    reviewers: tuple[ReviewerScore, ...] = ()
     format: int = FORMAT
 
     @property

@@ -18,6 +18,7 @@ SHIPPED = Path(__file__).parent / "templates"
 MAX_TEMPLATE_BYTES = 10**6
 PLACEHOLDERS = ("species", "box", "views", "guidance")
 NULL, DESCRIPTION = "null", "description"
+UNSURE_ALLOWED = "If you cannot tell, write unsure as your answer, and a person will decide."
 SUBJECTS = sorted({task.subject for task in Task})
 
 
@@ -30,6 +31,10 @@ class ViewText:
     """By the kind of view."""
     of_styles: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The same for sites that others have drawn, where the words differ."""
+
+    def of_views(self, views: Sequence[ViewKind]) -> str:
+        """For a site that we have drawn."""
+        return "\n\n".join(self.of_sites[view] for view in views) if self.of_sites else self.plain
 
     def text(self, scene: Scene, views: Sequence[ViewKind]) -> str:
         if not scene.is_site or not self.of_sites:
@@ -53,6 +58,9 @@ class Prompt:
         guidance = "\n\n".join(filter(None, (self.description.text(scene, views), self.rules)))
         filled = Template(self.template).safe_substitute(species=species, box=size, views=shows, guidance=guidance)
         return re.sub(r"\n{3,}", "\n\n", filled).strip()
+
+    def allowing_unsure(self) -> "Prompt":
+        return replace(self, template=f"{self.template}\n\n{UNSURE_ALLOWED}")
 
     def with_rules(self, rules: str) -> "Prompt":
         return replace(self, rules=f"{self.rules}\n\n{rules}")

@@ -73,6 +73,15 @@ def of_mask(layout: Layout, tile: Block, mask: NDArray[np.bool_]) -> Surface:
     return _Nets.around(mask, layout, tile).of(1)
 
 
+def of_numbers(numbers: NDArray[np.uint8], voxel_nm: tuple[float, ...]) -> list[Mesh]:
+    """The surfaces of 1, 2, ... in a small array, from its corner."""
+    _, vertices_nm, faces, sides = _surface_nets(numbers, voxel_nm)
+    return [
+        Mesh(vertices_nm, np.concatenate([faces[sides[:, 0] == number], faces[sides[:, 1] == number][:, ::-1]]))
+        for number in range(1, int(numbers.max()) + 1)
+    ]
+
+
 def piece(layout: Layout, truth: Volume, tile: Block, segment_id: int, body_id: int) -> Surface | None:
     """The part of a segment that lies in one body, which shares its vertices with the segment's other parts."""
     segments, segment = _labelled(layout.automatic, layout.region, tile, segment_id)

@@ -44,6 +44,7 @@ class Workspace:
         self.ledger = self.work / "budget.json"
         self.edition = self.work / "edition.json"
         self.decisions = self.work / "decisions.sqlite"
+        self.model_log = self.work / "model-reviews.sqlite"
         self.proofreading = self.work / "proofread" / "outcome.json"
         self.scorer = self.results / "proofread" / "model.json"
         self.added = AddedSolvers(self.work / "added")
@@ -103,11 +104,8 @@ class Workspace:
     def rankings(self) -> list[Path]:
         return list(self.work.glob("proofread/*/ranking*.npz"))
 
-    def opinions(self, dataset: str) -> Path:
-        return self.work / "proofread" / dataset / "opinions.json"
-
-    def doubts(self, dataset: str) -> Path:
-        return self.work / "proofread" / dataset / "doubts.json"
+    def solver_sites(self, dataset: str, key: str) -> Path:
+        return self.work / "proofread" / dataset / f"sites-{key}.json"
 
     def handed_over(self, dataset: str) -> Path:
         return self.results / "proofread" / dataset

@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from connectomebench.proofread.decisions.votes import Decision
 from connectomebench.proofread.edits.pairs import Pair, pairs_of
 from connectomebench.volumes.volume import Ids
+
+D = TypeVar("D", bound=Decision)
 
 LEAST_TO_TELL = 10
 """So many pairs do not all touch in another segmentation by chance."""
@@ -29,7 +32,7 @@ class Identity:
     segments: "Identity | None" = None
     """If this is a volume of supervoxels: that of their segments, whose `touching` has the same rows."""
 
-    def own(self, decisions: Sequence[Decision]) -> list[Decision]:
+    def own(self, decisions: Sequence[D]) -> list[D]:
         """Those that were made on segments, before the dataset had supervoxels, count at their largest contact."""
         found = {made.number: made for made in self._made_here(decisions)}
         for made in self.segments._made_here(decisions) if self.segments else ():
@@ -42,7 +45,7 @@ class Identity:
         assert self.segments
         return dict(zip(pairs_of(self.segments.touching[::-1]), pairs_of(self.touching[::-1]), strict=True))
 
-    def _made_here(self, decisions: Sequence[Decision]) -> list[Decision]:
+    def _made_here(self, decisions: Sequence[D]) -> list[D]:
         unkeyed = defaultdict(list)
         for made in decisions:
             if len(made.volume.split()) == 1:
@@ -50,7 +53,7 @@ class Identity:
         adopted = {made for group in unkeyed.values() for made in self._fitting(group)}
         return [made for made in decisions if is_same(made.volume, self.key) or made in adopted]
 
-    def _fitting(self, group: list[Decision]) -> list[Decision]:
+    def _fitting(self, group: list[D]) -> list[D]:
         """Decisions of version 1 show their volume by their pairs, which touched in it."""
         pairs = np.array([made.pair for made in group], np.uint64)
         near = self.touching[np.isin(self.touching[:, 0], pairs[:, 0])]

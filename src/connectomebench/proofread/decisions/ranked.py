@@ -1,6 +1,6 @@
 """One volume's ranked edits, as the proofread stage stores them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,13 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.cached_files import Arrays, load_arrays, save_arrays
 from connectomebench.proofread.decisions.identity import Identity
 from connectomebench.proofread.decisions.rescoring import Rescorer
+from connectomebench.proofread.decisions.truths import Truths
 from connectomebench.proofread.edits.agglomeration import Agglomeration
 from connectomebench.proofread.edits.joining import ENDS
 from connectomebench.proofread.edits.neurons import Traced
 from connectomebench.proofread.edits.pairs import pairs_of
 from connectomebench.proofread.graph.base_layer import BaseLayer
+from connectomebench.proofread.learn.controls import Controls
 from connectomebench.scoring.proofreading import Outcome, Proofreading
 from connectomebench.volumes.volume import Ids
 
@@ -46,6 +48,9 @@ class Ranked:
     """For each proposed cut, by its row as `edit`: voxels `x`, `y`, `z` of each `side`, with their `supervoxel`."""
     proposals: pd.DataFrame | None = None
     """Without supervoxels: such points of cuts that are only proposed, each with the columns of its cut."""
+    controls: Controls | None = None
+    """None if the study has no training box that looks like this volume."""
+    truths: Truths = field(default_factory=lambda: Truths({}))
 
     @property
     def joins(self) -> pd.DataFrame:
@@ -61,13 +66,15 @@ class Ranked:
         identity = Identity(outcome.volume, outcome.fingerprint, arrays["touching"])
         layer, rescorer = BaseLayer.among(arrays), Rescorer.among(arrays, scorer_path(workspace))
         sizes_nm3 = dict(arrays["sizes"].tolist()) if "sizes" in arrays else {}
+        controls, truths = Controls.among(arrays), Truths.among(arrays)
+        ranked = cls(edits, identity, tracing, layer, sizes_nm3, rescorer, controls=controls, truths=truths)
         if not (cuts := outcome.cuts):
             proposals = pd.DataFrame(arrays["proposals"]) if "proposals" in arrays else None
-            return cls(edits, identity, tracing, layer, sizes_nm3, rescorer, proposals=proposals)
-        agglomeration = Agglomeration(*(arrays[field.name] for field in fields(Agglomeration)))
+            return replace(ranked, proposals=proposals)
+        agglomeration = Agglomeration(*(arrays[one.name] for one in fields(Agglomeration)))
         touching = np.sort(agglomeration.segments_of(identity.touching))
         identity = replace(identity, segments=Identity(cuts.segments_volume, cuts.segments_fingerprint, touching))
-        return cls(edits, identity, tracing, layer, sizes_nm3, rescorer, agglomeration, pd.DataFrame(arrays["points"]))
+        return replace(ranked, identity=identity, agglomeration=agglomeration, points=pd.DataFrame(arrays["points"]))
 
     def segments_of(self, ids: ArrayLike) -> Ids:
         """The automatic volume's segments, for ids as `edits` has them."""
@@ -77,10 +84,11 @@ class Ranked:
         tracing, touching = np.array(list(map(tuple, self.tracing)), TRACED), self.identity.touching
         arrays = {"edits": self.edits.to_records(index=False), "touching": touching, "tracing": tracing}
         if self.agglomeration and self.points is not None:
-            arrays |= {field.name: getattr(self.agglomeration, field.name) for field in fields(Agglomeration)}
+            arrays |= {one.name: getattr(self.agglomeration, one.name) for one in fields(Agglomeration)}
             arrays["points"] = self.points.to_records(index=False)
         if self.proposals is not None:
             arrays["proposals"] = self.proposals.to_records(index=False)
+        arrays |= self.truths.arrays | (self.controls.arrays if self.controls else {})
         arrays["sizes"] = np.array(list(self.sizes_nm3.items()), SIZES)
         arrays |= self.rescorer.arrays() if self.rescorer else {}
         return arrays | (self.layer.arrays() if self.layer else {})

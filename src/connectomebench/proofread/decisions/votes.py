@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
 from enum import StrEnum
+from pathlib import Path
 from sqlite3 import Connection
 
 from connectomebench.core.errors import BenchError
@@ -50,27 +51,28 @@ class Decisions:
         """The earliest first."""
         if not self.workspace.decisions.exists():
             return []
-        with self._open() as database:
+        with open_decisions(self.workspace.decisions, TABLE) as database:
             query = f"SELECT {COLUMNS}, number FROM decisions WHERE NOT undone ORDER BY number"
             return [Decision(*row) for row in database.execute(query)]
 
     def add(self, decision: Decision) -> None:
-        with self._open() as database:
+        with open_decisions(self.workspace.decisions, TABLE) as database:
             database.execute(f"INSERT INTO decisions ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(decision)[:-1])
 
     def undo(self, decision: Decision) -> None:
-        with self._open() as database:
+        with open_decisions(self.workspace.decisions, TABLE) as database:
             database.execute("UPDATE decisions SET undone = 1 WHERE number = ?", [decision.number])
 
-    @contextmanager
-    def _open(self) -> Iterator[Connection]:
-        if not (database := connect(self.workspace.decisions, TABLE, synchronous="FULL")):
-            raise BenchError(
-                f"{self.workspace.decisions} is damaged. It holds reviewers' decisions, so it is left as it is: "
-                "restore a copy, or salvage it with sqlite3's .recover"
-            )
-        with closing(database), database:
-            yield database
+
+@contextmanager
+def open_decisions(path: Path, table: str) -> Iterator[Connection]:
+    if not (database := connect(path, table, synchronous="FULL")):
+        raise BenchError(
+            f"{path} is damaged. It holds reviewers' decisions, so it is left as it is: "
+            "restore a copy, or salvage it with sqlite3's .recover"
+        )
+    with closing(database), database:
+        yield database
 
 
 @dataclass(frozen=True)

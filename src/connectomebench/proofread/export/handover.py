@@ -1,6 +1,6 @@
 """The files that a lab takes away. docs/formats.md describes them."""
 
-import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +16,13 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.proofread.decisions.effort import forecast
 from connectomebench.proofread.decisions.identity import is_same
+from connectomebench.proofread.decisions.model_log import ModelLog
 from connectomebench.proofread.decisions.ranked import Ranked
 from connectomebench.proofread.decisions.result import Result
-from connectomebench.proofread.decisions.votes import Decisions
+from connectomebench.proofread.decisions.scores import reviewer_scores
+from connectomebench.proofread.decisions.votes import Decisions, Verdict
 from connectomebench.proofread.edits.joining import ENDS
-from connectomebench.proofread.edits.pairs import Pair, pairs_of
+from connectomebench.proofread.edits.pairs import Pair
 from connectomebench.proofread.export.cuts import CUT_HEADER, cut_rows
 from connectomebench.proofread.export.state import viewer_state
 from connectomebench.scoring.proofreading import Applied, Outcome, Proofreading
@@ -28,7 +30,7 @@ from connectomebench.scoring.proofreading import Applied, Outcome, Proofreading
 SUPERVOXELS = ("supervoxel_a", "supervoxel_b")
 
 Opinions = Mapping[str, Mapping[Pair, str]]
-"""By column, a solver's verdict on each join that it was asked about."""
+"""By model, its verdict on each edit that it was asked about."""
 
 
 @dataclass
@@ -48,15 +50,11 @@ class Handover:
         with self.workspace.handing_over():
             return self.latest()
 
-    def write(self, opinions: Opinions | None = None) -> Result:
-        """For each box of the volume. Without `opinions`, those of the last write are kept."""
+    def write(self) -> Result:
+        """For each box of the volume."""
         with self.workspace.handing_over():
             result = self.latest()
-            path = self.workspace.opinions(result.outcome.boxes[0])
-            if opinions is not None:
-                write_json(path, {name: list(verdicts.items()) for name, verdicts in opinions.items()})
-            kept = json.loads(path.read_bytes()) if path.exists() else {}
-            opinions = {name: {tuple(pair): verdict for pair, verdict in rows} for name, rows in kept.items()}
+            opinions = _opinions(self.workspace, result)
             for outcome in result.done.outcomes:
                 if outcome.dataset in result.outcome.boxes:
                     _write(self.workspace, result, outcome, opinions)
@@ -68,10 +66,11 @@ class Handover:
         outcome = next((one for one in done.outcomes if one.dataset == self.outcome.dataset), None) if done else None
         if not done or not outcome or not is_same(outcome.volume, self.outcome.volume):
             raise BenchError(f"{self.outcome.dataset} has changed since this started; run the same command again")
-        stored = Decisions(self.workspace).all()
+        stored, by_models = Decisions(self.workspace).all(), ModelLog(self.workspace).decisions()
         if not last or last.done.run != done.run:
-            last = Result(done, outcome, Ranked.load(self.workspace, done, outcome), stored)
-        self._last = last if last.stored == stored else replace(last, stored=stored)
+            last = Result(done, outcome, Ranked.load(self.workspace, done, outcome), stored, by_models)
+        is_unchanged = (last.stored, last.by_models) == (stored, by_models)
+        self._last = last if is_unchanged else replace(last, stored=stored, by_models=by_models)
         return self._last
 
 
@@ -82,10 +81,13 @@ def handovers(workspace: Workspace, done: Proofreading) -> list[Handover]:
 
 def with_applied(workspace: Workspace, done: Proofreading) -> Proofreading:
     applied: dict[str, Applied] = {}
-    for result in (handover.result() for handover in handovers(workspace, done)):
+    results = [handover.result() for handover in handovers(workspace, done)]
+    for result in results:
         ahead = forecast(result, result.decisions[-1].reviewer if result.decisions else "")
         applied |= {name: replace(result.applied(name), forecast=ahead) for name in result.outcome.boxes}
-    return replace(done, applied=applied)
+    trust = {result.outcome.dataset: result.trust for result in results}
+    reviewers = tuple(score for result in results for score in reviewer_scores(result))
+    return replace(done, applied=applied, trust=trust, reviewers=reviewers)
 
 
 def warnings(result: Result) -> Iterator[str]:
@@ -95,8 +97,16 @@ def warnings(result: Result) -> Iterator[str]:
     if count := sum(votes.disagree for votes in result.votes.values()):
         tied = sum(votes.disagree and not votes.is_settled for votes in result.votes.values())
         yield f"Reviewers disagree on {count} edits; the {tied} with no majority stay apart. See disagreements.csv."
-    if count := len(result.neurons.overruled):
+    if count := sum(pair not in result.trusted_verdicts for pair in result.neurons.overruled):
         yield f"{count} decisions give way to the tracing, or to later ones. See disagreements.csv."
+
+
+def _opinions(workspace: Workspace, result: Result) -> Opinions:
+    """A solver that is named for a second opinion has its column before it has answered."""
+    wanted, found = workspace.study.proofread, defaultdict[str, dict[Pair, str]](dict)
+    for made in result.model_decisions:
+        found[made.reviewer][made.pair] = made.verdict
+    return {name: {} for name in (wanted.second_opinion if wanted else ())} | found
 
 
 def _write(workspace: Workspace, result: Result, outcome: Outcome, opinions: Opinions) -> None:
@@ -108,6 +118,8 @@ def _write(workspace: Workspace, result: Result, outcome: Outcome, opinions: Opi
     _write_cuts(folder, result, box)
     rows = ((made.pair, made.verdict, made.reviewer, made.time) for made in result.decisions)
     _write_by_pair(folder / "decisions.csv", result, ("decision", "reviewer", "time"), rows)
+    model_header = ("decision", "model", "time", "applied", "reason")
+    _write_by_pair(folder / "model-decisions.csv", result, model_header, _model_decisions(result))
     header = ("decision", "reviewer", "joined", "cause")
     _write_by_pair(folder / "disagreements.csv", result, header, _disagreements(result))
     state = viewer_state(outcome, result.queue[result.queue.box == box], result.neurons)
@@ -132,6 +144,14 @@ def _write_by_pair(path: Path, result: Result, header: Sequence[str], rows: Iter
     more = SUPERVOXELS if result.ranked.agglomeration else ()
     cells = ((*result.ranked.segments_of(pair), *rest, *pair[: len(more)]) for pair, *rest in rows)
     write_table(path, (*ENDS, *header, *more), cells)
+
+
+def _model_decisions(result: Result) -> Iterator[tuple[object, ...]]:
+    for made in result.model_decisions:
+        is_one = {Verdict.YES.value: True, Verdict.NO.value: False}.get(made.verdict)
+        counts = result.trust[made.reviewer].is_earned and made.pair in result.trusted_verdicts
+        is_applied = counts and result.neurons.are_one(made.pair) == is_one
+        yield made.pair, made.verdict, made.reviewer, made.time, is_applied, made.text
 
 
 def _disagreements(result: Result) -> Iterator[tuple[object, ...]]:
@@ -162,7 +182,7 @@ def _columns(result: Result, joins: pd.DataFrame, opinions: Opinions) -> dict[st
         "reviewer": [votes.reviewers if votes else "" for votes in decided],
         "joined": map(result.neurons.are_one, joins.pair),
         **supervoxels,
-        **{name: [verdicts.get(pair, "") for pair in pairs_of(segments)] for name, verdicts in opinions.items()},
+        **{f"opinion_{name}": [verdicts.get(pair, "") for pair in joins.pair] for name, verdicts in opinions.items()},
     }
     return {name: list(values) for name, values in columns.items()}
 

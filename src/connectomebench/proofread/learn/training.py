@@ -26,9 +26,11 @@ from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.graph.sums import Floats, Graph, Whole, side_by_side
 from connectomebench.proofread.graph.tissue import Tissue, names
 from connectomebench.proofread.learn.calibration import Calibration
+from connectomebench.proofread.learn.controls import Controls, held_out_edits
 from connectomebench.proofread.learn.model import CellSizes, CutModel, Model
 from connectomebench.proofread.learn.threshold import earned
 from connectomebench.proofread.learn.trees import fitted, log_odds
+from connectomebench.scoring.proofreading import NEVER
 from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.volume import Ids
 
@@ -79,7 +81,7 @@ def train(
     wanted: ProofreadSpec,
     seed: int,
     workers: Workers,
-) -> Model:
+) -> tuple[Model, Controls]:
     """With supervoxels, the joins are tried after the cuts that `wanted` allows."""
     recipes, graph = [tissue.boxes[0] for tissue in tissues], side_by_side([tissue.graph for tissue in tissues])
     truths = [Truth.of(tissue.boxes[0].survey, tissue.ids) for tissue in tissues]
@@ -105,7 +107,7 @@ def train(
     cells, scores = _cell_sizes(tissues, truths), unseen(examples.features, examples.slabs)
     caution = Caution(cells.caution(cells.box_nm3).neuron_nm3)
     if (segments := _segments(tissues)) is None:
-        calibration, cuts, start = Calibration.fitted(scores, examples.is_join), None, None
+        calibration, cutting, cuts, start = Calibration.fitted(scores, examples.is_join), None, None, None
     else:
         calibration, inside = Calibration.between_and_inside(scores, examples.is_inside, examples.is_join)
         cutting = Cutting.of(graph, segments, scorer(inside))
@@ -122,7 +124,7 @@ def train(
     probabilities, smaller_nm3 = ranked[["probability", "smaller_nm3"]].to_numpy()[is_judged].T
     calibration = calibration.by_size(probabilities, smaller_nm3, is_right[is_judged])
     joining = held_out(calibration, caution, 0)
-    return Model(
+    model = Model(
         trained_on=names(recipes),
         is_synthetic=any(recipe.spec.synthetic for recipe in recipes),
         voxel_nm=recipes[0].layout.voxel_nm,
@@ -134,6 +136,10 @@ def train(
         cells=cells,
         membranes={role: as_point(np.mean([t.membranes[role].depths for t in tissues], axis=0)) for role in greys},
         cuts=cuts,
+    )
+    cut_threshold = earned(cuts.held_out, wanted) if cuts else NEVER
+    return model, Controls.of(
+        tissues, truth, *held_out_edits(joining, earned(model.held_out, wanted), cutting, cut_threshold)
     )
 
 

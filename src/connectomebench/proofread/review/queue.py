@@ -1,6 +1,5 @@
 """One person's way through the queue of edits: a piece that they flag, disagreements, the check, the rest."""
 
-import fcntl
 from collections import Counter
 from collections.abc import Sequence
 from typing import IO, Any
@@ -12,6 +11,7 @@ from connectomebench.proofread.decisions.result import UNRANKED
 from connectomebench.proofread.decisions.votes import DISPUTED, MERGED, Decision, Decisions, Verdict
 from connectomebench.proofread.edits.pairs import Pair, pair_of
 from connectomebench.proofread.export.handover import Handover
+from connectomebench.proofread.review.claims import claim
 from connectomebench.proofread.review.flags import MOST_OFFERED, likeliest_cuts, open_flag
 from connectomebench.proofread.review.neuron import FollowedNeuron, anchor_of
 from connectomebench.telemetry.log import now
@@ -148,14 +148,5 @@ class Review:
         return edits[self._region.holds(edits[["x_a", "y_a", "z_a"]].to_numpy()) & ~edits.pair.isin(closed)]
 
     def _claims(self, pair: Pair) -> bool:
-        """The system lifts a claim when its process ends, however it ends."""
-        folder = self.handover.workspace.scratch("claims", self._result.outcome.boxes[0])
-        folder.mkdir(parents=True, exist_ok=True)
-        file = (folder / "-".join(pair)).open("a")
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            return False
-        self._claim = file
-        return True
+        self._claim = claim(self.handover.workspace, self._result.outcome.boxes[0], pair)
+        return bool(self._claim)

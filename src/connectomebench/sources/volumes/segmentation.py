@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from connectomebench.core.geometry import MAX_GAP_NM, Box, Mesh, Point, as_point
 from connectomebench.sites import PAIR_HALF_NM, SINGLE_HALF_NM, Shot
-from connectomebench.sites.slices import OUTSIDE, Cutout, window
+from connectomebench.sites.slices import Cutout, window
 from connectomebench.sources.segmentation import Edit, Neighbour, Omissions
+from connectomebench.sources.volumes.cutouts import cutout_of
 from connectomebench.volumes import overlap, surfaces
 from connectomebench.volumes.addresses import viewer_sources
 from connectomebench.volumes.blocks import Block
@@ -89,18 +90,8 @@ class Volumes:
         return _mesh(self, segment, _tiles(self, segment))
 
     def cutout(self, shot: Shot) -> Cutout | None:
-        layout = self.survey.layout
-        if not layout.image:
-            return None
-        block = Block.covering(window(shot, self._voxel_nm), self._voxel_nm)
-        inside = block & self._region
-        grey, pieces = np.zeros(block.shape[::-1], np.float32), np.full(block.shape[::-1], OUTSIDE, np.uint8)
-        grey[inside.within(block)] = layout.image.read(inside)
-        labels, marks = layout.automatic.read(inside), pieces[inside.within(block)]
-        marks[:] = 0
-        for number, segment in enumerate(shot.segments, 1):
-            marks[labels == self._id(segment)] = number
-        return Cutout(np.nan_to_num(grey, copy=False), pieces, block.in_nm(self._voxel_nm).low_nm, self._voxel_nm)
+        layout, ids = self.survey.layout, [[self._id(segment)] for segment in shot.segments]
+        return cutout_of(layout, window(shot, self._voxel_nm), ids) if layout.image else None
 
     def content(self, segment: int) -> tuple[int, ...]:
         bounds = _bounds(self, segment)
