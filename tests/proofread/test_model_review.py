@@ -144,7 +144,7 @@ def test_only_a_model_that_beats_the_scorer_changes_the_mapping_and_a_person_out
     before, random = result_of(lab), np.random.default_rng(0)
     assert before.joins.accepted.any()
     queue = play(lab, "no", lambda _: False).queue
-    assert queue.accepted[:10].all() and not before.queue.accepted[:10].all()
+    assert queue.accepted.is_monotonic_decreasing and not before.queue.accepted.is_monotonic_decreasing
     assert set(queue.pair) == set(before.queue.pair)
     play(lab, "yes", lambda _: True)
     after = play(lab, "coin", lambda _: random.random() < 0.5)

@@ -91,7 +91,7 @@ def hand_over(pipeline: Pipeline) -> None:
         record_decisions(pipeline)
         for handover in _handovers(pipeline):
             tell_result(handover, result := handover.write())
-            hand_to_tools(handover)
+            _write_for_tools(handover)
             for made in result.decisions:
                 others.pop(made.number, None)
             tally.done += 1
@@ -134,7 +134,7 @@ def review(pipeline: Pipeline, port: int, reviewer: str, segment: str = "") -> N
             say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
             viewer.run(handover.write)
         tell_result(handover, result := handover.write())
-        hand_to_tools(handover)
+        _write_for_tools(handover)
         say(f"  {trust(result.done, result.outcome, result.applied(names[0]), Commands(workspace))}")
         say(f"  {queue.outlook}")
         say(f"  To bring the report up to date: {Commands(workspace).make('proofread')}")
@@ -172,7 +172,7 @@ def _handovers(pipeline: Pipeline) -> list["Handover"]:
     return handovers(pipeline.workspace, _finished(ProofreadJob(pipeline.workspace)))
 
 
-def hand_to_tools(handover: "Handover") -> None:
+def _write_for_tools(handover: "Handover") -> None:
     from connectomebench.proofread.export.tools import cautions, write_for_tools
 
     record, folder = write_for_tools(handover), handover.workspace.for_tools(handover.outcome.dataset)

@@ -7,7 +7,7 @@ from connectomebench.core import machine
 from connectomebench.core.errors import UnavailableError
 from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.records import ALL_VIEWS, Task, ViewKind
-from connectomebench.pipeline.proofread import boxes_to_review, hand_to_tools, reviewer_name, tell_result
+from connectomebench.pipeline.proofread import boxes_to_review, reviewer_name, tell_result
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.job import volumes_of
 from connectomebench.tasks.prompts import DESCRIPTION, Templates
@@ -41,5 +41,5 @@ def serve(pipeline: Pipeline, reviewer: str) -> None:
             suppress(KeyboardInterrupt),
         ):
             review_server(review, pipeline.study.dataset(datasets[0]).species, guidance).run()
+        # A client waits only seconds for its server to end, which is too short for the other tools' files.
         tell_result(handover, handover.write())
-        hand_to_tools(handover)
