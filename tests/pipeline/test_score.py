@@ -123,7 +123,7 @@ def test_a_line_break_in_a_name_makes_no_step(lab, capsys):
         cli("mounts", tiny(lab, entry.format("transformers").replace('"x', '"/x')), "--out", lab)
 
 
-@pytest.mark.parametrize(("lacking", "chosen"), [((), "paper"), (("paper",), "fib25"), (("paper", "fib25"), "demo")])
+@pytest.mark.parametrize(("lacking", "chosen"), [((), "paper"), (("paper",), "tissue"), (("paper", "tissue"), "demo")])
 def test_with_no_study_it_takes_the_best_data_that_can_be_had(lacking, chosen):
     visits = default_studies("score", False, lambda study: "no route" if study in lacking else "")
     assert [study for study, goal in visits if goal == "score"] == [chosen]

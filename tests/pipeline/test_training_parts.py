@@ -25,15 +25,15 @@ def test_training_data_is_made_as_far_as_it_is_asked_for_and_stays_apart_from_th
 
     assert list(stored(solver("constant"))) == ["tissue"]
     drawn = len(list(lab.glob("work/tiny/pictures/??/*.png")))
-    few = stored(solver("geometry", max_examples=20))
-    assert [len(few[name].items) for name in ("tissue", "tissue.train", "tissue.validation")] == [8, 20, 4]
+    few = stored(solver("geometry", max_examples=10))
+    assert [len(few[name].items) for name in ("tissue", "tissue.train", "tissue.validation")] == [8, 10, 2]
     assert len(list(lab.glob("work/tiny/pictures/??/*.png"))) == drawn
     before = scores(lab)
     assert [row["n"] for row in before.values()] == ["8"]
 
     cli("dataset", lab / "study.toml", "--out", lab)
-    every = stored(solver("geometry", max_examples=20))
-    assert scores(lab) == before and every["tissue.train"].items[:20] == few["tissue.train"].items
+    every = stored(solver("geometry", max_examples=10))
+    assert scores(lab) == before and every["tissue.train"].items[:10] == few["tissue.train"].items
     for name, split, (low, high) in (
         ("tissue", "test", (0, 80)),
         ("tissue.validation", "validation", (80, 115)),

@@ -149,7 +149,7 @@ function showProgress() {
 }
 
 function showQuestion(shown) {
-  const ending = state.total ? "All answered. Thank you! Run make report to see the results." : "There is nothing to answer here.";
+  const ending = state.total ? "All answered. Thank you! The study's next report will have your results." : "There is nothing to answer here.";
   const where = state.task === "segment-type" ? "" : "The place in question is in the middle. ";
   find("#question").textContent = shown.question ?? ending;
   find("#background").textContent = shown.background ?? "";

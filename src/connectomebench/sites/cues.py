@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import grey_closing
 
 from connectomebench.core.geometry import Box, Mesh
 from connectomebench.sites import Shot
@@ -38,6 +37,8 @@ def cues(shot: Shot, meshes: Sequence[Mesh], extent: Box) -> list[float]:
 
 def _outlines(piece: PieceShape, frame_nm: float) -> Mask:
     """The pixels that the piece covers, seen along x, y and z."""
+    from scipy.ndimage import grey_closing
+
     pixel_nm, outlines = frame_nm / PIXELS, np.zeros((3, PIXELS, PIXELS), np.uint8)
     cells = np.floor(piece.points_nm / pixel_nm + PIXELS / 2).astype(np.intp)
     x, y, z = cells.compress(((cells >= 0) & (cells < PIXELS)).all(axis=0), axis=1)
