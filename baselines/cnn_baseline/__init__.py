@@ -8,8 +8,8 @@ from pydantic import Field
 
 from connectomebench.public import Context, Estimate, Learner, Question, Reply, Training, Workload, machine
 
-BATCH, MOST_EPOCHS = 32, 25
-CORE_SECONDS_PER_STEP, CORE_SECONDS_PER_PICTURE = 0.13, 0.005
+BATCH, MOST_EPOCHS = 32, 10
+CORE_SECONDS_PER_STEP, CORE_SECONDS_PER_PICTURE = 0.2, 0.005
 CORES_PER_GPU = 20
 """A guess."""
 
@@ -21,7 +21,7 @@ class Cnn(Learner):
     service: ClassVar[str] = "resnet"
     locks: ClassVar[tuple[str, ...]] = ("torch",)
 
-    steps: int = Field(default=1200, gt=0)
+    steps: int = Field(default=750, gt=0)
     """The most for one model. With few examples it takes fewer."""
 
     def obstacle(self) -> str:

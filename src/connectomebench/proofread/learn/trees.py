@@ -5,12 +5,13 @@ import platform
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from connectomebench.proofread.learn.forest import Forest
+if TYPE_CHECKING:
+    from connectomebench.proofread.learn.forest import Forest
 
 ROUNDS = 400
 SETTINGS = {
@@ -62,5 +63,7 @@ def log_odds(trees: Any, features: ArrayLike) -> NDArray[np.float64]:
 
 
 @lru_cache(maxsize=16)
-def _forest(trees: Any) -> Forest:
+def _forest(trees: Any) -> "Forest":
+    from connectomebench.proofread.learn.forest import Forest  # It loads pandas, which a plan does without.
+
     return Forest.parse(trees.model_to_string())
