@@ -13,11 +13,12 @@ from connectomebench.public import parse_answer
 
 
 def sample(row):
+    pictures = zip([*row["captions"], *row["slice_captions"]], [*row["images"], *row["slices"]], strict=True)
     content = []
-    for caption, image in zip(row["captions"], row["images"], strict=True):
+    for caption, image in sorted(pictures, key=lambda pair: pair[0].startswith("Option 2")):
         url = "data:image/png;base64," + base64.b64encode(image["bytes"]).decode()
         content += [ContentText(text=caption), ContentImage(image=url, detail="high")]
-    message = ChatMessageUser(content=[*content, ContentText(text=row["prompt"])])
+    message = ChatMessageUser(content=[*content, ContentText(text=row["prompt_with_slices"])])
     facts = {"allowed": row["allowed"], "table": f"{row['dataset']}, {row['task']}"}
     return Sample([message], target=row["answer"], id=row["id"], metadata=facts)
 

@@ -208,12 +208,15 @@ def test_a_claims_budget_covers_its_command(tmp_path, statement):
 
 
 @pytest.mark.parametrize("statement", (*PAPERS, *OURS), ids=lambda one: one.topic)
-def test_the_program_takes_each_claims_command(tmp_path, monkeypatch, statement):
+def test_the_program_takes_each_claims_command(tmp_path, monkeypatch, capsys, statement):
     reached = []
     monkeypatch.setattr("connectomebench.pipeline.steps.perform", lambda pipeline, *_: reached.append(pipeline))
     program, *words = shlex.split(statement.command(tmp_path / "my results"))
     if program == "make":
         assert words == ["baseline-neurd", "STUDY=paper", f"OUT={tmp_path}/my results"]
+    elif words[0] == "table":
+        cli(*words)
+        assert "tissue, version" in capsys.readouterr().out
     else:
         cli(*words)
         assert reached[0].workspace.out == tmp_path / "my results"

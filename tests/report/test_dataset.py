@@ -157,7 +157,7 @@ def test_inspect_gets_the_same_accuracy_from_the_same_model(exported):
 
     def whatever_the_order(text, pngs):
         """We ask a choice in both orders, and the export has one."""
-        return f"<answer>{1 + (pngs[:3] > pngs[3:])}</answer>" if len(pngs) == 6 else by_hash(text, pngs)
+        return f"<answer>{1 + (pngs[:5] > pngs[5:])}</answer>" if len(pngs) == 10 else by_hash(text, pngs)
 
     def complete(message):
         message |= {"model": "seer", "id": "1"}

@@ -78,7 +78,7 @@ def test_rows_on_the_same_items_share_it_wherever_it_shows(lab, capsys):
     with Models() as server:
         served = model("openai", server, prompts=["null", "description"], votes=2, **keys)
         study = tiny(lab, solver("constant", **keys), served, solver("constant", name="few", max_items=4, **keys))
-        cli("reproduce", study, "--out", lab)
+        cli("reproduce", study, "--out", lab, "--details")
     found = {key[2:]: row["fingerprint"] for key, row in scores(lab).items()}
     few, (whole,) = found.pop(("few", "none")), set(found.values())
     said = capsys.readouterr().out

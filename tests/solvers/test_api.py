@@ -1,5 +1,6 @@
 """The real SDKs against the stand-in."""
 
+import re
 import shutil
 import signal
 import sqlite3
@@ -33,7 +34,7 @@ def test_a_model_that_reads_the_pixels_is_right_on_all_five_tasks(folder, kind, 
     with Models(from_pixels) as server:
         found = run(folder, model(kind, server, batch=batch, votes=2), protocol=protocol)
     assert [row["value"] for row in found.values()] == ["1.0"] * 5
-    assert all("stand-in" in row["note"] for row in found.values())
+    assert not any("served by" in row["note"] for row in found.values()), "a lab's own model is no stand-in"
     assert bool(server.batches) == batch and set(server.answered.values()) == {2}
 
 
@@ -124,7 +125,7 @@ def test_nothing_is_sent_without_a_budget_and_plan_shows_the_saving(folder, caps
     with Models() as server:
         found = run(folder, model("openai", server, price=PRICE, votes=10))
     assert not server.calls and all("BUDGET_USD" in row["note"] for row in found.values())
-    assert "at list price" in capsys.readouterr().out
+    assert re.search(r"caching and batches save \$(?!0\.00)", capsys.readouterr().out)
 
 
 @BATCHED
