@@ -46,7 +46,7 @@ CHECK_COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Part:
+class ScoredTissue:
     """Tissue that has a truth, and on which the scorer was not trained."""
 
     name: str
@@ -54,7 +54,7 @@ class Part:
     after: Level
     mark: str
     kind: str = "joins"
-    cuts: "Part | None" = None
+    cuts: "ScoredTissue | None" = None
     """Its cuts alone, if it has supervoxels. The joins follow them."""
 
     @property
@@ -77,7 +77,7 @@ class Part:
         return {state: vi.counts for state, vi in states.items() if vi.counts}
 
 
-def parts(study: Study, done: Proofreading) -> list[Part]:
+def parts(study: Study, done: Proofreading) -> list[ScoredTissue]:
     name, is_made = f"{done.trained_on}, {HELD_OUT}", done.is_synthetic
     cuts = _cuts_alone(name, done.held_out_cuts, done.cut_threshold, is_made) if done.held_out_cuts else None
     found = [_part(name, done.held_out, done.threshold, is_made, cuts)]
@@ -92,16 +92,18 @@ def parts(study: Study, done: Proofreading) -> list[Part]:
     return found
 
 
-def with_cuts(found: Iterable[Part]) -> list[Part]:
+def with_cuts(found: Iterable[ScoredTissue]) -> list[ScoredTissue]:
     """Each after its own cuts alone."""
     return [one for part in found for one in (part.cuts, part) if one]
 
 
-def _part(name: str, assessment: Assessment, threshold: float, is_synthetic: bool, cuts: Part | None) -> Part:
-    return Part(name, assessment, assessment.at(threshold), SYNTHETIC if is_synthetic else "", cuts=cuts)
+def _part(
+    name: str, assessment: Assessment, threshold: float, is_synthetic: bool, cuts: ScoredTissue | None
+) -> ScoredTissue:
+    return ScoredTissue(name, assessment, assessment.at(threshold), SYNTHETIC if is_synthetic else "", cuts=cuts)
 
 
-def _cuts_alone(name: str, assessment: Assessment, threshold: float, is_synthetic: bool) -> Part:
+def _cuts_alone(name: str, assessment: Assessment, threshold: float, is_synthetic: bool) -> ScoredTissue:
     return replace(_part(f"{name}, cuts alone", assessment, threshold, is_synthetic, None), kind="cuts")
 
 
@@ -156,14 +158,14 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
                 say(f"Warning: {', '.join(outcome.boxes)}: {warning}", "bold")
 
 
-def missed_precision(done: Proofreading, part: Part) -> str:
+def missed_precision(done: Proofreading, part: ScoredTissue) -> str:
     precision, wanted = 1 - part.after.wrong_share, done.wanted
     if not part.after.judged or wanted.threshold == "lowest-vi" or precision >= wanted.precision:
         return ""
     return f"Its precision, {precision:.1%}, misses the {100 * wanted.precision:g}% that was asked for."
 
 
-def _show_counts(assessed: list[Part]) -> None:
+def _show_counts(assessed: list[ScoredTissue]) -> None:
     rows = []
     for part in (part for part in assessed if part.counts):
         before, after = part.counts["before"], part.counts["after"]
@@ -221,7 +223,7 @@ def _check_row(name: str, applied: Applied, is_synthetic: bool) -> tuple[object,
     return name, applied.threshold, applied.joins, check.size, check.answered, *figures, note, check.kind
 
 
-def _rows(part: Part) -> Iterator[tuple[object, ...]]:
+def _rows(part: ScoredTissue) -> Iterator[tuple[object, ...]]:
     assessment = part.assessment
     for state, vi in (("before", part.before), ("oracle", assessment.oracle)):
         yield part.name, state, "", "", "", "", vi.split, vi.merge, vi.total, part.mark

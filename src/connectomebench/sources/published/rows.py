@@ -50,7 +50,7 @@ class MergeErrorRow(PublishedRow):
     option_2_top_path: str
 
 
-class EditRecord(PublishedRow):
+class PublishedEdit(PublishedRow):
     neuron_id: Id
     operation_id: Id
     timestamp: int
@@ -82,12 +82,12 @@ class FolderNote(PublishedRow):
 R = TypeVar("R", bound=PublishedRow)
 
 
-def edit_records(files: Files, species: str, subject: Subject) -> Iterator[EditRecord]:
+def edit_records(files: Files, species: str, subject: Subject) -> Iterator[PublishedEdit]:
     """Joins, which repair split errors, or cuts. The file of one kind holds a few of the other."""
     name = f"{species}_256nm" if subject == Subject.SPLIT else f"merge_error_only_{species}"
     for where, line in lines(files, f"training_data/{name}.jsonl"):
         try:
-            edit = parsed(line, EditRecord, where)
+            edit = parsed(line, PublishedEdit, where)
         except DamagedError as fault:
             say(f"  an edit record is left out: {fault}")
             continue

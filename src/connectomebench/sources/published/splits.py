@@ -11,7 +11,7 @@ from connectomebench.core.geometry import Point
 from connectomebench.core.records import VIEWS, Subject
 from connectomebench.sources.published.entries import Drawn
 from connectomebench.sources.published.files import AbsentError, Files
-from connectomebench.sources.published.rows import EditRecord, FolderNote, edit_records, lines, record
+from connectomebench.sources.published.rows import PublishedEdit, FolderNote, edit_records, lines, record
 from connectomebench.sources.segmentation import DamagedError, LeftOutError, Omissions
 
 OUTPUT = "output"
@@ -30,7 +30,7 @@ class SplitError:
     folder: str
     base: str
     center_nm: Point
-    records: tuple[EditRecord, ...]
+    records: tuple[PublishedEdit, ...]
     """Those that fit its folder's name."""
     options: Options
     """Empty unless the authors' list names them."""
