@@ -13,7 +13,7 @@ from matplotlib.rcsetup import cycler
 from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Detections, Task
 from connectomebench.core.study import Study
 from connectomebench.core.terminal import marked, with_note
-from connectomebench.report.proofreading import Part
+from connectomebench.report.proofreading import ScoredTissue
 from connectomebench.report.reviewers import reviewer_title
 from connectomebench.report.scored import Scored, marked_name
 from connectomebench.scoring.curves import Curve
@@ -62,7 +62,7 @@ def score_plots(scored: Scored) -> Iterator[Plot]:
     yield from _classes(scored, groups)
 
 
-def proofreading_plots(parts: Sequence[Part]) -> Iterator[Plot]:
+def proofreading_plots(parts: Sequence[ScoredTissue]) -> Iterator[Plot]:
     for number, part in enumerate(parts, 1):
         figure, (left, right) = _panels([f"Precision\n{part.title}", f"Variation of information\n{part.title}"], 3)
         assessment = part.assessment

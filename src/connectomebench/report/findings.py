@@ -14,7 +14,7 @@ from connectomebench.report.leaders import leaders, who_did_best
 from connectomebench.report.pairs import adds_em, lead
 from connectomebench.report.paper.comparison import Agreement, Compared
 from connectomebench.report.preview import ShownQuestion, ShownScore, shown_question, shown_scores
-from connectomebench.report.proofreading import Part, missed_precision, parts
+from connectomebench.report.proofreading import ScoredTissue, missed_precision, parts
 from connectomebench.report.scored import FEW_ITEMS, Scored, marked_name
 from connectomebench.report.waiting import Waiting
 from connectomebench.scoring.proofreading import Proofreading
@@ -109,7 +109,7 @@ def _models(scored: Scored) -> Iterator[str]:
         yield f"Vision-language models ({names}) had too few questions to be judged."
 
 
-def _neurons_gained(part: Part) -> str:
+def _neurons_gained(part: ScoredTissue) -> str:
     before, after = part.counts["before"], part.counts["after"]
     return (
         f" Of {after.neurons:,} neurons, those that are complete and pure went from {before.whole:,} to "

@@ -11,7 +11,7 @@ from connectomebench.core.geometry import Point
 from connectomebench.core.records import VIEWS, Subject
 from connectomebench.sources.published.entries import Drawn
 from connectomebench.sources.published.files import AbsentError, Files
-from connectomebench.sources.published.rows import PublishedEdit, FolderNote, edit_records, lines, record
+from connectomebench.sources.published.rows import FolderNote, PublishedEdit, edit_records, lines, record
 from connectomebench.sources.segmentation import DamagedError, LeftOutError, Omissions
 
 OUTPUT = "output"
