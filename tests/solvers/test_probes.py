@@ -65,8 +65,9 @@ def test_a_planted_leak_is_found_and_announced(lab, capsys):
     dataset = workspace.load_dataset(workspace.study.datasets[0])
 
     def off_centre(item):
-        x, y, z = item.scenes[0].box.center_nm
-        return replace(item, scenes=(replace(item.scenes[0], box=Box.around((x + 300, y + 300, z + 300), 2048)),))
+        (scene,) = item.scenes
+        box = Box.around(tuple(at + 150 for at in scene.box.center_nm), scene.box.size_nm[0] / 2)
+        return replace(item, scenes=(replace(scene, box=box),))
 
     leaky = tuple(item if item.answer == "1" else off_centre(item) for item in dataset.items)
     workspace.save_dataset(replace(dataset, items=leaky))

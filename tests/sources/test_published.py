@@ -273,7 +273,9 @@ def test_without_the_dataset_every_cell_is_explained(tmp_path):
         command("report", "paper", "--alone", "--out", tmp_path, code=1, HF_ENDPOINT=nowhere, REQUIRE_ALL=1)
     cells = rows(tmp_path / "results/paper/comparison.csv")
     assert {cell["status"] for cell in cells} == {"not run", "retired"}
-    assert all(cell["reason"] and ("make " in cell["reason"]) == (cell["status"] == "not run") for cell in cells)
+    assert all(
+        cell["reason"] and ("connectomebench " in cell["reason"]) == (cell["status"] == "not run") for cell in cells
+    )
     for table in "24567":
         assert {"constant", "size-only"} <= {cell["row"] for cell in cells if cell["table"] == table}
 
@@ -311,7 +313,8 @@ def test_the_paper_study_counts_5_percent_damage_fills_its_cells_and_keeps_ids_w
 
 
 @pytest.mark.slow
-def test_the_command_of_a_cell_runs_just_that_cell(copy, tmp_path):
+def test_the_command_of_a_cell_runs_just_that_cell(copy, tmp_path, monkeypatch):
+    monkeypatch.setenv("CONNECTOMEBENCH_RUN", "by make")
     with Models(from_pixels) as server:
         price = {"input": 1, "output": 1}
         entry = solver(
