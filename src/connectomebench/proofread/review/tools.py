@@ -100,7 +100,7 @@ def review_server(review: AgentReview, species: str, guidance: str) -> MCPServer
 
     @server.tool()
     async def progress() -> dict[str, int]:
-        """How many sites you have decided, each way, and how many are left."""
+        """How many sites are decided under your name, in any session and each way, and how many are left."""
         with _as_tool_errors():
             return review.progress()
 
