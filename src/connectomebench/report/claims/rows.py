@@ -80,7 +80,7 @@ def committed_measurements() -> tuple[Measurement, ...]:
     """Of the table of results: the first portion, which every row has answered, and no probe."""
     results = ResultsTable.read().results(PORTION)
     scored = Scored.of(replace(results, sheets=tuple(sheet for sheet in results.sheets if not sheet.shortcut)))
-    return tuple(replace(row, data=f"{row.data} (table of results)") for row in measurements_of(scored, ()))
+    return tuple(replace(row, data=f"the standard set's {row.data}") for row in measurements_of(scored, ()))
 
 
 def printed_measurements() -> Iterator[Measurement]:
