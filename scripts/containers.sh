@@ -100,6 +100,7 @@ mount_study() {
 }
 
 mount_sources() {
+  case ${CONNECTOMEBENCH_MIRROR:-} in "~"/*) CONNECTOMEBENCH_MIRROR=$HOME/${CONNECTOMEBENCH_MIRROR#"~/"} ;; esac
   if [ -n "${CONNECTOMEBENCH_MIRROR:-}" ] && [ -d "$CONNECTOMEBENCH_MIRROR" ]; then
     CONNECTOMEBENCH_MIRROR=$(absolute "$CONNECTOMEBENCH_MIRROR")
     mount "$CONNECTOMEBENCH_MIRROR" ro

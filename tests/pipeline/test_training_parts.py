@@ -7,7 +7,9 @@ import pytest
 from support import EM, HEAD, TISSUE, cli, scores, solver, write_study
 
 from connectomebench.core.errors import BadInputError
+from connectomebench.core.records import BEYOND_QUOTA, Census, Dataset, Part
 from connectomebench.core.workspace import Workspace
+from connectomebench.prep import _with_stored
 from connectomebench.sources import load_study
 
 BOXES = "box = { y = [0, 80] }\nvalidation_box = { y = [80, 115], z = [0, 25], x = [0, 80] }\n"
@@ -45,6 +47,20 @@ def test_training_data_is_made_as_far_as_it_is_asked_for_and_stays_apart_from_th
         for item in every[name].items:
             assert 32 * low - 1 <= item.scenes[0].box.center_nm[1] <= 32 * high + 1
             assert (len(item.neurons) == 1) == (item.answer == "1")
+
+
+@pytest.mark.parametrize(
+    ("left", "wanted", "quotas"),
+    [
+        (5, {"merge": None}, {"split": 10, "merge": None}),
+        (5, {"split": 4}, {"split": 10}),
+        (5, {"split": 12}, {"split": 12}),
+        (0, {"split": 4}, {"split": None}),
+    ],
+)
+def test_a_training_part_grows_by_what_is_asked_and_never_shrinks(left, wanted, quotas):
+    census = {"split": Census(10 + left, 10, {BEYOND_QUOTA: left})}
+    assert _with_stored(wanted, Dataset("a.train", "fly", "", census=census, part=Part.TRAIN), None) == quotas
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,12 @@ def test_an_added_row_scores_as_it_did_in_its_run_and_other_questions_are_refuse
     assert figures(committed.results(4), "constant") == figures(results, "few")
     with pytest.raises(BadInputError, match="has no answers of 'other'"):
         add_rows(results, ["other"], "", lab / "table")
+    renamed = replace(results, sheets=tuple(replace(sheet, solver="Constant") for sheet in results.sheets))
+    with pytest.raises(BadInputError, match="has a row 'constant' already"):
+        add_rows(renamed, ["Constant"], "", lab / "table")
+    marked = replace(results, sheets=tuple(replace(sheet, stand_in="a mock") for sheet in results.sheets))
+    with pytest.raises(BadInputError, match="takes no stand-in"):
+        add_rows(marked, ["few"], "", lab / "table")
     changed = replace(results, datasets=tuple(replace(dataset, sampling=0) for dataset in results.datasets))
     with pytest.raises(BadInputError, match="other questions need a new version"):
         add_rows(changed, ["constant"], "", lab / "table")

@@ -127,8 +127,11 @@ def _with_stored(subjects: Quotas, stored: Dataset | None, workspace: Workspace)
         return subjects
     if not stored.is_for_training:
         return dict.fromkeys(stored.census, workspace.study.max_edits) | dict(subjects)
-    kept: dict[Subject, int | None] = {subject: census.kept for subject, census in stored.census.items()}
-    return kept | {subject: edits for subject, edits in subjects.items() if not stored.has(subject, edits)}
+    quotas = dict(subjects)
+    for subject, census in stored.census.items():
+        if census.has(subjects.get(subject, 0)):
+            quotas[subject] = None if census.has(None) else census.kept
+    return quotas
 
 
 def _scenes(dataset: Dataset) -> set[Scene]:

@@ -98,6 +98,8 @@ def add_rows(results: Results, solvers: Sequence[str], note: str, home: Path = H
     answered = [sheet for sheet in results.sheets if sheet.votes]
     if unknown := first_unknown(solvers, [sheet.solver for sheet in answered]):
         raise BadInputError(f"this run of {STANDARD} has no answers of {unknown}")
+    if marked := next((sheet for sheet in answered if sheet.solver in solvers and sheet.stand_in), None):
+        raise BadInputError(f"the table takes no stand-in, and {marked.solver} is one: {marked.stand_in}")
     folder, keys = _folder(results.study, home), _keys(results)
     _keep_questions(folder / "questions.csv", list(_question_rows(results)))
     for solver, prompt in dict.fromkeys((s.solver, s.prompt) for s in answered if s.solver in solvers):
@@ -110,8 +112,15 @@ def add_rows(results: Results, solvers: Sequence[str], note: str, home: Path = H
         first = sheets[0]
         settings = {key: value for key, value in first.settings.items() if key in ("kind", "views", "shots")}
         row = TableRow(solver, prompt, first.category, first.shortcut, settings, note or first.described_as, replies)
-        name = re.sub(r"[^a-z0-9]+", "-", f"{solver} {prompt}".lower().removesuffix(" none")).strip("-")
-        write(folder / f"{name}.json", _as_json(row))
+        write(_path(folder, row), _as_json(row))
+
+
+def _path(folder: Path, row: TableRow) -> Path:
+    name = re.sub(r"[^a-z0-9]+", "-", f"{row.solver} {row.prompt}".lower().removesuffix(" none")).strip("-")
+    path = folder / f"{name}.json"
+    if path.exists() and (other := parse_record(path.read_bytes(), TableRow).solver) != row.solver:
+        raise BadInputError(f"the table has a row '{other}' already; score '{row.solver}' under another name")
+    return path
 
 
 def _folder(study: Study, home: Path) -> Path:
