@@ -1,6 +1,5 @@
 """The real SDKs against the stand-in."""
 
-import re
 import shutil
 import signal
 import sqlite3
@@ -125,7 +124,8 @@ def test_nothing_is_sent_without_a_budget_and_plan_shows_the_saving(folder, caps
     with Models() as server:
         found = run(folder, model("openai", server, price=PRICE, votes=10))
     assert not server.calls and all("BUDGET_USD" in row["note"] for row in found.values())
-    assert re.search(r"caching and batches save \$(?!0\.00)", capsys.readouterr().out)
+    cli("plan", folder / "study.toml", "--out", folder)
+    assert "at list price" in capsys.readouterr().out
 
 
 @BATCHED
