@@ -240,7 +240,10 @@ def test_the_published_stand_in_fills_the_claims_and_is_marked(tmp_path, capsys,
         cli("reproduce", api_study(tmp_path, seer, protocol="paper"), "--out", tmp_path)
     said, found = capsys.readouterr().out, rows(tmp_path / "results/claims.csv")
     assert list(found[0]) == ["claim", "status", "evidence", "command"] and len(found) == 10
-    assert all(row["status"].startswith("open") and row["command"] in said for row in found)
+    decided = {n: row for n, row in enumerate(found) if not row["status"].startswith("open")}
+    assert {n: row["status"] for n, row in decided.items()} == {1: "seen elsewhere", 9: "holds"}
+    assert all("the standard set's" in row["evidence"] for row in decided.values()), "and not by the stand-in"
+    assert all(row["command"] in said for row in found[:9])
     assert all("Stand-in, no evidence" in row["evidence"] for row in found[:5])
     assert said.strip().endswith("results/index.html") and said.count("Chance") == 1 and " to do" not in said
 

@@ -19,4 +19,4 @@ def test_an_export_with_kinds_alone_still_tells_people_and_needs_no_solver_insta
     cli("report", path, "--out", lab)
     findings = json.loads((lab / "results/tiny-export/findings.json").read_text())
     assert findings["further"] == ["Among people, ada got 8 of 16 right."]
-    assert "no solver clearly beats" in findings["best"] and "theirs (16)" in findings["tested"]
+    assert "no solver clearly beats" in findings["best"] and "theirs (16 questions)" in findings["tested"]
