@@ -68,7 +68,7 @@ def test_ratings_survive_a_restart_and_raters_become_solvers(browser, lab):
     study = tiny(lab, solver("human", tasks=["split-binary"], max_items=6))
     with serving(study) as url:
         page = begin(browser, url, "Ada")
-        assert page.locator("#options img").count() == 3 and not re.search(
+        assert page.locator("#options img").count() == 5 and not re.search(
             r"join-\d|body-|/yes|<answer>", page.content()
         )
         press(page, "ynuyy", 0, 6)
@@ -96,7 +96,8 @@ def test_a_newcomer_is_told_what_to_pick_and_practises_without_being_scored(brow
             page.select_option("#task", task)
             expect(page.locator("#hints")).to_contain_text("Glued" if "merge" in task else "Pieces")
         expect(page.locator("#question")).to_have_text("Which option is two cells glued together?")
-        for part in ("#hints", "#answers", ".option:last-child"):
+        shapes_and_planes = (f".option:last-child figure:nth-of-type({number})" for number in (3, 4))
+        for part in ("#hints", "#answers", *shapes_and_planes):
             expect(page.locator(part)).to_be_in_viewport(ratio=1)
         for number in (1, 2):
             expect(page.locator("#notice")).to_contain_text(f"Practice {number} of 2. Try it")

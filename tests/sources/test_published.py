@@ -273,9 +273,7 @@ def test_without_the_dataset_every_cell_is_explained(tmp_path):
         command("report", "paper", "--alone", "--out", tmp_path, code=1, HF_ENDPOINT=nowhere, REQUIRE_ALL=1)
     cells = rows(tmp_path / "results/paper/comparison.csv")
     assert {cell["status"] for cell in cells} == {"not run", "retired"}
-    assert all(
-        cell["reason"] and ("connectomebench " in cell["reason"]) == (cell["status"] == "not run") for cell in cells
-    )
+    assert all(cell["reason"] and ("To run it: " in cell["reason"]) == (cell["status"] == "not run") for cell in cells)
     for table in "24567":
         assert {"constant", "size-only"} <= {cell["row"] for cell in cells if cell["table"] == table}
 
