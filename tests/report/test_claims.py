@@ -241,7 +241,8 @@ def test_the_published_stand_in_fills_the_claims_and_is_marked(tmp_path, capsys,
     said, found = capsys.readouterr().out, rows(tmp_path / "results/claims.csv")
     assert list(found[0]) == ["claim", "status", "evidence", "command"] and len(found) == 10
     decided = {n: row for n, row in enumerate(found) if not row["status"].startswith("open")}
-    assert {n: row["status"] for n, row in decided.items()} == {1: "seen elsewhere", 9: "holds"}
+    assert decided[1]["status"].endswith("seen elsewhere") and decided[9]["status"] == "holds"
+    assert not any("reproduced" in row["status"] or "rerun" in row["status"] for row in found)
     assert all("the standard set's" in row["evidence"] for row in decided.values()), "and not by the stand-in"
     assert all(row["command"] in said for row in found[:9])
     assert all("Stand-in, no evidence" in row["evidence"] for row in found[:5])
