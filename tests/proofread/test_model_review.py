@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -283,8 +284,12 @@ def unasked(lab, name):
 
 @pytest.mark.slow
 def test_the_official_client_reviews_beside_a_person(lab, capsys):
-    with closing(review(lab)) as person:
-        pairs, texts = asyncio.run(agent_beside_a_person(lab, person))
+    def both():
+        with closing(review(lab)) as person:
+            return asyncio.run(agent_beside_a_person(lab, person))
+
+    with ThreadPoolExecutor(1) as thread:  # An earlier test's browser may keep an event loop in this one.
+        pairs, texts = thread.submit(both).result()
     log, result = ModelLog(workspace_of(lab)), result_of(lab)
     assert [made.pair for made in result.decisions] == pairs and len(pairs) == 5
     sites = [(made.volume, made.pair) for made in log.decisions()]
