@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from connectomebench.core.files import digest, digest_bytes, remove_abandoned_drafts, write_json
 from connectomebench.core.records import Sheet
 from connectomebench.core.study import SHIPPED
-from connectomebench.core.terminal import Tally, say
+from connectomebench.core.terminal import Tally, say, screen
 from connectomebench.core.workspace import Workspace
 from connectomebench.report.contents import Report
 from connectomebench.report.front import show_claims, write_front
@@ -68,7 +68,9 @@ def show_report(workspace: Workspace, report: Report, with_scores: bool = True) 
     if with_scores:
         show_scores(report)
     if report.proofreading:
-        show_proofreading(report.scored.study, report.proofreading, Commands(workspace))
+        is_alone = not with_scores or not any(score.n for score in report.scored.scores)
+        with_counts = is_alone or screen.shows_details  # Beside the benchmark, they are left to the page.
+        show_proofreading(report.scored.study, report.proofreading, Commands(workspace), with_counts)
         show_reviewers(report.scored.study, report.proofreading)
     if with_scores:
         show_ending(report)

@@ -121,7 +121,7 @@ def write_proofreading(folder: Path, study: Study, done: Proofreading) -> None:
     write_table(folder / "proofread" / "check.csv", CHECK_COLUMNS, rows)
 
 
-def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> None:
+def show_proofreading(study: Study, done: Proofreading, commands: Commands, with_counts: bool) -> None:
     rows = [
         (
             part.title,
@@ -145,7 +145,8 @@ def show_proofreading(study: Study, done: Proofreading, commands: Commands) -> N
     show_table("Proofreading, on tissue that has a truth", header, rows)
     note = "The joins follow the cuts." if done.held_out_cuts else "No join mends a merge."
     say(f"* variation of information from the truth, in bits, and its merge part: less is better. {note}")
-    _show_counts(parts(study, done))
+    if with_counts:
+        _show_counts(parts(study, done))
     for part in with_cuts(parts(study, done)):
         if missed := missed_precision(done, part):
             say(f"Warning: {part.title}: {missed}", "bold")
