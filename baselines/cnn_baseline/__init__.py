@@ -3,10 +3,20 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
-from connectomebench.public import Context, Estimate, Learner, Question, Reply, Training, Workload, machine
+from connectomebench.public import (
+    Context,
+    Estimate,
+    Learner,
+    Question,
+    Reply,
+    Training,
+    Workload,
+    labelled_options,
+    machine,
+    replies_from,
+)
 
 BATCH, MOST_EPOCHS = 32, 10
 CORE_SECONDS_PER_STEP, CORE_SECONDS_PER_PICTURE = 0.2, 0.005
@@ -33,7 +43,7 @@ class Cnn(Learner):
         return Estimate(seconds=(reading + self._steps(workload.examples) * CORE_SECONDS_PER_STEP) / cores)
 
     def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
-        from cnn_baseline.panels import labelled_options, panels_of
+        from cnn_baseline.panels import panels_of
         from cnn_baseline.training import chances, trained
 
         options, labels = labelled_options(training.examples)
@@ -43,11 +53,7 @@ class Cnn(Learner):
         network = trained(panels_of(options), numbers, self._steps(len(options)), BATCH, context.seed, checkpoint)
         found = chances(network, panels_of([option for question in questions for option in question.options]))
         checkpoint.unlink(missing_ok=True)
-        if not questions[0].task.is_choice:
-            return [Reply.answering(classes[row.argmax()], float(row.max())) for row in found]
-        right = found[:, classes.index("True")].clip(1e-6, 1 - 1e-6)
-        odds = np.split(right / (1 - right), np.cumsum([len(question.options) for question in questions])[:-1])
-        return [Reply.answering(str(each.argmax() + 1), float(each.max() / each.sum())) for each in odds]
+        return replies_from(found, classes, questions)
 
     def _steps(self, examples: int) -> int:
         return min(self.steps, 1 + MOST_EPOCHS * examples // BATCH)

@@ -7,23 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from connectomebench.public import Example, Option, Picture, machine, slice_panels, tints
+from connectomebench.public import Option, Picture, machine, slice_panels, tints
 
 SIDE_PX = 48
 MIDDLE_SHARE = 0.7
 """Of an EM panel's width. The contact is in the middle, and membranes need the pixels."""
 
 Bytes = NDArray[np.uint8]
-
-
-def labelled_options(examples: Sequence[Example]) -> tuple[list[Option], list[str]]:
-    """Both orders of a choice show the same options, which must not count twice."""
-    found = {}
-    for example in examples:
-        for number, option in enumerate(example.question.options, 1):
-            is_right = example.answer == str(number)
-            found[option.key] = (option, str(is_right) if example.question.task.is_choice else example.answer)
-    return [option for option, _ in found.values()], [label for _, label in found.values()]
 
 
 def panels_of(options: Sequence[Option]) -> Bytes:

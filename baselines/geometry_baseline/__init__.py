@@ -18,6 +18,8 @@ from connectomebench.public import (
     UnavailableError,
     ViewKind,
     Workload,
+    labelled_options,
+    replies_from,
 )
 
 SECONDS_PER_SCENE, SECONDS_TO_FIT = 0.02, 6
@@ -39,21 +41,11 @@ class Geometry(Learner):
 
     def predict(self, training: Training, questions: Sequence[Question], context: Context) -> list[Reply]:
         task = questions[0].task
-        # Both orders of a choice show the same options, which must not count twice.
-        taught = {
-            option.key: (option, str(example.answer == str(number)) if task.is_choice else example.answer)
-            for example in training.examples
-            for number, option in enumerate(example.question.options, 1)
-        }
-        options, labels = zip(*taught.values(), strict=True)
+        options, labels = labelled_options(training.examples)
         model = fitted(self._features(task.subject, options, context), labels, context.seed)
         asked = [option for question in questions for option in question.options]
         chances = model.predict_proba(self._features(task.subject, asked, context))
-        if not task.is_choice:
-            return [Reply.answering(str(model.classes_[row.argmax()]), float(row.max())) for row in chances]
-        right = chances[:, list(model.classes_).index("True")].clip(1e-6, 1 - 1e-6)
-        odds = np.split(right / (1 - right), np.cumsum([len(question.options) for question in questions])[:-1])
-        return [Reply.answering(str(each.argmax() + 1), float(each.max() / each.sum())) for each in odds]
+        return replies_from(chances, list(map(str, model.classes_)), questions)
 
     def _features(self, subject: Subject, options: Sequence[Option], context: Context) -> NDArray[np.float64]:
         from geometry_baseline.features import features

@@ -19,6 +19,7 @@ from connectomebench.solvers.base import (
     Training,
     Workload,
 )
+from connectomebench.solvers.options import labelled_options, replies_from
 from connectomebench.tasks.colours import tints
 from connectomebench.tasks.parser import parse_answer
 from connectomebench.tasks.questions import Option, Picture, Question
@@ -51,10 +52,12 @@ __all__ = [
     "Workload",
     "folds",
     "held_out_in_turn",
+    "labelled_options",
     "machine",
     "model_folder",
     "parse_answer",
     "replacing",
+    "replies_from",
     "say",
     "slice_panels",
     "tints",

@@ -20,10 +20,6 @@ from connectomebench.tasks.items import Shown, edit_items
 TOO_FAR_APART = f"the pieces are over {MAX_GAP_NM} nm apart"
 
 
-class CutOffError(LeftOutError):
-    """The site lies at the volume's edge."""
-
-
 @dataclass(frozen=True)
 class Staged:
     shot: Shot
@@ -57,7 +53,7 @@ class Sampler:
         if not (shot := stage(site, meshes)):
             return None
         if is_cut_off(shot, self.segmentation.extent):
-            raise CutOffError("the volume's edge cuts the contact off")
+            raise LeftOutError("the volume's edge cuts the contact off")
         blue_first = [meshes[site.segments.index(segment)] for segment in shot.segments]
         return Staged(shot, neurons, tuple(cues(shot, blue_first, self.segmentation.extent)))
 

@@ -19,6 +19,7 @@ from connectomebench.core.files import replacing, write
 from connectomebench.core.records import FORMAT, Dataset, Item, ViewKind
 from connectomebench.core.terminal import Tally, progress, say
 from connectomebench.core.workspace import Workspace
+from connectomebench.report.markdown import plain
 from connectomebench.report.scored import Scored
 from connectomebench.scoring.scores import headline
 from connectomebench.tasks.answers import allowed_answers
@@ -138,7 +139,7 @@ def _card(scored: Scored, every: Sequence[Entry], files: dict[str, list[str]]) -
     templates = Environment(
         loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters["plain"] = lambda text: re.sub(r"[\\|*`<>\[\]]", r"\\\g<0>", " ".join(text.split()))
+    templates.filters["plain"] = plain
     counts = Counter((entry.dataset, entry.item.task, entry.split) for entry in every)
     return templates.get_template("card.md").render(
         study=scored.study,

@@ -1,6 +1,5 @@
 """The table of results: in the terminal, as CSV, and in the docs."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from connectomebench.core.records import Category
 from connectomebench.core.study import PORTION
 from connectomebench.core.tables import write_table
 from connectomebench.core.terminal import say, show_table
+from connectomebench.report.markdown import plain
 from connectomebench.report.scored import Scored, row_name
 from connectomebench.scoring.scores import Score
 from connectomebench.scoring.table import ResultsTable
@@ -39,9 +39,9 @@ def update_results(table: ResultsTable) -> None:
 def markdown(table: ResultsTable) -> str:
     lines = [""]
     for title, header, rows in _blocks(table):
-        cells = (header, ["---"] * len(header), *([_plain(cell) for cell in row] for row in rows))
+        cells = (header, ["---"] * len(header), *([plain(cell) for cell in row] for row in rows))
         lines += ["", f"**{title}**", "", *(f"| {' | '.join(row)} |" for row in cells)]
-    notes = (f"- **{_plain(row.solver)}**: {_plain(row.note)}." for row in table.rows if not row.is_probe)
+    notes = (f"- **{plain(row.solver)}**: {plain(row.note)}." for row in table.rows if not row.is_probe)
     return "\n".join([*lines, "", *notes, "", ""])
 
 
@@ -92,7 +92,3 @@ def _csv_row(score: Score) -> tuple[object, ...]:
 
 def _views(score: Score) -> str:
     return " + ".join(score.sheet.settings.get("views", ["shape"]))
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[\\|*`<>\[\]]", r"\\\g<0>", " ".join(text.split()))
