@@ -7,6 +7,7 @@ from scipy.ndimage import label
 from support import cli, command, datasets, items, write_study
 from trimesh import Trimesh
 
+from connectomebench.agents.item_views import EmVolume, ItemViews
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.workspace import Workspace
 from connectomebench.prep.wrong_joins import without_pairs
@@ -78,6 +79,18 @@ def test_a_join_is_one_closed_piece_in_one_colour_even_across_a_gap(rods):
         planes, stack = (slice_panels(paths[view].read_bytes()) for view in ("planes", "stack"))
         assert [label(pieces == 1)[1] for _, pieces in planes] == [1, 1, 1]
         assert not any((pieces == 2).any() for _, pieces in planes + stack)
+
+
+@pytest.mark.slow
+def test_an_agents_look_shows_a_join_as_one_piece_too(rods):
+    workspace, dataset = rods
+    source = source_for(workspace, workspace.study.datasets[0])
+    volume = EmVolume(source.survey.layout, source.spec.grow_voxels)
+    for item in dataset.items:
+        views = ItemViews(None, workspace, volume, "fly", "", item.scenes[0], item.segments)
+        panels = slice_panels(views.slices(views.em.widths.most_nm, 2, [-2, 0, 2]))
+        assert [label(pieces == 1)[1] for _, pieces in panels] == [1, 1, 1]
+        assert not any((pieces == 2).any() for _, pieces in panels) and len(views.meshes(1000)) == 1
 
 
 @pytest.mark.slow

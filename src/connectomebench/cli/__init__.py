@@ -115,10 +115,11 @@ register(
 )
 register(
     "serve",
-    "Offer the review to an agent, by the Model Context Protocol on standard input and output.",
+    "Offer the review, or the test questions, to an agent, by the Model Context Protocol on standard input and output.",
     "serve",
     Common,
-    own("reviewer", str, "agent", help="The model's name. Trust is earned under it."),
+    own("reviewer", str, "agent", help="The model's name. Trust is earned, and answers are scored, under it."),
+    own("questions", bool, False, "--questions", help="Serve the test questions, though the study has a review."),
 )
 verb("view", "Show the study's volumes in Neuroglancer, with the neurons and joins if they have been proofread.", PORT)
 verb("verify", "Compare a finished run with reference results.", *VERIFY)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from connectomebench.cli.common import Common, ScoreTarget
-from connectomebench.cli.target import check_target, target_spec
+from connectomebench.cli.target import agent_spec, check_target, target_spec
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.parallel import Workers
 from connectomebench.core.study import STANDARD, SolverSpec, Study
@@ -67,9 +67,16 @@ def review(common: Common, solver: str, limit: int | None, **options: Any) -> No
         reach(common, "review", **options)
 
 
-def serve(common: Common, reviewer: str) -> None:
+def serve(common: Common, reviewer: str, questions: bool) -> None:
     console.stderr = True  # Standard output carries the protocol.
-    reach(common, "serve", reviewer=reviewer)
+    own = _own_study(common)
+    if own.proofread and not questions:
+        reach(common, "serve", reviewer=reviewer)
+        return
+    target = agent_spec(reviewer, common.all_items, Workspace(own, common.folder), _selection(common))
+    pipeline = pipeline_of(replace(common, solvers=target.label), target)
+    _choose_details(common, "serve-questions")
+    steps.perform(pipeline, steps.steps_to(pipeline, "serve-questions"), {"target": target})
 
 
 def table(out: Path, add: str, note: str, update: bool) -> None:

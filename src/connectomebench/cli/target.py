@@ -1,4 +1,4 @@
-"""Turns what `score` is told into a [[solvers]] entry."""
+"""Turns what `score` or `serve` is told into a [[solvers]] entry."""
 
 import json
 import re
@@ -11,10 +11,12 @@ from connectomebench.cli.common import ScoreTarget
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, near_names
 from connectomebench.core.files import digest
+from connectomebench.core.records import Task
 from connectomebench.core.settings import validated
 from connectomebench.core.study import PORTION, SolverSpec, Study
 from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.cells import study_cells
+from connectomebench.pipeline.proofread import reviewer_name
 from connectomebench.pipeline.selection import Selection
 from connectomebench.solvers.hosted.prices import catalogue
 from connectomebench.solvers.local.adapters import base_of, is_adapter
@@ -30,7 +32,7 @@ NO_MODEL = "name a model with MODEL or --model, or a file of answers with ANSWER
 
 def target_spec(target: ScoreTarget, workspace: Workspace, selection: Selection) -> SolverSpec:
     """The workspace's study has only its own solvers."""
-    study, model = workspace.study, target.model.strip()
+    model = target.model.strip()
     if bool(model) == bool(target.answers):
         raise BadInputError(NO_MODEL)
     chosen = _settings(target.settings or ())
@@ -38,12 +40,46 @@ def target_spec(target: ScoreTarget, workspace: Workspace, selection: Selection)
     spec = validated(SolverSpec, keys | chosen, "score")
     if spec.shots and "name" not in chosen:  # Or it would take the place of the row without examples.
         spec = spec.model_copy(update={"name": f"{spec.label} ({spec.shots}-shot)"})
-    if spec.label.lower() in (solver.label.lower() for solver in study.solvers):
+    return _as_added(spec, target.all_items, workspace, selection)
+
+
+def agent_spec(reviewer: str, all_items: bool, workspace: Workspace, selection: Selection) -> SolverSpec:
+    """It gets the questions that `score` would ask. Its label marks it in every table."""
+    study, name = workspace.study, reviewer_name(reviewer)
+    if "," in name:
+        raise BadInputError(f"--reviewer is '{name}'; give a name without a comma")
+    if selection.solvers or selection.prompts:
+        raise BadInputError("an agent has a prompt of its own, and --reviewer names it; select no solver or prompt")
+    selection.check(study, [])
+    _require_servable(study, selection)
+    keys = {"kind": "agent", "name": f"{name} (agent)", "agent": name.lower()} | _portion(_usual_edits(study))
+    spec = validated(SolverSpec, keys | {"tasks": [task for task in study.tasks if task.is_binary]}, "serve")
+    return _as_added(spec, all_items, workspace, selection)
+
+
+def _require_servable(study: Study, selection: Selection) -> None:
+    if not study.rules.matched_negatives:
+        raise BadInputError(f"{study.path}: its questions are served only under the strict protocol")
+    if others := [task for task in selection.tasks if not Task(task).is_binary]:
+        raise BadInputError(f"{others[0]} is not served; an agent answers split-binary and merge-binary")
+    chosen = list(filter(selection.has_dataset, study.datasets))
+    if selection.datasets and (flat := [spec.name for spec in chosen if not spec.has_meshes]):
+        raise BadInputError(f"'{flat[0]}' is not served: it comes as finished pictures, with nothing more to look at")
+    tasks = [task for spec in chosen if spec.has_meshes for task in study.tasks_of(spec) if selection.has_task(task)]
+    if not any(task.is_binary for task in tasks):
+        raise BadInputError(
+            f"{study.path}: has no question to serve. That takes split-binary or merge-binary, "
+            "of a dataset that gives items and does not come as finished pictures"
+        )
+
+
+def _as_added(spec: SolverSpec, all_items: bool, workspace: Workspace, selection: Selection) -> SolverSpec:
+    if spec.label.lower() in (solver.label.lower() for solver in workspace.study.solvers):
         spec = spec.model_copy(update={"name": f"{spec.label} (scored)"})
-    if target.all_items:
+    if all_items:
         spec = spec.model_copy(update={"max_edits": None, "max_items": None})
     before = next((old for old in workspace.added.all() if old.label.lower() == spec.label.lower()), None)
-    return _narrowed(spec, study, selection, before)
+    return _narrowed(spec, workspace.study, selection, before)
 
 
 def check_target(study: Study, spec: SolverSpec, selection: Selection) -> None:
@@ -63,7 +99,7 @@ def _file_keys(answers: str) -> dict[str, Any]:
 
 def _model_keys(model: str, base_url: str, chosen: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
     keys: dict[str, Any] = {"kind": chosen.get("kind") or _kind(model, base_url), "model": model}
-    edits = PORTION // 2 if workspace.study.is_standard else EDITS
+    edits = _usual_edits(workspace.study)
     if base_url:
         keys["base_url"] = base_url
     if keys["kind"] == "transformers":
@@ -78,7 +114,15 @@ def _model_keys(model: str, base_url: str, chosen: dict[str, Any], workspace: Wo
         if isinstance(billions, int | float) and billions <= MAX_CPU_BILLIONS:
             keys |= {"mode": "likelihood", "tiling": False}  # Small models ignore answer tags.
         edits = edits if machine.torch_has_gpu() else EDITS_ON_A_CPU
-    return keys if {"max_items", "max_edits"} & set(chosen) else keys | {"max_edits": edits, "max_items": 2 * edits}
+    return keys if {"max_items", "max_edits"} & set(chosen) else keys | _portion(edits)
+
+
+def _usual_edits(study: Study) -> int:
+    return PORTION // 2 if study.is_standard else EDITS
+
+
+def _portion(edits: int) -> dict[str, Any]:
+    return {"max_edits": edits, "max_items": 2 * edits}
 
 
 def _kind(model: str, base_url: str) -> str:

@@ -255,6 +255,7 @@ class Category(StrEnum):
     """What gives a solver's answers."""
 
     LANGUAGE_MODEL = "language model"
+    AGENT = "agent"
     PERSON = "person"
     FILE = "file"
     OTHER = "other"
@@ -294,6 +295,12 @@ class Sheet:
     described_as: str = ""
     fingerprint: str = ""
     """Of the items that have votes."""
+    looks: dict[str, int] = field(default_factory=dict)
+    """For an agent: how often it looked further at each of those items."""
+
+    @property
+    def mean_looks(self) -> float | None:
+        return sum(self.looks.values()) / len(self.looks) if self.looks else None
 
 
 @dataclass(frozen=True)

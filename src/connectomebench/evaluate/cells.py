@@ -121,6 +121,8 @@ def review_cells(study: Study, solvers: Sequence[str], datasets: Sequence[str]) 
         solver = make_solver(study, spec)
         if solver.category in (Category.PERSON, Category.FILE):
             raise BadInputError(f"{study.path}: solver '{spec.label}' cannot review, since it is no model")
+        if solver.category is Category.AGENT:
+            raise BadInputError(f"'{spec.label}' is an agent, which reviews through serve")
         if isinstance(solver, Learner) and solver.train_on in (None, *wanted.datasets):
             if not (training_sets := [name for name in wanted.train_on if study.dataset(name).gives_items]):
                 raise BadInputError(f"{study.path}: solver '{spec.label}' needs a train_on to review")

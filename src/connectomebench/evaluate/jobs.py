@@ -1,11 +1,13 @@
 """A cell's exam, with the replies that it has so far and what the rest would take."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from pydantic_core import to_json
 
+from connectomebench.agents.log import AgentLog
 from connectomebench.core.errors import Cause
 from connectomebench.core.files import digest
 from connectomebench.core.geometry import Box
@@ -17,6 +19,8 @@ from connectomebench.evaluate.exam import Exam, Replies
 from connectomebench.evaluate.given import AnswerFiles, GivenExam
 from connectomebench.evaluate.identity import identity_of
 from connectomebench.evaluate.ratings import RatingExam
+from connectomebench.evaluate.served import ServedExam
+from connectomebench.solvers.agent import Agent
 from connectomebench.solvers.base import Estimate, Request, Workload
 from connectomebench.tasks.questions import Questions
 from connectomebench.tasks.splits import FOLDS
@@ -66,15 +70,22 @@ def make_jobs(workspace: Workspace, datasets: Mapping[str, Dataset], cells: Iter
 
     def exam(cell: Cell) -> Exam:
         common = (cell, workspace.study, datasets, questions, identity_of(cell, workspace))
-        if cell.solver.category is Category.PERSON:
-            return RatingExam(*common, workspace=workspace)
         if cell.solver.category is not Category.FILE:
-            return Exam(*common)
+            return exam_kind(cell, workspace)(*common)
         if not Path(cell.solver.answers_file).is_relative_to(workspace.added.folder):  # Those were checked when added.
             files.check(cell.solver)
         return GivenExam(*common, solver=cell.solver, files=files)
 
     return [Job(exam(cell), workspace) for cell in cells]
+
+
+def exam_kind(cell: Cell, workspace: Workspace) -> Callable[..., Exam]:
+    """For a solver whose replies are kept in the workspace."""
+    if cell.solver.category is Category.PERSON:
+        return partial(RatingExam, workspace=workspace)
+    if isinstance(cell.solver, Agent):
+        return partial(ServedExam, log=AgentLog(workspace.agent_log, cell.solver.agent))
+    return Exam
 
 
 def _workload(exam: Exam, replies: Replies) -> Workload:

@@ -4,6 +4,7 @@ from connectomebench.core.errors import Cause
 from connectomebench.core.records import Sheet, ViewKind
 from connectomebench.core.terminal import clauses
 from connectomebench.evaluate.jobs import Job
+from connectomebench.evaluate.served import ServedExam
 from connectomebench.scoring.fingerprints import fingerprint
 
 SEES_MORE = "sees more than the pictures: the voxels, the neighbours and any EM"
@@ -51,5 +52,6 @@ def sheet_of(job: Job, obstacle: str = "") -> Sheet:
         category=solver.category,
         described_as=solver.described_as,
         fingerprint=fingerprint(exam.datasets.get(cell.dataset.name), exam.study.protocol, votes),
+        looks=exam.looks if isinstance(exam, ServedExam) else {},
         is_retired=bool(why) and (solver.has_ended() or stop.kind is Cause.RETIRED),
     )

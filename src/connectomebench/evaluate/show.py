@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from textwrap import indent
 
+from connectomebench.agents.log import say_actions
 from connectomebench.core.errors import BadInputError, suggest
 from connectomebench.core.records import Dataset, Item, Status
 from connectomebench.core.terminal import say, with_note
@@ -11,6 +12,7 @@ from connectomebench.core.workspace import Workspace
 from connectomebench.evaluate.cells import Cell
 from connectomebench.evaluate.exam import Trial
 from connectomebench.evaluate.jobs import Job, make_jobs
+from connectomebench.evaluate.served import ServedExam
 from connectomebench.evaluate.sheets import sheet_of
 from connectomebench.scoring.votes import Ballot, ItemResult, decide, read_vote
 from connectomebench.tasks.answers import answer_name
@@ -65,7 +67,7 @@ def _attempts(jobs: list[Job], wanted: set[tuple[str, str]], mistakes: bool) -> 
     for job in jobs:
         trials, ballots = defaultdict(list), defaultdict(list)
         for trial in job.exam.trials:
-            if (job.cell.dataset.name, trial.item.id) in wanted and trial.request.key in job.replies:
+            if (job.cell.dataset.name, trial.item.id) in wanted and _was_asked(job, trial):
                 trials[trial.item.id].append(trial)
         for vote in (vote for vote in sheet_of(job).votes if vote.item in trials):
             ballots[vote.item].append(read_vote(trials[vote.item][0].item, vote))
@@ -74,6 +76,10 @@ def _attempts(jobs: list[Job], wanted: set[tuple[str, str]], mistakes: bool) -> 
             if not mistakes or (verdict and not verdict.credit):
                 found[job.cell.dataset.name, name].append(_Attempt(job, asked, verdict))
     return found
+
+
+def _was_asked(job: Job, trial: Trial) -> bool:
+    return bool(job.exam.history(trial)) if isinstance(job.exam, ServedExam) else trial.request.key in job.replies
 
 
 def _show_item(dataset: str, item: Item, mark: str) -> None:
@@ -96,6 +102,10 @@ def _show_attempt(attempt: _Attempt) -> None:
             say("    With the options reversed:")
         if job.cell.solver.reads_prompts:
             _show_message(job, trials[0])
+        if isinstance(job.exam, ServedExam):
+            say("    It was asked whether what is coloured is one neuron:")
+            say_actions(job.exam.history(trials[0]), job.workspace.work, MARGIN)
+            continue
         for trial in trials:
             _show_vote(trial, read_vote(trial.item, trial.voted(job.replies[trial.request.key])))
 

@@ -10,7 +10,7 @@ from connectomebench.core.study import STANDARD
 from connectomebench.pipeline import SOLVER_REVIEW, benchmark, neurd, proofread, reports, score
 from connectomebench.pipeline.plan import show_plan
 from connectomebench.pipeline.rate import serve_ratings
-from connectomebench.pipeline.serve import require_mcp, serve
+from connectomebench.pipeline.serve import require_mcp, serve, serve_questions
 from connectomebench.pipeline.solver_review import for_review
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.pipeline.view import view
@@ -59,6 +59,11 @@ def _training_parts(pipeline: Pipeline) -> Pipeline | None:
     return replace(pipeline, exports=True) if any(spec.training_parts() for spec in pipeline.specs) else None
 
 
+def _if_due(step: Step) -> Step:
+    """With no work it does not take the study's lock, so that several servers can start at once."""
+    return replace(step, works_on=lambda pipeline: pipeline if step.has_work and step.has_work(pipeline) else None)
+
+
 def _asking(name: str, service: str) -> dict[str, Step]:
     return {name: Step(partial(benchmark.ask, stage=name, service=service), service, asks_solvers=True)}
 
@@ -88,6 +93,8 @@ STEPS = {
     "plan": Step(show_plan),
     "review": Step(proofread.review, "review", ("prep", "review"), takes=("port", "reviewer", "segment")),
     "serve": Step(serve, takes=("reviewer",)),
+    **{f"serve-{name}": _if_due(ANSWERING[name]) for name in ("prep", "render")},
+    "serve-questions": Step(serve_questions, takes=("target",)),
     "view": Step(view, "review", ("prep", "review"), takes=("port",)),
     "report": Step(reports.report, takes=("goal", "require_all")),
     "probe": Step(benchmark.probe, "prep", ("prep",)),
@@ -116,6 +123,7 @@ GOALS = {
     "review": ("proofread", "review"),
     SOLVER_REVIEW: (*PROOFREADING, "report"),
     "serve": ("proofread", "serve"),
+    "serve-questions": ("serve-prep", "serve-render", "serve-questions"),
     "render": PICTURES,
     "run": tuple(ANSWERING),
     "baseline-cpu": QUICK_ANSWERS,
@@ -139,7 +147,7 @@ REAL_TISSUE = ("staging", "fib25")
 
 def steps_to(pipeline: Pipeline, goal: str, alone: bool = False) -> list[str]:
     """With `alone`, without those that only bring earlier stages up to date. Refuses a goal that is out of reach."""
-    if goal == "serve":
+    if goal in ("serve", "serve-questions"):
         require_mcp()
     if goal in ("proofread", "review", SOLVER_REVIEW, "serve"):
         _ = ProofreadJob(pipeline.workspace).wanted

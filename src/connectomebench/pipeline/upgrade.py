@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from connectomebench.core.files import write_json
@@ -12,10 +11,8 @@ from connectomebench.core.terminal import say
 from connectomebench.core.workspace import Workspace
 from connectomebench.core.workspace.stores import read_record
 from connectomebench.evaluate.cells import Cell
-from connectomebench.evaluate.exam import Exam
 from connectomebench.evaluate.identity import identity_of
-from connectomebench.evaluate.jobs import Job, Stop
-from connectomebench.evaluate.ratings import RatingExam
+from connectomebench.evaluate.jobs import Job, Stop, exam_kind
 from connectomebench.evaluate.run import collect_batches
 from connectomebench.evaluate.schedule import Permission, obstacles
 from connectomebench.evaluate.sheets import sheet_of
@@ -122,7 +119,7 @@ class Upgrade:
             solver = cell.solver
             names = [solver.identity_at(solver.version), solver.identity, identity_of(cell, self.workspace)]
             names += map(solver.identity_at, range(solver.version - 1, 0, -1))
-            kind = partial(RatingExam, workspace=self.workspace) if solver.category is Category.PERSON else Exam
+            kind = exam_kind(cell, self.workspace)
             exams = (
                 kind(cell, self.workspace.study, earlier.datasets, questions, name) for name in dict.fromkeys(names)
             )

@@ -15,7 +15,7 @@ from connectomebench.scoring.table import ResultsTable
 
 PAGE, CSV = Path("docs/results.md"), Path("results/table.csv")
 START, END = "<!-- `make table` writes from here. -->", "<!-- And up to here. -->"
-COLUMNS = ("dataset", "task", "solver", "views", "n", "accuracy", "ci_low", "ci_high", "fingerprint", "note")
+COLUMNS = ("dataset", "task", "solver", "views", "n", "accuracy", "ci_low", "ci_high", "fingerprint", "note", "looks")
 
 Block = tuple[str, list[str], list[list[str]]]
 """A title, a header and rows."""
@@ -80,14 +80,15 @@ def _row(name: str, own: list[Score], cells: Sequence[tuple[str, str]], fullest:
             continue
         figure, is_same = score.metrics["accuracy"], most and most.sheet.fingerprint == score.sheet.fingerprint
         questions = "" if is_same else f"; n {score.n}, {score.sheet.fingerprint}"
-        texts.append(f"{figure.value:.2f} ({figure.low:.2f}, {figure.high:.2f}){questions}")
+        looks = "" if score.sheet.mean_looks is None else f"; {score.sheet.mean_looks:.1f} looks"
+        texts.append(f"{figure.value:.2f} ({figure.low:.2f}, {figure.high:.2f}){looks}{questions}")
     return [name, _views(own[0]), *texts]
 
 
 def _csv_row(score: Score) -> tuple[object, ...]:
     sheet, figure = score.sheet, score.metrics["accuracy"]
     named = (sheet.dataset, sheet.task, row_name(sheet), _views(score), score.n)
-    return (*named, figure.value, figure.low, figure.high, sheet.fingerprint, sheet.note)
+    return (*named, figure.value, figure.low, figure.high, sheet.fingerprint, sheet.note, sheet.mean_looks)
 
 
 def _views(score: Score) -> str:

@@ -55,6 +55,8 @@ def _predictions(scored: Scored) -> Iterator[tuple[object, ...]]:
 
 def _metrics(score: Score) -> Iterator[tuple[str, Interval]]:
     yield from (score.metrics or EMPTY).items()
+    if score.sheet.mean_looks is not None:
+        yield "looks_per_question", Interval(score.sheet.mean_looks)
     for status in filter(score.statuses.get, COUNTED_APART):
         yield f"{status}_share", Interval(score.statuses[status] / score.statuses.total())
 

@@ -80,6 +80,8 @@ class Scored:
         chance = self.chance(sheet.task, sheet.dataset) if sheet.shortcut and score.n else 0
         if chance and score.metrics[headline(sheet.task)].is_clearly_under(chance):
             remarks.append("clearly under chance: what it learns on some neurons is reversed on others")
+        if sheet.mean_looks is not None:
+            remarks.append(f"an agent that could look further, and took {sheet.mean_looks:.1f} looks a question")
         if sheet.note and score.n:
             remarks.append(sheet.note)
         if sheet.obstacle:

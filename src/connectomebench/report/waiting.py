@@ -25,7 +25,7 @@ class Wait:
 
     cause: str
     target: str = "reproduce"
-    """Of Make. Empty if nothing can end the wait."""
+    """Of Make. Empty if no target can end the wait."""
     solver: str = ""
     dollars: float = 0
     is_papers: bool = False
@@ -94,7 +94,8 @@ def waits_of(sheet: Sheet) -> tuple[Wait, ...]:
     if sheet.category is Category.FILE:  # No command adds to that file, and it need not answer every task.
         return (Wait(sheet.obstacle, "", sheet.solver),) if sheet.obstacle and sheet.wanted else ()
     of_questions, of_solver = sheet.causes or ("", sheet.obstacle)
-    target = "" if sheet.is_retired else "rate" if sheet.category is Category.PERSON else "reproduce"
+    has_no_target = sheet.is_retired or sheet.category is Category.AGENT  # An agent starts its own server.
+    target = "" if has_no_target else "rate" if sheet.category is Category.PERSON else "reproduce"
     own = Wait(of_solver, target, sheet.solver, sheet.dollars)
     return tuple(wait for wait in (Wait(of_questions), own) if wait.cause)
 

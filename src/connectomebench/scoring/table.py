@@ -6,7 +6,7 @@ A folder for each version of the standard set holds `questions.csv` and a JSON f
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +37,8 @@ class TableRow:
     note: str
     replies: dict[str, list[str]]
     """By the key of the question: the text of each vote."""
+    looks: dict[str, int] = field(default_factory=dict)
+    """By the same keys: how often an agent looked further."""
 
     def sheet(self, dataset: str, task: Task, items: Mapping[str, str]) -> Sheet:
         """On those of the questions that it answered. `items` has each one's id by its key."""
@@ -54,6 +56,7 @@ class TableRow:
             note=self.note,
             category=self.category,
             fingerprint=fingerprint_of_keys(keys),
+            looks={items[key]: self.looks[key] for key in keys if key in self.looks},
         )
 
 
@@ -111,7 +114,9 @@ def add_rows(results: Results, solvers: Sequence[str], note: str, home: Path = H
                 replies.setdefault(keys[sheet.dataset][vote.item], []).append(text)
         first = sheets[0]
         settings = {key: value for key, value in first.settings.items() if key in ("kind", "views", "shots")}
-        row = TableRow(solver, prompt, first.category, first.shortcut, settings, note or first.described_as, replies)
+        looks = {keys[sheet.dataset][item]: count for sheet in sheets for item, count in sheet.looks.items()}
+        said = note or first.described_as
+        row = TableRow(solver, prompt, first.category, first.shortcut, settings, said, replies, looks)
         write(_path(folder, row), _as_json(row))
 
 
@@ -151,6 +156,8 @@ def _keep_questions(path: Path, rows: Sequence[tuple[str, ...]]) -> None:
 
 def _as_json(row: TableRow) -> str:
     """With a line for each question, so that a change can be reviewed."""
-    head = json.dumps(asdict(replace(row, replies={})), indent=1).removesuffix("}\n}")
+    fields = {name: value for name, value in asdict(row).items() if name not in ("replies", "looks")}
+    looks = {"looks": dict(sorted(row.looks.items()))} if row.looks else {}
+    head = json.dumps(fields | looks | {"replies": {}}, indent=1).removesuffix("}\n}")
     lines = (f"{json.dumps(key)}: {json.dumps(texts)}" for key, texts in sorted(row.replies.items()))
     return head + "\n" + ",\n".join(lines) + "\n}}\n"

@@ -52,6 +52,9 @@ class Cutout:
     def is_sectioned(self) -> bool:
         return max(self.voxel_nm) > ANISOTROPY * min(self.voxel_nm)
 
+    def in_one_colour(self) -> "Cutout":
+        return replace(self, pieces=np.where(self.pieces == 2, 1, self.pieces))
+
     def plane(self, voxels: NDArray[np.generic], axis: int, index: int) -> NDArray[np.generic]:
         """Across x, y or z, with the other two axes in z, y, x order."""
         return np.moveaxis(voxels, 2 - axis, 0)[index, ...]
@@ -86,7 +89,7 @@ def draw_slices(shot: Shot, cutout: Cutout) -> tuple[bytes, bytes]:
     middle = planes[int(np.argmax(cutout.voxel_nm if cutout.is_sectioned else [shown for shown, _ in best]))]
     stack = _stack(cutout, middle, step_nm)
     if shot.joined:
-        cutout = replace(cutout, pieces=np.where(cutout.pieces == 2, 1, cutout.pieces))
+        cutout = cutout.in_one_colour()
     return draw_panels(cutout, box, planes, PLANE_PX), draw_panels(cutout, box, stack, STACK_PX)
 
 

@@ -11,6 +11,7 @@ from connectomebench.solvers.base import Solver
 
 GROUP = "connectomebench.solvers"
 BUILT_IN = {
+    "agent": "solvers.agent:Agent",
     "answers": "solvers.answers:Answers",
     "anthropic": "solvers.hosted.solvers:Anthropic",
     "constant": "solvers.constant:Constant",

@@ -45,6 +45,7 @@ class Workspace:
         self.edition = self.work / "edition.json"
         self.decisions = self.work / "decisions.sqlite"
         self.model_log = self.work / "model-reviews.sqlite"
+        self.agent_log = self.work / "agent-answers.sqlite"
         self.proofreading = self.work / "proofread" / "outcome.json"
         self.scorer = self.results / "proofread" / "model.json"
         self.added = AddedSolvers(self.work / "added")

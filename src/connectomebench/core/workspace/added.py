@@ -1,5 +1,6 @@
-"""The solvers that `score` has added to a study. The study's own file is never changed."""
+"""The solvers that `score` and `serve` have added to a study. The study's own file is never changed."""
 
+import fcntl
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,8 +36,11 @@ class AddedSolvers:
             entry["file"] = f"{sha256(file)[:8]}/{file.name}"
             with replacing(self.folder / entry["file"]) as draft:
                 shutil.copyfile(file, draft)
-        others = [old for old in self._read() if SolverSpec.model_validate(old).label.lower() != spec.label.lower()]
-        write_json(self._path, _Entries([*others, entry]), indent=1)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / ".lock").open("a") as lock:  # Two agents' servers may start at once.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            others = [old for old in self._read() if SolverSpec.model_validate(old).label.lower() != spec.label.lower()]
+            write_json(self._path, _Entries([*others, entry]), indent=1)
 
     @property
     def _path(self) -> Path:

@@ -1,32 +1,22 @@
-"""Draws a site as an agent asks to see it. It is handed no truth, and every look reads a bounded block."""
+"""What an agent may see of a site in a review: all that lies around the contact, but no truth."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from connectomebench.core.errors import BadInputError
-from connectomebench.core.geometry import Box, Mesh, Point, as_point
+from connectomebench.agents.looks import OF_A_PAIR, EmLooks, SiteViews, Widths
+from connectomebench.core.geometry import Mesh, Point, as_point
 from connectomebench.sites import CROP_IN_FRAMES, PAIR_FRAMES_NM, Shot, cube
-from connectomebench.sites.slices import MOST_VOXELS, PLANE_PX, Panel, draw_panels, draw_slices, levelled, window
+from connectomebench.sites.slices import draw_slices, window
 from connectomebench.sources.volumes.cutouts import cutout_of
 from connectomebench.volumes import surfaces
 from connectomebench.volumes.blocks import Block
 from connectomebench.volumes.layout import Layout
 
-LEAST_VOXELS, MESHED_VOXELS = 16, 80
-"""Across a look, and across the block whose shapes are drawn."""
-LARGE_PANEL_PX = 480
-FIRST_ANGLES = ((0.0, 0.0), (90.0, 0.0), (0.0, 90.0))
-
-DrawShapes = Callable[[Sequence[Mesh], float, Sequence[tuple[float, float]]], bytes]
-"""From meshes around the origin, a width, and each view's azimuth and elevation, to a PNG file."""
-
-
-class BadCallError(BadInputError):
-    """An agent's own mistake, which it may be told."""
+MESHED_VOXELS = 80
+"""Across the block whose shapes are drawn."""
 
 
 def contact_nm(site: Any, voxel_nm: Point) -> Point:
@@ -35,66 +25,30 @@ def contact_nm(site: Any, voxel_nm: Point) -> Point:
 
 
 @dataclass(frozen=True)
-class SiteViews:
+class ContactViews(SiteViews):
     layout: Layout
     centre_nm: Point
     pieces: tuple[set[str], set[str]]
-    draw_shapes: DrawShapes
 
     @property
-    def widths_nm(self) -> tuple[int, int]:
-        """The least and the most that a look may show."""
-        return round(LEAST_VOXELS * min(self.layout.voxel_nm)), round(MOST_VOXELS * min(self.layout.voxel_nm))
-
-    def first(self) -> list[bytes]:
-        """The shapes from three sides, and the benchmark's two pictures of the EM."""
-        shapes = self.draw_shapes(self._meshes(self._usual_nm), self._usual_nm, FIRST_ANGLES)
-        if not self.layout.image:
-            return [shapes]
-        shot = Shot((1, 2), cube(self.centre_nm, self._usual_nm / 2))
-        return [shapes, *draw_slices(shot, cutout_of(self.layout, window(shot, self.layout.voxel_nm), self._ids))]
-
-    def shapes(self, width_nm: float | None, azimuth_deg: float, elevation_deg: float) -> bytes:
-        width_nm = self._allowed(width_nm or self._usual_nm)
-        return self.draw_shapes(self._meshes(width_nm), width_nm, [(azimuth_deg, elevation_deg)])
-
-    def slices(self, width_nm: float | None, axis: int, offsets: Sequence[int]) -> bytes:
-        """Those that lie so many slices from the contact, in rising order."""
-        if not self.layout.image:
-            raise BadCallError("this study has no EM to show; look with view = 'shape'")
-        width_nm = self._allowed(width_nm or min(int(PAIR_FRAMES_NM[0]), self.widths_nm[1]))
-        box, slice_nm = cube(self.centre_nm, max(width_nm, self.widths_nm[0]) / 2), self.layout.voxel_nm[axis]
-        places_nm = (self.centre_nm[axis] // slice_nm + np.array(offsets) + 0.5) * slice_nm
-        low_nm, high_nm = list(box.low_nm), list(box.high_nm)
-        low_nm[axis], high_nm[axis] = places_nm[0] - slice_nm, places_nm[-1] + slice_nm
-        cutout = levelled(cutout_of(self.layout, Box(as_point(low_nm), as_point(high_nm)), self._ids))
-        titles = (f"{'xyz'[axis]} {offset:+d}" for offset in offsets)
-        panels = [Panel(axis, cutout.index(axis, at_nm), title) for at_nm, title in zip(places_nm, titles, strict=True)]
-        return draw_panels(cutout, box, panels, LARGE_PANEL_PX if len(panels) <= 3 else PLANE_PX)
+    def question(self) -> str:
+        return OF_A_PAIR
 
     @property
-    def _usual_nm(self) -> float:
-        return min(int(PAIR_FRAMES_NM[1]), self.widths_nm[1])
+    def em(self) -> EmLooks | None:
+        voxel_nm, cutout = self.layout.voxel_nm, partial(cutout_of, self.layout, pieces=self._ids)
+        widths = Widths.of_voxels(voxel_nm, int(PAIR_FRAMES_NM[0]))
+        return EmLooks(self.centre_nm, voxel_nm, widths, cutout) if self.layout.image else None
 
-    def _allowed(self, width_nm: float) -> float:
-        least, most = self.widths_nm
-        if not least <= width_nm <= most:
-            raise BadCallError(f"width_nm is {width_nm:g}; give one from {least} to {most}")
-        return width_nm
+    @property
+    def shape_widths(self) -> Widths:
+        return Widths.of_voxels(self.layout.voxel_nm, int(PAIR_FRAMES_NM[1]))
 
-    @cached_property
-    def _ids(self) -> list[list[int]]:
-        """Of each piece. Blue is first, and is the larger near the contact."""
-        ids, (block, step) = [list(map(int, piece)) for piece in self.pieces], self._block(self._usual_nm)
-        labels = self.layout.automatic.read(block)[:: step[2], :: step[1], :: step[0]]
-        return sorted(ids, key=lambda own: -np.isin(labels, np.array(own, np.uint64).astype(labels.dtype)).sum())
+    def first_slices(self) -> tuple[bytes, ...]:
+        shot = Shot((1, 2), cube(self.centre_nm, self.shape_widths.usual_nm / 2))
+        return draw_slices(shot, self.em.cutout(window(shot, self.layout.voxel_nm))) if self.em else ()
 
-    def _block(self, width_nm: float) -> tuple[Block, list[int]]:
-        """That of a picture of the shapes, and every how many voxels along each axis are used."""
-        block = Block.covering(cube(self.centre_nm, CROP_IN_FRAMES * width_nm / 2), self.layout.voxel_nm)
-        return block & self.layout.region, [-(-length // MESHED_VOXELS) for length in block.shape]
-
-    def _meshes(self, width_nm: float) -> list[Mesh]:
+    def meshes(self, width_nm: float) -> list[Mesh]:
         block, step = self._block(width_nm)
         labels = self.layout.automatic.read(block)[:: step[2], :: step[1], :: step[0]]
         marks = np.zeros(labels.shape, np.uint8)
@@ -108,3 +62,15 @@ class SiteViews:
         corner_nm = np.multiply(block.low, self.layout.voxel_nm) - self.centre_nm
         meshes = surfaces.of_numbers(marks, as_point(np.multiply(step, self.layout.voxel_nm)))
         return [mesh.moved(corner_nm) for mesh in meshes]
+
+    @cached_property
+    def _ids(self) -> list[list[int]]:
+        """Of each piece. Blue is first, and is the larger near the contact."""
+        ids, (block, step) = [list(map(int, piece)) for piece in self.pieces], self._block(self.shape_widths.usual_nm)
+        labels = self.layout.automatic.read(block)[:: step[2], :: step[1], :: step[0]]
+        return sorted(ids, key=lambda own: -np.isin(labels, np.array(own, np.uint64).astype(labels.dtype)).sum())
+
+    def _block(self, width_nm: float) -> tuple[Block, list[int]]:
+        """That of a picture of the shapes, and every how many voxels along each axis are used."""
+        block = Block.covering(cube(self.centre_nm, CROP_IN_FRAMES * width_nm / 2), self.layout.voxel_nm)
+        return block & self.layout.region, [-(-length // MESHED_VOXELS) for length in block.shape]

@@ -6,12 +6,12 @@ from typing import IO, Any
 
 import pandas as pd
 
+from connectomebench.core.workspace.claims import claim
 from connectomebench.proofread.decisions.effort import forecast
 from connectomebench.proofread.decisions.result import UNRANKED
 from connectomebench.proofread.decisions.votes import DISPUTED, MERGED, Decision, Decisions, Verdict
 from connectomebench.proofread.edits.pairs import Pair, pair_of
 from connectomebench.proofread.export.handover import Handover
-from connectomebench.proofread.review.claims import claim
 from connectomebench.proofread.review.flags import MOST_OFFERED, likeliest_cuts, open_flag
 from connectomebench.proofread.review.neuron import FollowedNeuron, anchor_of
 from connectomebench.telemetry.log import now

@@ -1,7 +1,7 @@
 """A plain agglomeration, for more merge errors: it joins the fragments whose contact is bright, as cytoplasm is."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,13 @@ from scipy.spatial import KDTree
 from connectomebench.core.geometry import Box, Mesh, as_point
 from connectomebench.core.records import AGGLOMERATED
 from connectomebench.sites import Shot
-from connectomebench.sites.slices import OUTSIDE, Cutout, window
+from connectomebench.sites.slices import Cutout, window
 from connectomebench.sources.segmentation import Edit, Join, Omissions, WrongJoin
+from connectomebench.sources.volumes.cutouts import grown_marks, joined_cutout_of
 from connectomebench.sources.volumes.segmentation import BODY, RANGE, SECOND_PIECE, Volumes
 from connectomebench.volumes import surfaces
 from connectomebench.volumes.blocks import Block
-from connectomebench.volumes.chunks import FACES, HIGHS, LOWS, PAIR, grown
+from connectomebench.volumes.chunks import FACES, HIGHS, LOWS, PAIR
 from connectomebench.volumes.overlap import CLEAN_SHARE, KNOWN_SHARE
 from connectomebench.volumes.survey import NM3_PER_UM3
 
@@ -95,27 +96,17 @@ class Agglomerated(Volumes):
         wanted = Block.of(lows.min(axis=1), highs.max(axis=1)).grown(self.grow_voxels + 1) & self._region
         if box:
             wanted &= Block.covering(box, self._voxel_nm).grown(1)
+        layout, ids = self.survey.layout, list(map(self._id, pieces))
         return surfaces.welded(
-            surfaces.of_mask(self.survey.layout, tile, self._marks(pieces, tile.grown(surfaces.HALO)) > 0)
+            surfaces.of_mask(layout, tile, grown_marks(layout, tile.grown(surfaces.HALO), ids, self.grow_voxels) > 0)
             for tile in wanted.chunks(TILE)
         )
 
     def cutout(self, shot: Shot) -> Cutout | None:
-        cutout = super().cutout(shot)
-        if not (cutout and shot.joined):
-            return cutout
-        pieces, block = cutout.pieces.copy(), Block.covering(window(shot, self._voxel_nm), self._voxel_nm)
-        pieces[pieces != OUTSIDE] = self._marks(list(shot.segments), block).ravel()
-        return replace(cutout, pieces=pieces)
-
-    def _marks(self, pieces: list[int], block: Block) -> NDArray[np.uint8]:
-        """1 and 2 for the fragments, within the region. They grow as they do for contacts, which closes any gap."""
-        wider = block.grown(self.grow_voxels) & self._region
-        numbers, ids = self.survey.layout.automatic.labels(wider)
-        marks = np.zeros(len(ids), np.uint8)
-        for mark, piece in enumerate(pieces, 1):
-            marks[ids == np.uint64(self._id(piece))] = mark
-        return marks[grown(numbers, self.grow_voxels)[(block & self._region).within(wider)]]
+        if not (self.survey.layout.image and shot.joined):
+            return super().cutout(shot)
+        ids = list(map(self._id, shot.segments))
+        return joined_cutout_of(self.survey.layout, window(shot, self._voxel_nm), ids, self.grow_voxels)
 
     def _joined_contacts(self) -> pd.DataFrame:
         """The brightest among fragments that are large enough to ask about. The truth has no say in this."""
