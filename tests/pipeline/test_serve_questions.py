@@ -22,6 +22,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest_bytes
 from connectomebench.core.records import YES, Subject, Task
 from connectomebench.core.study import PORTION
+from connectomebench.core.terminal import console
 from connectomebench.pipeline import serve
 from connectomebench.report.results_table import markdown
 from connectomebench.scoring import table
@@ -37,6 +38,12 @@ automatic = "tissue.npz:automatic"
 axes = "zyx"
 voxel_nm = { x = 32, y = 32, z = 40 }
 """
+
+
+@pytest.fixture(autouse=True)
+def restoring_the_console(monkeypatch):
+    """`serve` turns it to standard error."""
+    monkeypatch.setattr(console, "stderr", False)
 
 
 class Oracle:
@@ -150,13 +157,12 @@ def test_an_agent_answers_the_questions_and_is_scored_as_one_that_looked_further
 def session(lab, monkeypatch):
     """Starts `serve`, and gives its session in place of running it."""
 
-    def start(*flags, study=lab / "study.toml"):
+    def start(*flags):
         found = []
         monkeypatch.setattr(serve, "_run", lambda session, _: found.append(session))
-        cli("serve", study, "--out", lab, *flags)
+        cli("serve", lab / "study.toml", "--out", lab, *flags)
         return closing(found[0])
 
-    monkeypatch.setattr("connectomebench.cli.dispatch.console", type("Console", (), {}))
     return start
 
 
@@ -182,9 +188,10 @@ def test_neither_undo_nor_a_restart_gives_more_looks(session):
 @pytest.mark.slow
 def test_a_study_with_a_review_serves_its_questions_on_request_and_as_many_as_score_asks(lab, session, monkeypatch):
     monkeypatch.setattr("connectomebench.cli.target.EDITS", 2)
-    study = write_study(lab, BOTH + REST)
+    every = len(items(lab / "study.toml", lab, Task.SPLIT_BINARY)) // 2
+    write_study(lab, BOTH + REST)
     flags = ("--questions", "--datasets", "tissue", "--tasks", "split-binary")
-    for more, edits in (((), 2), (("--all-items",), len(items(study, lab, Task.SPLIT_BINARY)) // 2)):
+    for more, edits in (((), 2), (("--all-items",), every)):
         with session(*flags, *more) as agent:
             assert agent.progress()["left"] == agent.progress()["for_another_conversation"] == edits
 
@@ -203,8 +210,7 @@ def test_a_study_with_a_review_serves_its_questions_on_request_and_as_many_as_sc
     ],
     ids=["choice", "no task", "segments", "solver", "comma", "paper", "only pictures", "pictures"],
 )
-def test_what_is_not_served_is_refused_before_any_work(tmp_path, monkeypatch, text, flags, message):
-    monkeypatch.setattr("connectomebench.cli.dispatch.console", type("Console", (), {}))
+def test_what_is_not_served_is_refused_before_any_work(tmp_path, text, flags, message):
     with pytest.raises(BadInputError, match=message):
         cli("serve", write_study(tmp_path, text), "--out", tmp_path, *flags)
     assert not (tmp_path / "work").exists()

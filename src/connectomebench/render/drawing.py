@@ -47,8 +47,8 @@ def draw(meshes: Sequence[Mesh], frame_nm: float | None, scale_bar: bool, is_sit
 
 
 def draw_turned(meshes: Sequence[Mesh], frame_nm: float, angles: Sequence[tuple[float, float]]) -> bytes:
-    """A pair from each azimuth and elevation, side by side in one PNG file, at half the size."""
-    pictures = _pictures(meshes, frame_nm, True, True, [turned(*angle) for angle in angles])
+    """A site from each azimuth and elevation, side by side in one PNG file, at half the size."""
+    pictures = _pictures(meshes, frame_nm, True, len(meshes) == 2, [turned(*angle) for angle in angles])
     halved = (np.asarray(Image.fromarray(pixels).reduce(2)) for pixels in pictures)
     return encode_png(
         np.hstack([np.pad(pixels, ((0, 0), (0, GAP_PX), (0, 0)), constant_values=255) for pixels in halved])
