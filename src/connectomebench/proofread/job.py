@@ -62,7 +62,8 @@ class ProofreadJob:
     def key(self) -> str:
         targets = [(recipe.spec.name, recipe.content) for recipe in self.targets]
         wanted = self.wanted.model_dump(include={"precision", "threshold", "learn_from_review", "review"})
-        return digest(RULES, self.training_key, targets, wanted)
+        people = [(recipe.spec.name, recipe.people_content) for recipe in self.targets if recipe.spec.people]
+        return digest(RULES, self.training_key, targets, wanted, *people)
 
     @property
     def to_learn(self) -> str:

@@ -37,6 +37,7 @@ from connectomebench.proofread.learn.domain_shift import (
 from connectomebench.proofread.learn.model import Model
 from connectomebench.proofread.learn.threshold import earned
 from connectomebench.proofread.learn.training import reviewed, train
+from connectomebench.proofread.people import people_scores
 from connectomebench.proofread.proposals import proposals
 from connectomebench.proofread.starter import public_tissue
 from connectomebench.proofread.volume_ranking import VolumeRanking, identity_of, keys_of
@@ -245,8 +246,9 @@ class Ranking:
             neuron_nm3=float(own.caution.neuron_nm3),
         )
         outcomes = []
-        for box in tissue.boxes:
-            outcome = replace(shared, dataset=box.spec.name, sources=viewer_sources(box.layout))
+        for dataset, box in zip(boxes, tissue.boxes, strict=True):
+            people = tuple(people_scores(dataset, box, self.workers, self.tally))
+            outcome = replace(shared, dataset=box.spec.name, sources=viewer_sources(box.layout), people=people)
             if own.cutting:
                 figures = own.assessed_with_cuts(box) if box.spec.proofread else (None, {})
                 outcome = replace(outcome, cuts=CutOutcome(len(tissue.ids) - 1, *keys_of(boxes), cuts_held, *figures))

@@ -17,6 +17,7 @@ from connectomebench.report.front import show_claims, write_front
 from connectomebench.report.neurd import write_neurd
 from connectomebench.report.pairs import pairs, write_pairs
 from connectomebench.report.paper.export import write_comparison
+from connectomebench.report.people import people_of, write_people
 from connectomebench.report.proofreading import show_proofreading, write_proofreading
 from connectomebench.report.reviewers import show_reviewers, write_reviewers
 from connectomebench.report.score_tables import write_predictions, write_scores
@@ -56,6 +57,7 @@ def write_report(
         if proofreading:
             write_proofreading(folder, results.study, proofreading)
             write_reviewers(folder, results.study, proofreading)
+            write_people(folder, results.study, proofreading)
         write_page(workspace, report, compared, manifest)
         write_json(workspace.findings, report.findings, indent=1)
         workspace.cache.put([("report", digest(key, _sizes(folder)))])
@@ -72,6 +74,8 @@ def show_report(workspace: Workspace, report: Report, with_scores: bool = True) 
         with_counts = is_alone or screen.shows_details  # Beside the benchmark, they are left to the page.
         show_proofreading(report.scored.study, report.proofreading, Commands(workspace), with_counts)
         show_reviewers(report.scored.study, report.proofreading)
+        for people in people_of(report.scored.study, report.proofreading):
+            say(str(people))
     if with_scores:
         show_ending(report)
     say(f"Report: {workspace.report_page}", "bold")

@@ -13,6 +13,7 @@ from matplotlib.rcsetup import cycler
 from connectomebench.core.records import NO_PROMPT, SEGMENT_CLASSES, Detections, Task
 from connectomebench.core.study import Study
 from connectomebench.core.terminal import marked, with_note
+from connectomebench.report.people import People, people_of
 from connectomebench.report.proofreading import ScoredTissue
 from connectomebench.report.reviewers import reviewer_title
 from connectomebench.report.scored import Scored, marked_name
@@ -32,7 +33,8 @@ STYLE: Any = {
     "legend.frameon": False,
 }
 PANEL_INCHES, LABELLED_PANEL_INCHES = 4.2, 6.0
-BLUE, GREY = "#1f77b4", "#8a9099"
+BLUE, ORANGE, GREY = "#1f77b4", "#ff7f0e", "#8a9099"
+PEOPLE_TITLE = "People, in other tools"
 PAPER_CLASS_FIGURES = {
     ("mouse", "description"): 7,
     ("mouse", "null"): 8,
@@ -86,12 +88,19 @@ def proofreading_plots(parts: Sequence[ScoredTissue]) -> Iterator[Plot]:
 
 
 def review_plots(study: Study, done: Proofreading | None) -> Iterator[Plot]:
-    for number, score in enumerate(done.reviewers if done else (), 1):
+    if not done:
+        return
+    people = {own.tissue.name: own for own in people_of(study, done)}
+    for number, score in enumerate(done.reviewers, 1):
         title, curve = reviewer_title(study, score), score.curve
         across = {"decisions": [float(point.decisions) for point in curve]}
         if curve[-1].dollars:
             across["dollars, estimated"] = [point.dollars for point in curve]
-        figure, panels = _panels([title] * len(across), 3)
+        beside = people.get(score.dataset)
+        figure, panels = _panels([title] * len(across) + [PEOPLE_TITLE] * bool(beside), 3, columns=3)
+        if beside:
+            panels[-1].sharey(panels[0])
+            _people(panels.pop(), beside)
         for axes, (name, values) in zip(panels, across.items(), strict=True):
             axes.axhline(curve[0].vi, color=GREY, linestyle=":", label="no review")
             axes.plot(values, [point.vi for point in curve], color=BLUE, label="this reviewer")
@@ -99,6 +108,22 @@ def review_plots(study: Study, done: Proofreading | None) -> Iterator[Plot]:
             axes.set(xlabel=name, ylabel="VI left (bits)")
         _legend(figure)
         yield Plot(f"review-{number}", f"The error that is left by {title}, if all its decisions are applied.", figure)
+    reviewed = {score.dataset for score in done.reviewers}
+    for number, own in enumerate((own for name, own in people.items() if name not in reviewed), 1):
+        figure, (axes,) = _panels([f"{PEOPLE_TITLE}\n{own.tissue.title}"], 3)
+        axes.axhline(own.tissue.after.variation.total, color=BLUE, label="the scorer alone", zorder=1)
+        _people(axes, own)
+        _legend(figure)
+        yield Plot(f"people-{number}", f"The error that each person left in {own.tissue.title}.", figure)
+
+
+def _people(axes: Any, people: People) -> None:
+    """By rank, since nobody counted their decisions."""
+    axes.plot(range(1, len(people.ranked) + 1), people.ranked, "o", color=ORANGE, markersize=3, label="a person")
+    axes.axhline(people.median, color=ORANGE, linestyle="--", linewidth=1, label="their median")
+    axes.axhline(people.start, color="black", linestyle="-.", linewidth=1, label="the start")
+    axes.set(xlabel="rank", ylabel="VI left (bits)")
+    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
 
 
 def _panels(

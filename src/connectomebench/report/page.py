@@ -18,6 +18,7 @@ from connectomebench.report.leaders import leaders
 from connectomebench.report.neurd import summary
 from connectomebench.report.pairs import Pair
 from connectomebench.report.paper.export import paper_tables
+from connectomebench.report.people import people_of
 from connectomebench.report.proofreading import COUNTS_MEAN, parts, trust, with_cuts
 from connectomebench.report.scored import Scored, marked_name, row_name, unparsed_warning
 from connectomebench.report.usage import main_runs
@@ -82,6 +83,7 @@ def write_page(workspace: Workspace, report: Report, pairs: list[Pair], manifest
             commands=SharedCommands(workspace),
             proofreading_plots=proofreading_plots,
             reviewers=reviewers,
+            people=people_of(scored.study, proofreading) if proofreading else [],
             review_plots=review_plots,
             usage_plots=usage_plots,
         )

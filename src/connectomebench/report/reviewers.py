@@ -31,6 +31,10 @@ EXPLANATION = (
 )
 
 
+def reviewer_name(study: Study, score: ReviewerScore) -> str:
+    return with_note(score.reviewer, _note(study, score))
+
+
 def reviewer_title(study: Study, score: ReviewerScore) -> str:
     return with_note(f"{score.reviewer} on {score.dataset}", _note(study, score))
 

@@ -117,6 +117,14 @@ class CutOutcome:
 
 
 @dataclass(frozen=True)
+class PersonScore:
+    """Of a segmentation that someone finished in another tool."""
+
+    name: str
+    variation: Variation
+
+
+@dataclass(frozen=True)
 class Outcome:
     """Of one dataset that was proofread. Boxes of one volume differ only in their name, sources and assessments."""
 
@@ -141,6 +149,7 @@ class Outcome:
     """Of all its segments."""
     neuron_nm3: float = 1
     """Of a typical neuron in it, by the training data."""
+    people: tuple[PersonScore, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from itertools import product
 
 import numpy as np
 
@@ -50,10 +50,6 @@ class Layout:
     def extent(self) -> Box:
         return self.region.in_nm(self.voxel_nm)
 
-    def readable(self, folder: Path) -> "Layout":
-        copies = {role: volume.readable(folder / f"{volume.content}.npy") for role, volume in self.volumes.items()}
-        return Layout(self.region, self.voxel_nm, **copies)
-
 
 @dataclass(frozen=True)
 class Opened:
@@ -91,6 +87,31 @@ def lay_out(spec: VolumesSpec, files: Mapping[str, Opened], where: str) -> Layou
         if other.block & layout.region != layout.region:
             raise other.reference.error(f"covers {other.block}, and the labels {layout.region}; set a box within both")
     return layout
+
+
+def laid_over(spec: VolumesSpec, layout: Layout, file: Opened) -> list[Volume]:
+    """The one volume of a file, or each of its stack. It lies where the label volume of its shape does."""
+    layers, scales = zip(*map(_unstacked, file.scales), strict=True)
+    own = [_scale(spec, replace(file, scales=list(scales)), mip, is_grey=False) for mip in range(len(scales))]
+    blocks = [volume.block for volume in (layout.automatic, layout.proofread) if volume]
+    for scale, block in product(own, blocks):
+        if scale.volume.block.shape == block.shape:
+            if any(scale.offset or ()) and scale.offset != block.low and not spec.override:
+                raise file.reference.error(f"starts at {scale.offset}, and the labels at {block.low}. {OVERRIDE}")
+            return [replace(scale.volume, block=block, layer=layer) for layer in range(layers[0])]
+    raise file.reference.error(
+        f"has {sized(own[0].volume.block.shape)} voxels, and the automatic volume {sized(blocks[0].shape)}; "
+        "give the same voxels. In a stack, the first axis counts the people"
+    )
+
+
+def _unstacked(stored: Stored) -> tuple[int, Stored]:
+    """How many volumes it holds, and what is known of each."""
+    if len(stored.spatial) != 4:
+        return 1, stored
+    along = next(n for n in stored.spatial if not stored.axes or stored.axes[n] not in ("x", "y", "z"))
+    shape = tuple(1 if n == along else length for n, length in enumerate(stored.shape))
+    return stored.shape[along], replace(stored, shape=shape, voxel_nm=(), offset=())
 
 
 def _scale(spec: VolumesSpec, file: Opened, mip: int, is_grey: bool) -> _Scale:

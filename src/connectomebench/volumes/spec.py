@@ -25,10 +25,9 @@ def _if_given() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
+ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Span = Annotated[tuple[int, ...], AfterValidator(_rising)]
-Labels = Annotated[
-    tuple[int, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-]
+Labels = Annotated[tuple[int, ...], ONE_OR_MORE]
 
 
 class VoxelSize(Settings):
@@ -69,6 +68,8 @@ class VolumesSpec(DatasetSpec):
     supervoxels: str | None = _if_given()
     image: str | None = _if_given()
     boundary: str | None = _if_given()
+    people: Annotated[tuple[str, ...], ONE_OR_MORE] = Field(default=(), exclude=True)
+    """What people made of `automatic` in other tools: volumes, or stacks of them. It shapes no item."""
     axes: Annotated[Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"], AnyCase] | None = None
     voxel_nm: VoxelSize | None = None
     mip: Annotated[int, Field(ge=0)] | None = _if_given()
@@ -111,6 +112,14 @@ class VolumesSpec(DatasetSpec):
             raise ValueError("agglomerated_merges needs an image and a proofread volume, and makes items")
         return self
 
+    @model_validator(mode="after")
+    def _people_can_be_scored(self) -> Self:
+        if self.people and not self.proofread:
+            raise ValueError("people needs a proofread volume to score them by")
+        if len(set(self.people)) < len(self.people):
+            raise ValueError("people names a volume twice")
+        return self
+
     @property
     def part(self) -> Part | None:
         return Part.TEST if self.train_box else self._training_part
@@ -120,7 +129,7 @@ class VolumesSpec(DatasetSpec):
         return {part: self._for_training(part, box) for part, box in boxes.items() if box}
 
     def _for_training(self, part: Part, box: Spans) -> Self:
-        changes = {"name": f"{self.name}.{part}", "box": box, "train_box": None, "validation_box": None}
+        changes = {"name": f"{self.name}.{part}", "box": box, "train_box": None, "validation_box": None, "people": ()}
         spec = self.model_copy(update=changes | {"min_piece_um3": TRAINING_PIECE_SHARE * self.min_piece_um3})
         spec._training_part = part
         return spec

@@ -47,6 +47,8 @@ class Volume:
     is_grey: bool = False
     is_fragments: bool = False
     """Whether Paintera's table of merges is left unapplied."""
+    layer: int = 0
+    """Which it is, if its array is a stack of volumes."""
 
     @property
     def stored(self) -> Stored:
@@ -54,7 +56,8 @@ class Volume:
 
     def read(self, block: Block) -> NDArray[Any]:
         stored, wanted = _opened(self), dict(zip(self.dimensions, block.within(self.block), strict=True))
-        index = tuple(wanted.get(dimension, slice(0, 1)) for dimension in range(len(stored.shape)))
+        others = (slice(self.layer, self.layer + 1) if length > 1 else slice(0, 1) for length in stored.shape)
+        index = tuple(wanted.get(dimension, other) for dimension, other in enumerate(others))
         with reading(self.reference):
             voxels = read_npy(self.copy, index) if self.copy else stored.read(index)
         voxels = np.moveaxis(voxels, self.dimensions, (0, 1, 2)).reshape(block.shape[::-1])

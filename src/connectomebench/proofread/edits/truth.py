@@ -67,10 +67,7 @@ class Truth(BodyVoxels):
     @classmethod
     def of(cls, survey: Survey, ids: Ids) -> Self:
         """With a row for each of these segments, among which are the survey's own."""
-        segments = survey.table("segments")
-        rows, voxels = ids.searchsorted(segments.id), np.append(0, segments.voxels[1:])
-        left_out = voxels * (segments.labelled.to_numpy() < KNOWN_SHARE * voxels)
-        left_out *= left_out.sum() > SPARSE_SHARE * voxels.sum()
+        rows, left_out = ids.searchsorted(survey.table("segments").id), untraced_voxels(survey)
         parts = survey.table("parts").query("segment > 0 and body > 0")
         parts = parts[left_out[parts.segment] == 0]
         shared = csr_array((parts.voxels, (rows[parts.segment], parts.body)), (len(ids), len(survey.table("bodies"))))
@@ -93,6 +90,14 @@ class Truth(BodyVoxels):
     def oracle(self, graph: Graph) -> Whole:
         is_judged, is_right = judge(self.bodies[graph.ends])
         return groups_of(graph.size, graph.ends[is_judged & is_right])
+
+
+def untraced_voxels(survey: Survey) -> Whole:
+    """For each of its segments: all its voxels if a sparse tracing leaves it out, and else 0."""
+    segments = survey.table("segments")
+    voxels = np.append(0, segments.voxels[1:])
+    left_out = voxels * (segments.labelled.to_numpy() < KNOWN_SHARE * voxels)
+    return np.asarray(left_out * (left_out.sum() > SPARSE_SHARE * voxels.sum()))
 
 
 def judge(bodies: Whole) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

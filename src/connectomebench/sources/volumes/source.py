@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,8 +22,9 @@ from connectomebench.volumes.references import ASSIGNMENT, Format, Reference
 from connectomebench.volumes.spec import VolumesSpec
 
 if TYPE_CHECKING:
-    from connectomebench.volumes.layout import Layout
+    from connectomebench.volumes.layout import Layout, Opened
     from connectomebench.volumes.survey import Survey
+    from connectomebench.volumes.volume import Volume
 
 
 TABLES = 2
@@ -44,44 +46,57 @@ class FromVolumes(Source[VolumesSpec]):
     @cached_property
     def layout(self) -> "Layout":
         """From the files' headers alone."""
-        from connectomebench.volumes.formats import open_scales
-        from connectomebench.volumes.layout import Opened, lay_out
+        from connectomebench.volumes.layout import lay_out
 
-        files = {}
-        for role, reference in self.references.items():
-            scales = open_scales(reference)
-            self.workspace.cache.put([(_links_key(reference), json.dumps(list(map(str, scales[0].linked))))])
-            files[role] = Opened(reference, digest(self._fingerprint(reference), reference.key), scales)
-        return lay_out(self.spec, files, self.where)
+        return lay_out(self.spec, {role: self._opened(file) for role, file in self.references.items()}, self.where)
+
+    @cached_property
+    def people(self) -> dict[str, "Volume"]:
+        """By name: what the study calls it, and its number if it is one of a stack."""
+        from connectomebench.volumes.layout import laid_over
+
+        found = {}
+        for text, reference in self._people_files.items():
+            stack = laid_over(self.spec, self.layout, self._opened(reference))
+            found |= {f"{text} {volume.layer + 1}" if len(stack) > 1 else text: volume for volume in stack}
+        return found
+
+    @property
+    def people_content(self) -> str:
+        return digest([(text, self._fingerprint(reference)) for text, reference in self._people_files.items()])
 
     @cached_property
     def survey(self) -> "Survey":
         """Its tables are there once `read` has run."""
         from connectomebench.volumes.survey import Survey
 
-        layout = self.layout.readable(self.workspace.scratch("unpacked", f"reading-{READING}"))
+        layout = replace(self.layout, **{role: self.readable(one) for role, one in self.layout.volumes.items()})
         return Survey(layout, self.workspace.scratch("volumes", f"sampling-{SAMPLING}-{TABLES}", self.content))
 
     @cached_property
     def content(self) -> str:
         return digest(super().content, READING)
 
+    def readable(self, volume: "Volume") -> "Volume":
+        return volume.readable(self.workspace.scratch("unpacked", f"reading-{READING}") / f"{volume.content}.npy")
+
     def inputs(self) -> dict[str, str]:
         return {role: self._fingerprint(reference) for role, reference in self.references.items()}
 
     def paths(self) -> list[Path]:
-        return [file.location for file in self.references.values() if isinstance(file.location, Path)]
+        return [file.location for file in self._files if isinstance(file.location, Path)]
 
     def extras(self) -> list[str]:
         is_at_hand = all(map(Path.exists, self.paths()))  # Or prep has yet to fetch them, or will say what is missing.
-        return (
-            ["cave"] if is_at_hand and Format.PRECOMPUTED in [file.format for file in self.references.values()] else []
-        )
+        return ["cave"] if is_at_hand and Format.PRECOMPUTED in [file.format for file in self._files] else []
 
     def check(self) -> None:
         if self.spec.agglomerated_merges and not self.workspace.study.rules.matched_negatives:
             raise BadInputError(f"{self.where}: agglomerated_merges needs the strict protocol")
-        _ = self.layout
+        wanted = self.workspace.study.proofread
+        if self.spec.people and self.spec.name not in (wanted.datasets if wanted else ()):
+            raise BadInputError(f"{self.where}: its people are scored only if it is among proofread.datasets")
+        _ = self.layout, self.people
 
     def read(self, workers: Workers, tally: Tally) -> None:
         name, contacts = self.spec.name, self.workspace.contacts(self.spec.name)
@@ -151,6 +166,22 @@ class FromVolumes(Source[VolumesSpec]):
         boxes: set[Box] = {scene.box for item in items for scene in item.scenes}
         if cut := sum(not self.layout.extent.encloses(box) for box in boxes):
             yield f"The volume's edge cuts {cut} of {len(boxes)} crops, which so show less context than the paper's."
+
+    @cached_property
+    def _people_files(self) -> dict[str, Reference]:
+        return {text: Reference.parse(text, self.folder, f"{self.where}, people") for text in self.spec.people}
+
+    @property
+    def _files(self) -> list[Reference]:
+        return [*self.references.values(), *self._people_files.values()]
+
+    def _opened(self, reference: Reference) -> "Opened":
+        from connectomebench.volumes.formats import open_scales
+        from connectomebench.volumes.layout import Opened
+
+        scales = open_scales(reference)
+        self.workspace.cache.put([(_links_key(reference), json.dumps(list(map(str, scales[0].linked))))])
+        return Opened(reference, digest(self._fingerprint(reference), reference.key), scales)
 
     def _require_errors(self) -> None:
         table = self.survey.table
