@@ -13,6 +13,7 @@ from connectomebench.core.errors import BadInputError
 from connectomebench.proofread.decisions.effort import forecast, pace_s
 from connectomebench.proofread.decisions.votes import Decision
 from connectomebench.proofread.edits.neurons import Neurons
+from connectomebench.proofread.review.neuron import FollowedNeuron
 
 
 def timed(*seconds):
@@ -79,6 +80,20 @@ def test_a_neuron_is_followed_as_it_grows_until_nothing_likely_is_left(ranked):
     assert 0 < len(ana.handover.result().decisions) < every / 2
     assert any(made.verdict == YES and not set(made.pair) <= first for made in ana.handover.result().decisions)
     assert "probably complete" in ana.status[2]
+
+
+def test_a_join_that_makes_much_of_a_neuron_is_offered_however_sure_the_scorer_is(ranked):
+    with closing(review(ranked)) as queue:
+        result = queue.handover.result()
+    sure = replace(result, ranked=replace(result.ranked, edits=result.ranked.edits.assign(probability=1.0)))
+    sizes, offered = result.ranked.sizes_nm3, {}
+    for pair in result.joins.pair[result.joins.accepted]:
+        if len(result.neurons.parents(pair[0])) == 2:
+            small, large = sorted(pair, key=sizes.get)
+            share = sizes[small] / (sizes[small] + sizes[large])
+            offered[share] = pair in set(FollowedNeuron(sure, large).edits.pair)
+    assert set(offered.values()) == {True, False}
+    assert offered == {share: share > 0.1 for share in offered}
 
 
 def test_a_neuron_with_undecided_edits_is_not_called_complete(ranked):

@@ -10,6 +10,7 @@ import pandas as pd
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.terminal import counted
 from connectomebench.proofread.decisions.result import Result
+from connectomebench.scoring.proofreading import WHOLE_SHARE
 
 LEAST_CHANCE, LEAST_SHARE = 0.02, 0.001
 """An edit is offered if the result is wrong about it with this chance, and by this expected share of the neuron."""
@@ -43,8 +44,10 @@ class FollowedNeuron:
     def edits(self) -> pd.DataFrame:
         """Those that are likely to change it, by the share of it that each is expected to put right."""
         edits = self._candidates
-        edits = edits[(edits.doubt >= LEAST_CHANCE) & (edits.share >= LEAST_SHARE)]
-        return edits.sort_values("share", ascending=False, kind="stable")
+        is_likely = (edits.doubt >= LEAST_CHANCE) & (edits.share >= LEAST_SHARE)
+        # However sure the scorer is, none of its joins may make the neuron impure unseen.
+        is_weighty = edits.accepted & ~edits.is_cut & (edits.stake > 1 - WHOLE_SHARE)
+        return edits[is_likely | is_weighty].sort_values("share", ascending=False, kind="stable")
 
     def state(self, left: int) -> str:
         """`left` counts the edits that its reviewer has yet to see."""
@@ -69,13 +72,13 @@ class FollowedNeuron:
 
     @cached_property
     def _candidates(self) -> pd.DataFrame:
-        """With the `share` that is expected to be missing, or foreign, at each."""
+        """With the share of it that is at `stake` in each, and the `share` that is expected to be wrong there."""
         result, branches = self.result, self._branches_nm3
         members, edits = np.array(list(branches), np.uint64), result.scored
         edits = edits[edits.segment_a.isin(members) | edits.segment_b.isin(members)]
         edits = edits[~edits.pair.isin(result.verdicts.keys()) & ~result.are_implied(edits)]
-        shares = np.array(list(map(self._at_stake_nm3, edits.pair))) / branches[self.anchor]
-        return edits.assign(share=edits.doubt * shares.clip(0, 1))
+        stakes = (np.array(list(map(self._at_stake_nm3, edits.pair))) / branches[self.anchor]).clip(0, 1)
+        return edits.assign(stake=stakes, share=edits.doubt * stakes)
 
     def _at_stake_nm3(self, pair: tuple[str, str]) -> float:
         """What a no would take away, or a yes would add."""
