@@ -1,5 +1,7 @@
 """Cuts on real tissue, under the defaults. The figures come from the proofreader's files, not from its own scoring."""
 
+from itertools import product
+
 import numpy as np
 import tissues
 from support import command
@@ -28,9 +30,10 @@ def _without_supervoxels(tissue):
     return tissues.Tissue({name: array for name, array in tissue.arrays.items() if name != "parts"}, tissue.voxel_nm)
 
 
-def _run(folder, train, target, grey):
-    out = folder / f"cuts-{train.key}"
-    command("proofread", tissues.write_lab(out, train, target, grey), "--out", out)
+def _run(folder, train, target, grey, wanted=""):
+    study = tissues.write_lab(out := folder / f"cuts-{train.key}", train, target, grey)
+    study.write_text(study.read_text() + wanted)
+    command("proofread", study, "--out", out)
     return out
 
 
@@ -54,7 +57,10 @@ def cuts(folder):
         if name.startswith("SNEMI3D"):
             out = _run(folder, *map(_without_supervoxels, (train, target)), grey)
             yield f"{name}, joins alone", f"VI {tissues.measured(out, target).after.sum():.3f}"
-    watershed = halves(tissues.snemi3d(), "y")
-    for n, name in enumerate(("first", "second")):
-        top = tissues.judged_proposals(_run(folder, watershed[n], watershed[1 - n], "image"), watershed[1 - n])[:TOP]
-        yield f"SNEMI3D's watershed, no supervoxels, {name} half trains", f"{sum(top)} of the top {len(top)} cuts right"
+        if name.startswith("NeuroProof"):
+            yield f"{name}, lowest-vi", _figures(_run(folder, train, target, grey, 'threshold = "lowest-vi"'), target)
+    for axis, n in product("yz", range(2)):
+        parts = halves(tissues.snemi3d(), axis)
+        top = tissues.judged_proposals(_run(folder, parts[n], parts[1 - n], "image"), parts[1 - n])[:TOP]
+        name = f"SNEMI3D's watershed in {axis}, no supervoxels, {('first', 'second')[n]} half trains"
+        yield name, f"{sum(top)} of the top {len(top)} cuts right"

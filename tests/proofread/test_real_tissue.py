@@ -190,6 +190,9 @@ def test_without_supervoxels_a_merge_error_is_proposed_and_not_cut(lab, train, t
     voxels = (np.array(json.loads(cut[f"{end}_points_nm"])[0], int)[::-1] // 10 for end in "ab")
     assert {target["auto"][tuple(voxel)] for voxel in voxels} == {one, other}
     assert (cut["accepted"], cut["cut"]) == ("False", "False")
+    cuts, saved = handed(lab, "cuts"), shutil.copy(lab / "results/lab/proofread/model.json", lab / "model.json")
+    proofread(write_lab(lab, None, merged, "image"))
+    assert json.loads(saved.read_text())["fragment_trees"] and handed(lab, "cuts") == cuts
 
 
 DECIDE = """

@@ -14,7 +14,7 @@ from connectomebench.scoring.proofreading import Proofreading
 from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.spec import VolumesSpec
 
-RULES = 7
+RULES = 8
 """Raise this when the same inputs would give another scorer or ranking."""
 
 

@@ -1,5 +1,8 @@
 """Proposes cuts in a volume that has no supervoxels. They run between fragments of our own, so none can be applied."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,7 +16,9 @@ from connectomebench.proofread.graph.fragments import Fragments
 from connectomebench.proofread.graph.supervoxels import with_segments
 from connectomebench.proofread.graph.tissue import Tissue
 from connectomebench.proofread.learn.model import Model
+from connectomebench.proofread.learn.training import train_on_fragments
 from connectomebench.scoring.proofreading import NEVER
+from connectomebench.sources.volumes.source import FromVolumes
 from connectomebench.volumes.survey import NM3_PER_UM3
 
 MOST_VOXELS = 50 * 10**6
@@ -25,24 +30,41 @@ def proposals(tissue: Tissue, model: Model, workers: Workers, tally: Tally) -> p
     """A row for each point of each cut: its `box`, `rank` and `side`, with the cut's `segment` and `probability`."""
     if not model.greys:
         return None
-    role, found = min(model.greys), []  # A boundary map comes before an image.
-    sign = 1 if np.mean(tissue.membranes[role].depths[:2]) > 0 else -1
+    found = []
     for number, box in enumerate(tissue.boxes):
-        if box.layout.region.voxels > MOST_VOXELS:
+        if not can_be_fragmented(box):
             say(f"  {box.spec.name}: no cuts are proposed in over {MOST_VOXELS:,} voxels, unless it has supervoxels")
         else:
             detail(f"  {box.spec.name}: looking for merge errors")
-            fragments = Fragments(box.workspace, box.spec, box, role, sign)
-            found.append(_in_box(fragments, model, workers, tally).assign(box=number))
+            pieces = _fragmented(box, tissue, model, workers, tally)
+            found.append(_in_box(pieces, model, workers).assign(box=number))
     return pd.concat(found) if found else None
 
 
-def _in_box(fragments: Fragments, model: Model, workers: Workers, tally: Tally) -> pd.DataFrame:
-    fragments.make(workers)
+def can_be_fragmented(box: FromVolumes) -> bool:
+    return box.layout.region.voxels <= MOST_VOXELS
+
+
+def with_fragment_trees(model: Model, trained: Sequence[Tissue], seed: int, workers: Workers, tally: Tally) -> Model:
+    """The trees for joins have never seen the inside of a segment, so more of their cuts are false."""
+    small = [tissue for tissue in trained if can_be_fragmented(tissue.boxes[0])]
+    if not small:
+        return model
+    pieces = [_fragmented(tissue.boxes[0], tissue, model, workers, tally) for tissue in small]
+    return replace(model, fragment_trees=train_on_fragments(pieces, seed))
+
+
+def _fragmented(box: FromVolumes, whole: Tissue, model: Model, workers: Workers, tally: Tally) -> Tissue:
+    role = min(model.greys)  # A boundary map comes before an image.
+    sign = 1 if np.mean(whole.membranes[role].depths[:2]) > 0 else -1
+    (fragments := Fragments(box.workspace, box.spec, box, role, sign)).make(workers)
     overlaps = fragments.overlaps(workers, tally)
-    tissue = with_segments(Tissue.measured([fragments], model.greys, model.unit_nm, workers, tally), [overlaps])
+    return with_segments(Tissue.measured([fragments], model.greys, model.unit_nm, workers, tally), [overlaps])
+
+
+def _in_box(tissue: Tissue, model: Model, workers: Workers) -> pd.DataFrame:
     assert tissue.segments is not None
-    cutting = Cutting.of(tissue.graph, tissue.segments, model.scorer(model.calibration))
+    fragments, cutting = tissue.boxes[0], Cutting.of(tissue.graph, tissue.segments, model.fragment_scorer())
     cuts = cutting.cuts[cutting.cuts.smaller_nm3 >= fragments.spec.min_piece_um3 * NM3_PER_UM3][:MOST_PROPOSED]
     cuts = cuts.assign(segment=tissue.segments[cuts.segment_a], rank=np.arange(len(cuts)) + 1)
     cuts[ENDS] = tissue.ids[cuts[ENDS]]

@@ -38,7 +38,7 @@ from connectomebench.proofread.learn.model import Model
 from connectomebench.proofread.learn.threshold import earned
 from connectomebench.proofread.learn.training import reviewed, train
 from connectomebench.proofread.people import people_scores
-from connectomebench.proofread.proposals import proposals
+from connectomebench.proofread.proposals import can_be_fragmented, proposals, with_fragment_trees
 from connectomebench.proofread.starter import public_tissue
 from connectomebench.proofread.volume_ranking import VolumeRanking, identity_of, keys_of
 from connectomebench.scoring.proofreading import NEVER, Assessment, CutOutcome, Outcome, Proofreading
@@ -192,9 +192,12 @@ class Ranking:
         """It is kept, so that another target costs no training, nor another threshold unless there are cuts."""
         workspace, taught = self.job.workspace, {name: own for name, own in self._taught.items() if own}
         decided = [(self._volumes[name][0].content, sorted(verdicts.items())) for name, verdicts in taught.items()]
-        wanted = self.job.wanted
+        wanted, seed = self.job.wanted, workspace.study.seed
         for_cuts = self._has_supervoxels and (wanted.precision, wanted.threshold)
-        kept = workspace.scratch("scorers", f"{digest(self.job.training_key, self._needs, decided, for_cuts)}.json")
+        greys, _ = self._needs
+        proposes = bool(greys) and not self._has_supervoxels and any(map(can_be_fragmented, self.job.targets))
+        key = digest(self.job.training_key, self._needs, decided, for_cuts, proposes)
+        kept = workspace.scratch("scorers", f"{key}.json")
         model, controls = None, Controls.among(load_arrays(kept.with_suffix(".npz")) or {})
         with suppress(BadInputError):
             model = Model.load(kept)
@@ -202,9 +205,9 @@ class Ranking:
             more = [reviewed(self._tissue(self._volumes[name]), verdicts) for name, verdicts in taught.items()]
             if more:
                 say(f"  learning from {sum(map(len, taught.values()))} decisions too")
-            model, controls = train(
-                self._training_tissues, more, *self._needs, wanted, workspace.study.seed, self.workers
-            )
+            model, controls = train(self._training_tissues, more, *self._needs, wanted, seed, self.workers)
+            if proposes:
+                model = with_fragment_trees(model, self._training_tissues, seed, self.workers, self.tally)
             save_arrays(kept.with_suffix(".npz"), controls.arrays)
             model.save(kept)
         model.save(workspace.scorer)

@@ -18,7 +18,7 @@ from connectomebench.volumes.references import Format, Reference
 from connectomebench.volumes.survey import NM3_PER_UM3
 from connectomebench.volumes.volume import Ids, Numbers, Volume
 
-FRAGMENTS = 1
+FRAGMENTS = 2
 """Raise this when the same inputs would give other fragments."""
 SIDE, LEAST_VOXELS = 192, 200
 BLUR, SEED_REACH = 1, 3
@@ -40,7 +40,7 @@ class Fragments(Supervoxels):
         own = Volume(
             Reference(self.where, self._file, named_format=Format.NPY), self.content, 0, (0, 1, 2), whole.region
         )
-        return replace(whole, automatic=own, proofread=None)
+        return replace(whole, automatic=own)
 
     @cached_property
     def content(self) -> str:

@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic_core import to_jsonable_python
+from scipy.special import expit
 
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.files import digest, require_file, write_json
@@ -80,6 +81,8 @@ class Model(_Shared):
     membranes: dict[str, Point]
     """For each grey volume, the depths of its membranes."""
     cuts: CutModel | None = None
+    fragment_trees: str | None = None
+    """They propose cuts where there are no supervoxels. Only a study that can use them trains them."""
     scoring: int = SCORING
     checksum: str = ""
     """LightGBM may crash on a damaged model."""
@@ -88,6 +91,12 @@ class Model(_Shared):
     def scorer(self, calibration: Calibration) -> Scorer:
         mean = CachedScorer(lambda rows: np.mean([log_odds(trees, rows) for trees in self._boosters], axis=0))
         return lambda graph: calibration(mean(features(graph)), graph.smaller_nm3)
+
+    def fragment_scorer(self) -> Scorer:
+        if not self.fragment_trees:
+            return self.scorer(self.calibration)
+        cached = CachedScorer(partial(log_odds, _booster(self.fragment_trees)))
+        return lambda graph: np.asarray(expit(cached(features(graph))))
 
     def with_untried_cuts(self) -> "Model":
         """It scores a contact inside a segment like any other. Only a check can earn its cuts a threshold."""
@@ -113,9 +122,13 @@ class Model(_Shared):
 
     @cached_property
     def _boosters(self) -> list[Any]:
-        import lightgbm
+        return list(map(_booster, self.trees))
 
-        return [lightgbm.Booster(model_str=text) for text in self.trees]
+
+def _booster(text: str) -> Any:
+    import lightgbm
+
+    return lightgbm.Booster(model_str=text)
 
 
 @dataclass(frozen=True)

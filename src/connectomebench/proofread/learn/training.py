@@ -4,7 +4,7 @@ Each training volume is cut into slabs. A model is trained without each slab, an
 scorer is the mean of these models.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -143,6 +143,15 @@ def train(
     )
 
 
+def train_on_fragments(tissues: Sequence[Tissue], seed: int) -> str:
+    """Trees that put segments together again from fragments of our own, in LightGBM's text."""
+    graph = side_by_side([tissue.graph for tissue in tissues])
+    truth = Truth.side_by_side([Truth.of(tissue.boxes[0].survey, tissue.ids) for tissue in tissues])
+    labeller = _Labeller(truth, _Slabs.of(tissues), set())
+    first = labeller.examples(graph, np.arange(graph.size))
+    return str(_practised(first, graph, labeller, [inside_segments], seed).fit(seed).model_to_string())
+
+
 def _segments(tissues: Sequence[Tissue]) -> Ids | None:
     """Of the tissues' supervoxels side by side, numbered so that no two tissues share one."""
     found, first = [], 1
@@ -160,14 +169,26 @@ def _examples(graph: Graph, labeller: "_Labeller", recipes: Sequence[FromVolumes
     detail(f"  training on {len(first.is_join):,} touching pairs, of which {first.is_join.sum():,} are joins")
     if blind := graph.is_blind.sum():
         say(f"  {blind:,} touching pairs are left out, since their images are blank or do not fit the labels")
+    scopes = (inside_segments, _everywhere) if graph.is_inside.any() else (_everywhere,)
+    return _practised(first, graph, labeller, scopes, seed)
+
+
+def _everywhere(score: Scorer) -> Scorer:
+    return score
+
+
+def _practised(
+    first: Examples, graph: Graph, labeller: "_Labeller", scopes: Sequence[Callable[[Scorer], Scorer]], seed: int
+) -> Examples:
+    """With the pairs that arise while a first model joins, in each scope in turn."""
     first_model, parts = _sampled(first, seed).fit(seed), [first]
 
     def score(state: Graph) -> Floats:
         return np.asarray(expit(log_odds(first_model, features(state).to_numpy())))
 
     groups = None
-    for scorer in (inside_segments(score), score) if graph.is_inside.any() else (score,):
-        joining = Joining(graph, scorer, groups=groups)
+    for scope in scopes:
+        joining = Joining(graph, scope(score), groups=groups)
         for threshold in PRACTICE:
             if joining.join_once(threshold):
                 parts.append(labeller.examples(joining.graph, joining.groups))
