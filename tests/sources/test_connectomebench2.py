@@ -15,7 +15,8 @@ from support import HEAD, cli, command, datasets, items, model, scores, write_st
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.records import Subject
 from connectomebench.core.study import SHIPPED
-from connectomebench.sources.connectomebench2.pictures import em_pngs, shape_pngs
+from connectomebench.sites.slices import slice_panels
+from connectomebench.sources.connectomebench2.pictures import PLANES, em_pngs, shape_pngs
 from connectomebench.sources.segmentation import DamagedError
 from connectomebench.tasks.colours import colour_counts
 
@@ -54,6 +55,15 @@ def test_a_merge_error_shows_neither_its_two_masks_nor_the_plane_that_is_fitted_
     pair = standin.row("row", "merge_edit", "fly", SHAPES, 2)
     pngs = [*shape_pngs(pair, Subject.SPLIT), *em_pngs(pair, Subject.SPLIT)]
     assert len(pngs) == 5 and all(min(colour_counts(png)) > 1000 for png in pngs)
+
+
+def test_its_em_is_taken_apart_again_for_a_network():
+    row = standin.row("row", "merge_edit", "fly", SHAPES, 2)
+    panels = slice_panels(em_pngs(row, Subject.SPLIT)[0])
+    for column, (greys, pieces) in zip(PLANES, panels, strict=True):
+        em, first, second = np.moveaxis(np.asarray(Image.open(io.BytesIO(row[column]["bytes"]))), 2, 0)
+        assert np.array_equal(greys, em) and np.array_equal(pieces, np.where(second > 127, 2, first > 127))
+        assert {1, 2} <= set(pieces.ravel())
 
 
 def test_pictures_of_another_form_are_refused_by_their_column():
@@ -109,6 +119,14 @@ def test_the_probes_audit_its_pictures(copy, tmp_path):
     study = write_study(tmp_path, COPY.replace("audit = false", 'tasks = ["split-binary"]').replace("= 4", "= 8"))
     cli("reproduce", study, "--out", tmp_path)
     assert {row["n"] for row in scores(tmp_path).values()} == {"8"}
+
+
+@pytest.mark.slow
+def test_cnn_learns_from_its_shapes_and_em(copy, tmp_path):
+    pytest.importorskip("torch")
+    cnn = '[[solvers]]\nkind = "cnn"\nsteps = 2\n'
+    cli("reproduce", write_study(tmp_path, f"{COPY}train_rows = 6\n{cnn}"), "--out", tmp_path)
+    assert [row["n"] for row in scores(tmp_path).values()] == ["4"] * 2
 
 
 @pytest.mark.slow

@@ -128,11 +128,15 @@ def draw_panels(cutout: Cutout, box: Box, panels: Sequence[Panel], side_px: int)
 def slice_panels(png: bytes) -> list[tuple[Bytes, Bytes]]:
     """Takes one of these pictures apart: each slice's greys, and 1 where it is blue and 2 where it is orange."""
     picture = Image.open(io.BytesIO(png))
-    if picture.mode != "P":
-        raise ValueError("these slices were not drawn by ConnectomeBench")
-    side_px = (picture.height - TITLE_PX - GAP_PX) // 2
-    pieces, levels = np.divmod(np.asarray(picture)[TITLE_PX : TITLE_PX + side_px], GREYS)
-    greys = levels * np.uint8(255 // (GREYS - 1)) * (pieces != OUTSIDE)
+    pixels = np.asarray(picture)
+    if picture.mode == "P":
+        side_px = (picture.height - TITLE_PX - GAP_PX) // 2
+        pieces, levels = np.divmod(pixels[TITLE_PX : TITLE_PX + side_px], GREYS)
+        greys = levels * np.uint8(255 // (GREYS - 1)) * (pieces != OUTSIDE)
+    else:  # Those of ConnectomeBench2 have neither a palette nor titles.
+        side_px = (picture.height - GAP_PX) // 2
+        red, _, blue = np.moveaxis(pixels[:side_px], 2, 0)
+        greys, pieces = pixels[-side_px:, :, 0], np.select([blue > red, red > blue], [1, 2]).astype(np.uint8)
     columns = (slice(left, left + side_px) for left in range(0, picture.width, side_px + GAP_PX))
     return [(greys[:, column], pieces[:, column]) for column in columns]
 
