@@ -15,7 +15,7 @@ from connectomebench.core.terminal import say
 from connectomebench.pipeline.solver_review import for_review, record_decisions
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.decisions.votes import Decisions
-from connectomebench.proofread.item_features import contacts_shown, measure_items
+from connectomebench.proofread.item_features import features_key, measure_items
 from connectomebench.proofread.job import ProofreadJob, volumes_of
 from connectomebench.proofread.learn.trees import missing_openmp
 from connectomebench.proofread.solver_sites import SiteRequest, stage_sites, staged_sites
@@ -65,16 +65,17 @@ def _unstaged(job: ProofreadJob, asking: Pipeline) -> list[tuple[SiteRequest, st
 
 
 def unmeasured(pipeline: Pipeline) -> dict[str, list[Item]]:
-    """The datasets in which a solver needs features that are not there, each with its items."""
+    """The datasets in which a solver needs features that are not there, each with the items that lack them."""
     cells = [cell for cell in pipeline.selected_cells() if cell.solver.reads_features]
-    names = {name for cell in cells for name in (cell.dataset.name, *cell.training_datasets)}
+    wanted = {(name, cell.task.subject) for cell in cells for name in (cell.dataset.name, *cell.training_datasets)}
     workspace, found = pipeline.workspace, {}
     for name, dataset in pipeline.datasets().items() if cells else ():
-        if name in names and pipeline.study.dataset(name).volumes:
-            recipe, stored = volumes_of(workspace, name), workspace.features.by_dataset.get(name)
-            scenes = {scene.key for scene in contacts_shown(list(dataset.items))}
-            if scenes and not (stored and stored.content == recipe.content and scenes <= stored.rows.keys()):
-                found[name] = list(dataset.items)
+        items = [item for item in dataset.items if (name, item.task.subject) in wanted]
+        if items and pipeline.study.dataset(name).volumes:
+            stored = workspace.features.by_dataset.get(name)
+            rows = stored.rows if stored and stored.content == features_key(volumes_of(workspace, name)) else {}
+            if lacking := [item for item in items if any(scene.key not in rows for scene in item.scenes)]:
+                found[name] = lacking
     return found
 
 

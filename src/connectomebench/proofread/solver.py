@@ -18,7 +18,7 @@ class Proofreader(Learner):
     """A choice is made by scoring each option alone."""
 
     described_as: ClassVar[str] = (
-        "a classifier that reads the voxels and neighbours at the contact in place of pictures"
+        "a classifier that reads the voxels and neighbours at the contact or neck in place of pictures"
     )
     version: ClassVar[int] = SCORING + 1
     reads_features: ClassVar[bool] = True
@@ -38,9 +38,9 @@ class Proofreader(Learner):
             for example in training.examples
             for number, option in enumerate(example.question.options, 1)
         }
-        features, is_join = zip(*taught.values(), strict=True)
+        features, is_yes = zip(*taught.values(), strict=True)
         names = [name for name in features[0] if name in questions[0].options[0].features()]
-        trees = fitted([[row[name] for name in names] for row in features], is_join, None, context.seed)
+        trees = fitted([[row[name] for name in names] for row in features], is_yes, None, context.seed)
         replies = []
         for question in questions:
             rows = (option.features() for option in question.options)

@@ -108,7 +108,7 @@ class Solver(Settings, ABC):
     reads_views: ClassVar[tuple[ViewKind, ...]] = ALL_VIEWS
     """Those that it can be shown."""
     reads_features: ClassVar[bool] = False
-    """Such a solver sees more than the pictures, and answers only the split tasks of volumes."""
+    """Such a solver sees more than the pictures, and answers only the split and merge tasks of volumes."""
     is_random: ClassVar[bool] = False
     """Only then is a question worth more than one vote."""
     is_shortcut: ClassVar[bool] = False
@@ -140,7 +140,7 @@ class Solver(Settings, ABC):
 
     def takes(self, dataset: DatasetSpec, task: Task) -> bool:
         """Whether it can answer such questions at all."""
-        return not self.reads_features or (bool(dataset.volumes) and task.subject == Subject.SPLIT)
+        return not self.reads_features or (bool(dataset.volumes) and task.subject != Subject.SEGMENT)
 
     def server_to_start(self) -> tuple[str, ...]:
         """The image of a server that must be started for it, then the server's arguments."""

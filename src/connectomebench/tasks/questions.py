@@ -68,7 +68,7 @@ class Option:
     center_nm: Point = field(default=(0, 0, 0), repr=False, compare=False)
     """Where in the dataset it lies."""
     features: Callable[[], dict[str, float]] = field(default=dict, repr=False, compare=False)
-    """Figures of the contact, from the volume and without its truth, if the solver has `reads_features`."""
+    """Figures of the contact, or of one piece's neck, measured in the volume. Only with `reads_features`."""
     slices: tuple[Picture, ...] = ()
     """The EM in three planes and in a stack. None if the dataset has no EM, or the solver's `views` leave it out."""
     undrawn_key: str = field(default="", repr=False)

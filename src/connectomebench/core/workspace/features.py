@@ -15,7 +15,7 @@ from connectomebench.core.workspace.cached_files import load_arrays, save_arrays
 @dataclass(frozen=True)
 class Features:
     content: str
-    """The key of the dataset that they were measured in."""
+    """The key of the dataset that they were measured in, and of how."""
     names: list[str]
     rows: dict[str, NDArray[np.float32]]
 
@@ -43,6 +43,10 @@ class FeatureStore:
     def put(
         self, dataset: str, content: str, scenes: Sequence[Scene], names: list[str], rows: NDArray[np.float32]
     ) -> None:
-        keys = [scene.key for scene in scenes]
-        save_arrays(self.folder / f"{dataset}.npz", {"content": content, "scenes": keys, "names": names, "rows": rows})
-        self.by_dataset[dataset] = Features(content, names, dict(zip(keys, rows, strict=True)))
+        """Beside those that were measured in the same content before."""
+        stored = self.by_dataset.get(dataset)
+        kept = stored.rows if stored and (stored.content, stored.names) == (content, names) else {}
+        every = kept | {scene.key: row for scene, row in zip(scenes, rows, strict=True)}
+        arrays = {"content": content, "scenes": list(every), "names": names, "rows": list(every.values())}
+        save_arrays(self.folder / f"{dataset}.npz", arrays)
+        self.by_dataset[dataset] = Features(content, names, every)

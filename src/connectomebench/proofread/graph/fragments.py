@@ -80,7 +80,7 @@ def _fragments(
         zip(ndimage.find_objects(segments), np.isin(own_ids[1:], suspects), strict=True), 1
     ):
         if is_suspect:
-            basins = _basins(heights[box], is_lowest[box], segments[box] == segment)
+            basins = basins_of(heights[box], is_lowest[box], segments[box] == segment)
             labels[box][basins > 0] = basins[basins > 0] + last
             last += basins.max()
     return block, labels
@@ -92,7 +92,7 @@ def _heights(segments: Numbers, membranes: NDArray[np.float32], sides: NDArray[n
     return np.asarray(smooth / (smooth.std() or 1) - DEPTH_WEIGHT * depths, np.float32)
 
 
-def _basins(heights: NDArray[np.float32], is_lowest: NDArray[np.bool_], is_own: NDArray[np.bool_]) -> Numbers:
+def basins_of(heights: NDArray[np.float32], is_lowest: NDArray[np.bool_], is_own: NDArray[np.bool_]) -> Numbers:
     """Numbered from 1. Small ones are flooded again from their neighbours."""
     basins = watershed(heights, ndimage.label(is_lowest & is_own)[0], mask=is_own)
     is_kept = np.bincount(basins.ravel()) >= LEAST_VOXELS

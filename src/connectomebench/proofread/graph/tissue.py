@@ -66,7 +66,7 @@ class Tissue:
         if any(holes.values()):
             parts = _parts(boxes, region, holes, unit_nm, workers, tally)
         membranes = {role: _membranes(parts, role) for role in roles}
-        return cls(boxes, ids, region, _inmost(parts, ids), _added(parts, ids), membranes)
+        return cls(boxes, ids, region, _inmost(parts, ids), added_up(parts, ids), membranes)
 
     def features_of(self, pairs: Sequence[tuple[str, ...]]) -> pd.DataFrame:
         """A row for each two segments, by their ids. It is empty where they do not touch."""
@@ -146,7 +146,7 @@ def _inmost(parts: Sequence[Arrays], ids: Ids) -> Whole:
     return voxels
 
 
-def _added(parts: Sequence[Arrays], ids: Ids) -> Graph:
+def added_up(parts: Sequence[Arrays], ids: Ids) -> Graph:
     def sums(prefix: str) -> Sums:
         names = [name for name in parts[0] if name.startswith(prefix)]
         return stacked([{name.removeprefix(prefix): part.pop(name) for name in names} for part in parts])
