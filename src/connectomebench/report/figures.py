@@ -34,7 +34,7 @@ STYLE: Any = {
 }
 PANEL_INCHES, LABELLED_PANEL_INCHES = 4.2, 6.0
 BLUE, ORANGE, GREY = "#1f77b4", "#ff7f0e", "#8a9099"
-PEOPLE_TITLE = "People, in other tools"
+PEOPLE_TITLE, VI_LEFT, NO_REVIEW = "People, in other tools", "VI left, in bits: less is better", "the scorer, no review"
 PAPER_CLASS_FIGURES = {
     ("mouse", "description"): 7,
     ("mouse", "null"): 8,
@@ -98,20 +98,24 @@ def review_plots(study: Study, done: Proofreading | None) -> Iterator[Plot]:
             across["dollars, estimated"] = [point.dollars for point in curve]
         beside = people.get(score.dataset)
         figure, panels = _panels([title] * len(across) + [PEOPLE_TITLE] * bool(beside), 3, columns=3)
+        caption = f"The error that is left by {title}, if all its decisions are applied."
         if beside:
-            panels[-1].sharey(panels[0])
-            _people(panels.pop(), beside)
+            axes = panels.pop()
+            axes.sharey(panels[0])
+            axes.axhline(curve[-1].vi, color=BLUE, linewidth=1)
+            _people(axes, beside)
+            caption += " On the right, what each person left. Those under the blue line did better."
         for axes, (name, values) in zip(panels, across.items(), strict=True):
-            axes.axhline(curve[0].vi, color=GREY, linestyle=":", label="no review")
+            axes.axhline(curve[0].vi, color=GREY, linestyle=":", label=NO_REVIEW)
             axes.plot(values, [point.vi for point in curve], color=BLUE, label="this reviewer")
             axes.plot(values, [point.perfect_vi for point in curve], color=GREY, linestyle="--", label="a perfect one")
-            axes.set(xlabel=name, ylabel="VI left (bits)")
+            axes.set(xlabel=name, ylabel=VI_LEFT)
         _legend(figure)
-        yield Plot(f"review-{number}", f"The error that is left by {title}, if all its decisions are applied.", figure)
+        yield Plot(f"review-{number}", caption, figure)
     reviewed = {score.dataset for score in done.reviewers}
     for number, own in enumerate((own for name, own in people.items() if name not in reviewed), 1):
         figure, (axes,) = _panels([f"{PEOPLE_TITLE}\n{own.tissue.title}"], 3)
-        axes.axhline(own.tissue.after.variation.total, color=BLUE, label="the scorer alone", zorder=1)
+        axes.axhline(own.tissue.after.variation.total, color=BLUE, label=NO_REVIEW, zorder=1)
         _people(axes, own)
         _legend(figure)
         yield Plot(f"people-{number}", f"The error that each person left in {own.tissue.title}.", figure)
@@ -120,9 +124,9 @@ def review_plots(study: Study, done: Proofreading | None) -> Iterator[Plot]:
 def _people(axes: Any, people: People) -> None:
     """By rank, since nobody counted their decisions."""
     axes.plot(range(1, len(people.ranked) + 1), people.ranked, "o", color=ORANGE, markersize=3, label="a person")
-    axes.axhline(people.median, color=ORANGE, linestyle="--", linewidth=1, label="their median")
+    axes.axhline(people.median, color=ORANGE, linestyle="--", linewidth=1, label="the median person")
     axes.axhline(people.start, color="black", linestyle="-.", linewidth=1, label="the start")
-    axes.set(xlabel="rank", ylabel="VI left (bits)")
+    axes.set(xlabel="people, from best to worst", ylabel=VI_LEFT, xlim=(0.5, len(people.ranked) + 0.5))
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
 
 

@@ -40,7 +40,7 @@ class People:
 
     def rows(self, study: Study, done: Proofreading) -> list[tuple[str, str, str]]:
         """Who, after how many decisions, left what VI. The least comes first."""
-        rows = [("the start", "", self.start), ("the scorer alone", "0", self.tissue.after.variation.total)]
+        rows = [("the start", "", self.start), ("the scorer, no review", "0", self.tissue.after.variation.total)]
         for score in (score for score in done.reviewers if score.dataset == self.tissue.name):
             rows.append((reviewer_name(study, score), f"{score.curve[-1].decisions:,}", score.curve[-1].vi))
         levels = {"the best person": self.ranked[0], "the median person": self.median}
