@@ -141,7 +141,10 @@ def test_the_scorer_is_a_solver_that_is_marked_and_a_learner_gives_opinions(rank
     study = proofreading_study(ranked, keys, solvers=solver("geometry", tasks=["split-binary"]) + solver("proofreader"))
     cli("reproduce", study, "--out", ranked)
     own = {task: row for (_, task, name, _), row in scores(ranked).items() if name == "proofreader"}
-    assert set(own) == {"split-binary", "split-choice"} and float(own["split-choice"]["value"]) > 0.6
+    assert (
+        set(own) == {"split-binary", "split-choice", "merge-binary", "merge-choice"}
+        and float(own["split-choice"]["value"]) > 0.6
+    )
     assert all("sees more than the pictures" in row["note"] for row in own.values())
     assert sum(bool(j["opinion_geometry"] and j["opinion_proofreader"]) for j in handed(ranked, "joins")) == 2
 
