@@ -37,7 +37,7 @@ def measure_items(workspace: Workspace, name: str, items: list[Item], workers: W
 
 
 def _shown(items: list[Item]) -> Shown:
-    shown = {}
+    shown: Shown = {}
     for item in items:
         each = len(item.segments) // len(item.scenes)
         shown |= {scene: item.segments[each * n : each * (n + 1)] for n, scene in enumerate(item.scenes)}

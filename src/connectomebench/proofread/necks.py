@@ -128,12 +128,14 @@ def _fragments(mask: Mask, voxel_nm: Point) -> Numbers:
 
 def _contacts(fragments: Numbers, voxel_nm: Point, centre: Floats) -> Floats:
     """For each two fragments: the area of their contact, and that times its mean distance from the centre."""
-    sums, whole = np.zeros((2, fragments.max() + 1, fragments.max() + 1)), tuple(map(slice, (0, 0, 0), fragments.shape))
+    count, whole = fragments.max() + 1, tuple(slice(0, side) for side in fragments.shape)
+    sums = np.zeros((2, count, count))
     for axis, nm in enumerate(voxel_nm):
         places = face_voxels(fragments, whole, axis)
         places = places[:, fragments.take(places).all(axis=0)]
-        for table, values in zip(sums, (1, _distances_nm(places[0], fragments.shape, voxel_nm, centre)), strict=True):
-            np.add.at(table, tuple(fragments.take(places)), values * np.prod(voxel_nm) / nm)
+        pairs, face_nm2 = tuple(fragments.take(places)), np.prod(voxel_nm) / nm
+        np.add.at(sums[0], pairs, face_nm2)
+        np.add.at(sums[1], pairs, face_nm2 * _distances_nm(places[0], fragments.shape, voxel_nm, centre))
     return np.asarray(sums + sums.transpose(0, 2, 1))
 
 

@@ -47,6 +47,6 @@ class FeatureStore:
         stored = self.by_dataset.get(dataset)
         kept = stored.rows if stored and (stored.content, stored.names) == (content, names) else {}
         every = kept | {scene.key: row for scene, row in zip(scenes, rows, strict=True)}
-        arrays = {"content": content, "scenes": list(every), "names": names, "rows": list(every.values())}
-        save_arrays(self.folder / f"{dataset}.npz", arrays)
+        path, table = self.folder / f"{dataset}.npz", np.array(list(every.values()))
+        save_arrays(path, {"content": content, "scenes": list(every), "names": names, "rows": table})
         self.by_dataset[dataset] = Features(content, names, every)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError
@@ -55,7 +55,7 @@ class FromVolumes(Source[VolumesSpec]):
         """By name: what the study calls it, and its number if it is one of a stack."""
         from connectomebench.volumes.layout import laid_over
 
-        found = {}
+        found: dict[str, Volume] = {}
         for text, reference in self._people_files.items():
             stack = laid_over(self.spec, self.layout, self._opened(reference))
             found |= {f"{text} {volume.layer + 1}" if len(stack) > 1 else text: volume for volume in stack}
@@ -70,7 +70,8 @@ class FromVolumes(Source[VolumesSpec]):
         """Its tables are there once `read` has run."""
         from connectomebench.volumes.survey import Survey
 
-        layout = replace(self.layout, **{role: self.readable(one) for role, one in self.layout.volumes.items()})
+        volumes: dict[str, Any] = {role: self.readable(one) for role, one in self.layout.volumes.items()}
+        layout = replace(self.layout, **volumes)
         return Survey(layout, self.workspace.scratch("volumes", f"sampling-{SAMPLING}-{TABLES}", self.content))
 
     @cached_property
