@@ -24,6 +24,7 @@ FROM_AXIS = np.hypot(Y - 12, Z - 12)
 LEFT, RIGHT = (np.hypot(FROM_AXIS, X - middle) < 9 for middle in (12, 38))
 DUMBBELL = LEFT | RIGHT | ((FROM_AXIS < 2) & (abs(X - 25) < 10))
 """Two balls, and from x = 21 to 29 a bar of 4 x 4 voxels less its corners."""
+EGG = np.hypot(FROM_AXIS, (X - 12) / 2) < 5
 
 
 def measured(folder, labels, *pieces):
@@ -50,6 +51,12 @@ def test_of_two_necks_the_one_nearer_to_the_centre_is_cut():
         assert first != last and (middle == first) == is_with_first
 
 
+def test_a_piece_with_no_neck_is_cut_across_at_the_centre():
+    spindle = np.hypot(FROM_AXIS, (X - 25) / 3) < 6
+    sides = cut(spindle, VOXEL_NM, np.array([30, 12, 12]))
+    assert sorted(np.unique(sides[spindle & half]).tolist() for half in (X < 30, X > 30)) == [[1], [2]]
+
+
 @pytest.mark.parametrize("seam", [X < 25, X < 10, Y < 12], ids=["at the neck", "through a ball", "lengthwise"])
 def test_a_piece_of_two_segments_has_the_features_of_the_same_voxels_as_one(tmp_path, seam):
     # Its id lies between theirs, and both sides grow into the gap of one voxel before it.
@@ -61,8 +68,9 @@ def test_a_piece_of_two_segments_has_the_features_of_the_same_voxels_as_one(tmp_
 
 
 def test_a_piece_that_is_too_plain_to_cut_gets_an_answer(tmp_path):
-    table = measured(tmp_path / "both", np.vstack([7 * DUMBBELL, 3 * LEFT]), ["7"], ["3"], ["404"])
-    alone = measured(tmp_path / "alone", 3 * LEFT, ["3"])
+    """An egg has no neck, and this one lies beside the centre. The last piece has no voxel in view."""
+    table = measured(tmp_path / "both", np.dstack([7 * DUMBBELL, 3 * EGG]), ["7"], ["3"], ["404"])
+    alone = measured(tmp_path / "alone", 3 * EGG, ["3"])
     assert table.isna().all(axis=1).tolist() == [False, True, True] and alone.isna().all(axis=None)
     assert list(alone) == list(table)
 

@@ -56,7 +56,7 @@ class Necks:
         return cls(layout, greys, mean_side_nm([recipe]), recipe.spec.grow_voxels)
 
     def graph(self, segments: Sequence[str], box: Box) -> Graph:
-        """Of the two sides. It has no contact if the piece is too plain to be cut."""
+        """Of the two sides. It has no contact if the piece has no neck and does not reach across the centre."""
         voxel_nm, (block, mask) = self.layout.voxel_nm, self._mask(segments, box)
         sides = cut(mask, voxel_nm, np.divide(box.center_nm, voxel_nm) - block.low)
         subject = Measured(_Held((), labels=sides), self.greys, block, block.low, voxel_nm, self.unit_nm, 0)
@@ -80,23 +80,35 @@ def neck_features(graphs: Sequence[Graph]) -> pd.DataFrame:
 
 
 def cut(mask: Mask, voxel_nm: Point, centre: Floats) -> Numbers:
-    """1 and 2 for the sides of the cut that is narrowest for the smaller one's size, and nearest to this x, y and z."""
+    """1 and 2 for the two sides of that part of the mask which is nearest to this x, y and z, in voxels."""
     if not mask.any():
         return mask.astype(np.int32)
     parts, voxels = ndimage.label(mask)[0], np.flatnonzero(mask)
     mask = parts == parts.take(voxels[_distances_nm(voxels, mask.shape, voxel_nm, centre).argmin()])
+    side = _beyond_neck(mask, voxel_nm, centre)
+    # With no neck, the piece's shape and the EM across it still tell something.
+    return np.add(mask, side if side.any() else _beyond_plane(mask, voxel_nm, centre), dtype=np.int32)
+
+
+def _beyond_neck(mask: Mask, voxel_nm: Point, centre: Floats) -> Mask:
+    """One side of the cut that is narrowest for the smaller side's size, and nearest to the centre. It may be empty."""
     fragments = _fragments(mask, voxel_nm)
-    sizes, (areas, distances) = (
-        np.bincount(fragments[fragments > 0], minlength=1),
-        _contacts(fragments, voxel_nm, centre),
-    )
+    sizes = np.bincount(fragments[fragments > 0], minlength=1)
+    areas, distances = _contacts(fragments, voxel_nm, centre)
 
     def cost(side: Mask) -> float:
         """The cut's area times its mean distance, over the area that a side of that size would have."""
         return float(distances[side][:, ~side].sum() / min(sizes[side].sum(), sizes[~side].sum()) ** (2 / 3))
 
-    side = min(_groups(areas, sizes), key=cost, default=np.zeros(len(sizes), bool))
-    return np.asarray(mask * (1 + side[fragments]), np.int32)
+    return np.asarray(min(_groups(areas, sizes), key=cost, default=np.zeros(len(sizes), bool))[fragments])
+
+
+def _beyond_plane(mask: Mask, voxel_nm: Point, centre: Floats) -> Mask:
+    """One side of the plane through the centre that lies across the piece's longest axis."""
+    offsets_nm, side = _offsets_nm(np.flatnonzero(mask), mask.shape, voxel_nm, centre), mask.copy()
+    longest = np.linalg.eigh(np.cov(offsets_nm.T, bias=True)).eigenvectors[:, -1]
+    side[mask] = offsets_nm @ longest > 0
+    return side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +131,7 @@ def _bounds(mask: Mask, block: Block) -> Block:
 
 
 def _fragments(mask: Mask, voxel_nm: Point) -> Numbers:
-    """By depth alone. The darkness of the EM finds no more of the wrong joins' seams."""
+    """A watershed of the depth, whose basins meet where the piece narrows."""
     sides = np.divide(voxel_nm, np.prod(voxel_nm) ** (1 / 3))[::-1]
     heights = -ndimage.distance_transform_edt(np.pad(mask, 1), sides)[1:-1, 1:-1, 1:-1].astype(np.float32)
     is_lowest = heights == ndimage.minimum_filter(heights, 2 * np.round(SEED_REACH / sides).astype(int) + 1)
@@ -151,5 +163,9 @@ def _groups(areas: Floats, sizes: NDArray[np.intp]) -> Iterator[Mask]:
         areas[other] = areas[:, other] = areas[one, one] = 0
 
 
+def _offsets_nm(places: NDArray[np.intp], shape: tuple[int, ...], voxel_nm: Point, centre: Floats) -> Floats:
+    return np.asarray((np.transpose(unravelled(places, shape)) + 0.5 - centre) * voxel_nm)
+
+
 def _distances_nm(places: NDArray[np.intp], shape: tuple[int, ...], voxel_nm: Point, centre: Floats) -> Floats:
-    return np.asarray(np.linalg.norm((np.transpose(unravelled(places, shape)) + 0.5 - centre) * voxel_nm, axis=1))
+    return np.asarray(np.linalg.norm(_offsets_nm(places, shape, voxel_nm, centre), axis=1))
