@@ -38,6 +38,17 @@ def measured(folder, labels, *pieces):
     return neck_features([necks.graph(piece, box) for piece in pieces])
 
 
+def answers(examples, *rows):
+    """To merge-binary questions with these features, after training on the examples' features and answers."""
+
+    def question(row, key=""):
+        return Question(Task.MERGE_BINARY, "", (Option((), tuple, features=row.copy, undrawn_key=key),))
+
+    training = Training("", [Example(question(row, str(n)), answer) for n, (row, answer) in enumerate(examples)], [])
+    replies = Proofreader().predict(training, list(map(question, rows)), SimpleNamespace(seed=0))
+    return [reply.text.removeprefix("<answer>").removesuffix("</answer>") for reply in replies]
+
+
 def test_a_dumbbell_is_cut_at_its_neck():
     sides = cut(DUMBBELL, VOXEL_NM, CENTRE)
     assert np.array_equal(sides > 0, DUMBBELL)
@@ -74,19 +85,21 @@ def test_a_piece_that_is_too_plain_to_cut_gets_an_answer(tmp_path):
     assert table.isna().all(axis=1).tolist() == [False, True, True] and alone.isna().all(axis=None)
     assert list(alone) == list(table)
 
-    def question(row, name):
-        return Question(Task.MERGE_BINARY, "", (Option((), tuple, features=table.iloc[row].to_dict, undrawn_key=name),))
+    dumbbell, egg, _ = table.to_dict("records")
+    assert answers([(dumbbell, YES), (egg, NO)] * 10, dumbbell, egg) == [YES, NO]
 
-    examples = [Example(question(n % 2, str(n)), (YES, NO)[n % 2]) for n in range(20)]
-    replies = Proofreader().predict(Training("", examples, []), [question(1, "plain")], SimpleNamespace(seed=0))
-    assert [reply.text for reply in replies] == [f"<answer>{NO}</answer>"]
+
+def test_errors_that_are_rare_in_training_are_still_found():
+    """Of dark necks, 1 in 3 is an error, which is far more than the 1 in 12 of all."""
+    dark, bright = {"grey": 0}, {"grey": 1}
+    assert answers([(dark, YES), *[(dark, NO)] * 2, *[(bright, NO)] * 9] * 10, dark, bright) == [YES, NO]
 
 
 @pytest.mark.slow
 def test_it_answers_the_merge_tasks_and_keeps_the_features_of_the_split_tasks(lab, capsys):
     study = tiny(lab, solver("proofreader"))
     for tasks in ("split-binary", "merge-binary,merge-choice"):
-        cli("baseline-cpu", study, "--out", lab, "--tasks", tasks)
+        cli("run", study, "--out", lab, "--tasks", tasks)
         assert "features" in capsys.readouterr().out
     cli("report", study, "--out", lab)
     assert "tiny: features" not in capsys.readouterr().out

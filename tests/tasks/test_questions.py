@@ -91,4 +91,4 @@ def test_a_scene_in_two_datasets_has_the_features_of_each(lab):
         first = job.exam.rounds[0]
         for question in (first.trials[0].request.question, first.training.examples[0].question):
             seen.setdefault(job.cell.dataset.name, []).append(question.options[0].features())
-    assert seen == {name: [row] * 4 for name, row in measured.items()}
+    assert seen == {name: [row] * 8 for name, row in measured.items()}

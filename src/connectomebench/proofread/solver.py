@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from connectomebench.core.proofreading import SCORING
-from connectomebench.core.records import NO, YES, Reply, ViewKind
+from connectomebench.core.records import NO, YES, Reply, Subject, ViewKind
 from connectomebench.proofread.learn.trees import fitted, log_odds, missing_openmp
 from connectomebench.solvers.base import Context, Estimate, Learner, Training, Workload
 from connectomebench.tasks.questions import Question
@@ -41,12 +41,18 @@ class Proofreader(Learner):
         features, is_yes = zip(*taught.values(), strict=True)
         names = [name for name in features[0] if name in questions[0].options[0].features()]
         trees = fitted([[row[name] for name in names] for row in features], is_yes, None, context.seed)
+        prior = _log_prior(is_yes) if questions[0].task.subject == Subject.MERGE else 0
         replies = []
         for question in questions:
             rows = (option.features() for option in question.options)
-            odds = np.exp(log_odds(trees, [[row[name] for name in names] for row in rows]))
+            odds = np.exp(log_odds(trees, [[row[name] for name in names] for row in rows]) - prior)
             answers = question.answers
             if question.task.is_binary:
                 answers, odds = (YES, NO), np.append(odds, 1)
             replies.append(Reply.answering(answers[odds.argmax()], float(odds.max() / odds.sum())))
         return replies
+
+
+def _log_prior(is_yes: Sequence[bool]) -> float:
+    """The log odds of a yes in training. Most joins of an agglomeration may be right, but half of the questions are."""
+    return float(np.log((sum(is_yes) + 1) / (len(is_yes) - sum(is_yes) + 1)))
