@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from connectomebench.core.proofreading import SCORING
 from connectomebench.core.records import NO, YES, Reply, Subject, ViewKind
@@ -40,12 +41,12 @@ class Proofreader(Learner):
         }
         features, is_yes = zip(*taught.values(), strict=True)
         names = [name for name in features[0] if name in questions[0].options[0].features()]
-        trees = fitted([[row[name] for name in names] for row in features], is_yes, None, context.seed)
-        prior = _log_prior(is_yes) if questions[0].task.subject == Subject.MERGE else 0
+        weights = _balancing(is_yes) if questions[0].task.subject == Subject.MERGE else None
+        trees = fitted([[row[name] for name in names] for row in features], is_yes, weights, context.seed)
         replies = []
         for question in questions:
             rows = (option.features() for option in question.options)
-            odds = np.exp(log_odds(trees, [[row[name] for name in names] for row in rows]) - prior)
+            odds = np.exp(log_odds(trees, [[row[name] for name in names] for row in rows]))
             answers = question.answers
             if question.task.is_binary:
                 answers, odds = (YES, NO), np.append(odds, 1)
@@ -53,6 +54,7 @@ class Proofreader(Learner):
         return replies
 
 
-def _log_prior(is_yes: Sequence[bool]) -> float:
-    """The log odds of a yes in training. Most joins of an agglomeration may be right, but half of the questions are."""
-    return float(np.log((sum(is_yes) + 1) / (len(is_yes) - sum(is_yes) + 1)))
+def _balancing(is_yes: Sequence[bool]) -> NDArray[np.float64]:
+    """Gives both answers the same weight. Merge errors can be rare in training, and are half of the questions."""
+    answers = np.array(is_yes, int)
+    return np.asarray(len(answers) / 2 / np.bincount(answers)[answers])
