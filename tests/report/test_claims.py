@@ -244,6 +244,8 @@ def test_the_published_stand_in_fills_the_claims_and_is_marked(tmp_path, capsys,
     assert decided[1]["status"].endswith("seen elsewhere") and decided[9]["status"] == "holds"
     assert not any("reproduced" in row["status"] or "rerun" in row["status"] for row in found)
     assert all("the standard set's" in row["evidence"] for row in decided.values()), "and not by the stand-in"
+    assert all("; from stored answers" in found[n]["evidence"] for n in (1, 9))
+    assert "stored" not in found[0]["evidence"] and "on its staging" in found[1]["evidence"]
     assert all(row["command"] in said for row in found[:9])
     assert all("Stand-in, no evidence" in row["evidence"] for row in found[:5])
     assert said.strip().endswith("results/index.html") and said.count("Chance") == 1 and " to do" not in said

@@ -69,6 +69,8 @@ def shown_scores(rows: Sequence[Measurement]) -> Iterator[ShownScore]:
     solvers = [row for row in rows if not row.is_probe and row not in people]
     for row in (*people[:1], *solvers[:1], *filter(is_staging, rows)):
         name = f"staging alone, {row.protocol}" if row.is_probe else row.solver
+        if row.score and ViewKind.EM in row.score.sheet.settings.get("views", ()):
+            name += ", with EM"
         yield ShownScore(name, row.data, row.basis, row.figure, row.is_probe)
 
 

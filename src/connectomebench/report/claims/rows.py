@@ -16,6 +16,9 @@ from connectomebench.scoring.intervals import Interval
 from connectomebench.scoring.scores import Score
 from connectomebench.scoring.table import ResultsTable
 
+STANDARD_SET = "the standard set's"
+"""Begins the name of the data that the committed answers are about."""
+
 
 class Basis(StrEnum):
     """What a figure rests on, from the strongest to the weakest. The last two are no evidence."""
@@ -80,7 +83,7 @@ def committed_measurements() -> tuple[Measurement, ...]:
     """Of the table of results: the first portion, which every row has answered, and no probe."""
     results = ResultsTable.read().results(PORTION)
     scored = Scored.of(replace(results, sheets=tuple(sheet for sheet in results.sheets if not sheet.shortcut)))
-    return tuple(replace(row, data=f"the standard set's {row.data}") for row in measurements_of(scored, ()))
+    return tuple(replace(row, data=f"{STANDARD_SET} {row.data}") for row in measurements_of(scored, ()))
 
 
 def printed_measurements() -> Iterator[Measurement]:

@@ -11,7 +11,7 @@ from connectomebench.solvers.hosted.prices import listing_of
 PAPERS_MODEL = "gpt-4o"
 """The last of the paper's models that was asked every task."""
 SPLIT_TASKS, MERGE_TASKS = "split-binary,split-choice", "merge-binary,merge-choice"
-A_KEY = "OPENAI_API_KEY"
+DATA_AND_KEY = "its data and OPENAI_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def model_to_ask() -> str:
 
 
 def _asking(topic: Topic, text: str, figures: str, tasks: str, prompts: str, budget_usd: int) -> Statement:
-    return Statement(topic, text, figures, "reproduce", "paper", A_KEY, tasks, prompts, budget_usd)
+    return Statement(topic, text, figures, "reproduce", "paper", DATA_AND_KEY, tasks, prompts, budget_usd)
 
 
 OVER_CHANCE = "{first:.0%} right, where chance is {second:.0%}"
@@ -75,7 +75,7 @@ PAPERS = (
         "People still do better than the best model",
         "{first:.0%} for people, {second:.0%} for the best",
         "rate",
-        needs="a person, and a model's rows; then report",
+        needs="its data, a person, and a model's rows; then report",
     ),
     Statement(
         Topic.NEURD,

@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import fmean
 
 from connectomebench.core.terminal import clauses, counted, listed, with_note
-from connectomebench.report.claims.contrasts import PRINTED_NEURD, Contrast, Lean, contrasts_of
-from connectomebench.report.claims.rows import Basis, printed_measurements
+from connectomebench.report.claims.contrasts import PRINTED_NEURD, Contrast, Lean, Topic, contrasts_of
+from connectomebench.report.claims.rows import STANDARD_SET, Basis, printed_measurements
 from connectomebench.report.claims.statements import OURS, PAPERS, Statement
 
 BY_LUCK, RARELY = 0.025, 0.05
@@ -45,6 +45,7 @@ LABELS = {
     Basis.SYNTHETIC: "Synthetic data, no evidence",
 }
 MEASURED = "Measured"
+STAGING_DOUBT = "but see our first finding, on its staging"
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,16 @@ def _evidence(statement: Statement, group: Sequence[Contrast]) -> Evidence:
     support, against = support_of(leans), f", {leans[Lean.AGAINST]} against" if leans[Lean.AGAINST] else ""
     tally = f"{leans[Lean.FOR]} of {counted(len(used), 'comparison')} clearly for{against}"
     caveat = "" if used[0].is_by_model else "no vision-language model"
+    doubt = STAGING_DOUBT if statement.topic is Topic.SPLITS and basis in (Basis.RERUN, Basis.PRINTED) else ""
     label = MEASURED if basis is Basis.ELSEWHERE and statement in OURS else LABELS[basis]
     verdict = f"{support}, with {tally}" if basis in STATUSES else tally
-    return Evidence(basis, support, label, clauses(verdict, _figures(statement, used), caveat))
+    return Evidence(basis, support, label, clauses(verdict, _figures(statement, used), _stored(used), caveat, doubt))
+
+
+def _stored(contrasts: Sequence[Contrast]) -> str:
+    """So that nobody takes the committed answers for those of their own run."""
+    is_stored = [contrast.data.startswith(STANDARD_SET) for contrast in contrasts]
+    return f"{'' if all(is_stored) else 'partly '}from stored answers" if any(is_stored) else ""
 
 
 def _figures(statement: Statement, contrasts: Sequence[Contrast]) -> str:
