@@ -86,14 +86,11 @@ def test_a_join_that_makes_much_of_a_neuron_is_offered_however_sure_the_scorer_i
     with closing(review(ranked)) as queue:
         result = queue.handover.result()
     sure = replace(result, ranked=replace(result.ranked, edits=result.ranked.edits.assign(probability=1.0)))
-    sizes, offered = result.ranked.sizes_nm3, {}
-    for pair in result.joins.pair[result.joins.accepted]:
-        if len(result.neurons.parents(pair[0])) == 2:
-            small, large = sorted(pair, key=sizes.get)
-            share = sizes[small] / (sizes[small] + sizes[large])
-            offered[share] = pair in set(FollowedNeuron(sure, large).edits.pair)
-    assert set(offered.values()) == {True, False}
-    assert offered == {share: share > 0.1 for share in offered}
+    pairs = result.joins.pair[result.joins.accepted]
+    large, small = pair = next(pair for pair in pairs if len(result.neurons.parents(pair[0])) == 2)
+    for percent, is_offered in ((4, False), (6, True)):
+        sure.ranked.sizes_nm3.update({large: 100 - percent, small: percent})
+        assert (pair in set(FollowedNeuron(sure, large).edits.pair)) == is_offered
 
 
 def test_a_neuron_with_undecided_edits_is_not_called_complete(ranked):

@@ -10,7 +10,6 @@ import pandas as pd
 from connectomebench.core.errors import BadInputError
 from connectomebench.core.terminal import counted
 from connectomebench.proofread.decisions.result import Result
-from connectomebench.scoring.proofreading import WHOLE_SHARE
 
 LEAST_CHANCE, LEAST_SHARE = 0.02, 0.001
 """An edit is offered if the result is wrong about it with this chance, and by this expected share of the neuron."""
@@ -44,10 +43,8 @@ class FollowedNeuron:
     def edits(self) -> pd.DataFrame:
         """Those that are likely to change it, by the share of it that each is expected to put right."""
         edits = self._candidates
-        is_likely = (edits.doubt >= LEAST_CHANCE) & (edits.share >= LEAST_SHARE)
-        # However sure the scorer is, none of its joins may make the neuron impure unseen.
-        is_weighty = edits.accepted & ~edits.is_cut & (edits.stake > 1 - WHOLE_SHARE)
-        return edits[is_likely | is_weighty].sort_values("share", ascending=False, kind="stable")
+        edits = edits[(edits.doubt >= LEAST_CHANCE) & (edits.share >= LEAST_SHARE)]
+        return edits.sort_values("share", ascending=False, kind="stable")
 
     def state(self, left: int) -> str:
         """`left` counts the edits that its reviewer has yet to see."""
@@ -72,13 +69,15 @@ class FollowedNeuron:
 
     @cached_property
     def _candidates(self) -> pd.DataFrame:
-        """With the share of it that is at `stake` in each, and the `share` that is expected to be wrong there."""
+        """With the `share` that is expected to be missing, or foreign, at each."""
         result, branches = self.result, self._branches_nm3
         members, edits = np.array(list(branches), np.uint64), result.scored
         edits = edits[edits.segment_a.isin(members) | edits.segment_b.isin(members)]
         edits = edits[~edits.pair.isin(result.verdicts.keys()) & ~result.are_implied(edits)]
-        stakes = (np.array(list(map(self._at_stake_nm3, edits.pair))) / branches[self.anchor]).clip(0, 1)
-        return edits.assign(stake=stakes, share=edits.doubt * stakes)
+        shares = np.array(list(map(self._at_stake_nm3, edits.pair))) / branches[self.anchor]
+        # However sure the scorer is of a join, it may be wrong, and a large one would spoil the neuron unseen.
+        doubts = edits.doubt.clip(LEAST_CHANCE * (edits.accepted & ~edits.is_cut))
+        return edits.assign(doubt=doubts, share=doubts * shares.clip(0, 1))
 
     def _at_stake_nm3(self, pair: tuple[str, str]) -> float:
         """What a no would take away, or a yes would add."""
