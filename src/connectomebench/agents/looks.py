@@ -21,7 +21,7 @@ OF_A_PAIR = (
 )
 EM_PICTURES = (
     "The second shows three perpendicular planes of the EM, and the third five parallel slices: tinted above, and "
-    "plain below. Plain white is outside the volume."
+    "plain below. They may lie beside the centre, where a look has its slice 0. Plain white is outside the volume."
 )
 
 DrawShapes = Callable[[Sequence[Mesh], float, Sequence[tuple[float, float]]], bytes]

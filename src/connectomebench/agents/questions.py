@@ -42,8 +42,8 @@ class AgentTest(Session[ServedQuestion]):
         if not (later := self.progress()["for_another_conversation"]):
             return super().ending
         return (
-            f"{super().ending} Stop here, and tell the user that {counted(later, 'question')} can be asked only in a "
-            "new conversation, with a new server, since what you have seen would give them away."
+            f"{super().ending} Stop here, and tell the user that {counted(later, 'further question')} can be asked "
+            "only in a new conversation, with a new server, since what you have seen would give them away."
         )
 
     def progress(self) -> dict[str, int]:

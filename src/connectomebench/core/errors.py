@@ -45,6 +45,8 @@ class RetiredError(UnavailableError):
 def suggest(word: str, known: Iterable[str], most: int | None = None) -> str:
     """The mend for an unknown word: its nearest match, else the list, or the start of it."""
     names = list(known)
+    if not names:
+        return "there are none"
     if close := difflib.get_close_matches(word, names, n=1):
         return f"did you mean '{close[0]}'?"
     return "use one of: " + ", ".join(names[:most]) + (", ..." if most and len(names) > most else "")

@@ -115,7 +115,7 @@ def review_cells(study: Study, solvers: Sequence[str], datasets: Sequence[str]) 
     assert study.proofread
     wanted, templates, specs = study.proofread, Templates(study), {spec.label.lower(): spec for spec in study.solvers}
     if unknown := first_unknown([name.lower() for name in solvers], list(specs)):
-        raise BadInputError(f"{study.path}: has no solver {unknown}")
+        raise BadInputError(f"{study.path}: has no solver {unknown} (docs/solvers.md says how to add one)")
     cells: dict[str, Cell] = {}
     for spec in (spec for spec in study.solvers if spec.label.lower() in map(str.lower, solvers)):
         solver = make_solver(study, spec)

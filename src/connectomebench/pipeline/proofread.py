@@ -11,7 +11,7 @@ from connectomebench.core import machine
 from connectomebench.core.errors import BadInputError, BenchError, UnavailableError
 from connectomebench.core.files import naming_a_full_disk
 from connectomebench.core.records import Item
-from connectomebench.core.terminal import say
+from connectomebench.core.terminal import counted, say
 from connectomebench.pipeline.solver_review import for_review, record_decisions
 from connectomebench.pipeline.stages import Pipeline
 from connectomebench.proofread.decisions.votes import Decisions
@@ -177,9 +177,8 @@ def _write_for_tools(handover: "Handover") -> None:
     from connectomebench.proofread.export.tools import cautions, write_for_tools
 
     record, folder = write_for_tools(handover), handover.workspace.for_tools(handover.outcome.dataset)
-    say(
-        f"  {len(record.cuts):,} cuts and {len(record.joins):,} joins for webKnossos, Paintera, CAVE and DVID: {folder}"
-    )
+    edits = f"{len(record.cuts):,} cuts and {len(record.joins):,} joins"
+    say(f"  {edits} for webKnossos, Paintera, CAVE and DVID, any traced or reviewed ones included: {folder}")
     for caution in cautions(record):
         say(f"    {caution}")
 
@@ -195,8 +194,9 @@ def tell_result(handover: "Handover", result: "Result") -> None:
         fewer = table.segment.nunique() - table.neuron.nunique()
         cuts, pieces, file = f"{result.cuts.accepted.sum():,} cuts and ", "supervoxels", "supervoxels.csv"
     traced = f", {count:,} {pieces} traced" if (count := sum(row.is_joined for row in result.ranked.tracing)) else ""
+    decided = counted(len(result.votes), "edit")
     say(
-        f"  {name}: {cuts}{result.joins.accepted.sum():,} joins accepted{traced} and {len(result.votes):,} reviewed, "
+        f"  {name}: {cuts}{result.joins.accepted.sum():,} joins accepted{traced} and {decided} reviewed, "
         f"so {segments:,} segments become {segments - fewer:,}: {handover.folder / file}"
     )
     if result.ranked.proposals is not None:

@@ -98,7 +98,8 @@ class Check:
         interval = f"98% interval {low:.1%} to {high:.1%}"
         figure = f"of the {self.joins:,} {self.kind} that {which}, {value:.1%} are right ({interval})"
         verdict = ". That is too few or too unsure, so none is applied" if self.threshold > 1 else ""
-        return f"by a check of {self.answered} on this volume, {self.wrong} of them wrong: {figure}{verdict}"
+        sample = f"a check of {self.answered} {self.kind} on this volume, applied or not, found {self.wrong} wrong"
+        return f"{sample}. So {figure}{verdict}"
 
 
 @dataclass(frozen=True)
@@ -211,6 +212,8 @@ class Trust:
     is_earned: bool
 
     def __str__(self) -> str:
+        if not self.known:
+            return "has no yes or no on a site of known truth yet, so its decisions only reorder the people's queue."
         record = (
             f"was right on {self.right} of {self.known} sites of known truth, and the scorer on {self.scorer_right}"
         )

@@ -220,9 +220,10 @@ def _placed(spec: VolumesSpec, scales: Mapping[str, _Scale]) -> dict[str, Volume
                 "give it a resolution attribute, or give the study an offset in voxels"
             )
         if not low and role == "proofread" and shape != (outer := scales["automatic"].volume.block.shape):
+            x, y, z = offsets["automatic"] or (0, 0, 0)
             raise volume.reference.error(
-                f"has {sized(shape)} voxels, and the automatic volume {sized(outer)}. "
-                "If it is a part of that, say where it starts, as in offset = { x = 0, y = 0, z = 0 }"
+                f"has {sized(shape)} voxels, and the automatic volume {sized(outer)}. If it is a part of that, "
+                f"say where it starts. At that volume's corner, it would be offset = {{ x = {x}, y = {y}, z = {z} }}"
             )
         offsets[role] = low = low or (0, 0, 0)
         volumes[role] = replace(volume, block=Block.of(low, np.add(low, shape)))
