@@ -193,6 +193,9 @@ def test_without_supervoxels_a_merge_error_is_proposed_and_not_cut(lab, train, t
     cuts, saved = handed(lab, "cuts"), shutil.copy(lab / "results/lab/proofread/model.json", lab / "model.json")
     proofread(write_lab(lab, None, merged, "image"))
     assert json.loads(saved.read_text())["fragment_trees"] and handed(lab, "cuts") == cuts
+    joins, study = handed(lab, "joins"), lab / "study.toml"
+    proofread(write_study(lab, f"{study.read_text()}propose_cuts = false\n"))
+    assert handed(lab, "joins") == joins and not (lab / "results/lab/proofread/target/cuts.csv").exists()
 
 
 DECIDE = """

@@ -71,9 +71,11 @@ class Mesh:
     @classmethod
     def of(cls, vertices_nm: ArrayLike, faces: ArrayLike) -> Self:
         """The mesh of these faces, without the vertices that none of them uses."""
-        used, renumbered = np.unique(np.asarray(faces, dtype=np.int32), return_inverse=True)
-        vertices = np.asarray(vertices_nm).reshape(-1, 3)[used]
-        return cls(vertices.astype(np.float32), renumbered.reshape(-1, 3).astype(np.int32))
+        vertices, corners = np.asarray(vertices_nm).reshape(-1, 3), np.asarray(faces, dtype=np.int32).reshape(-1, 3)
+        is_used = np.zeros(len(vertices), bool)
+        is_used[corners] = True
+        numbers = is_used.cumsum(dtype=np.int32) - 1
+        return cls(vertices[is_used].astype(np.float32), numbers[corners])
 
     @classmethod
     def joined(cls, meshes: Sequence["Mesh"]) -> Self:

@@ -23,6 +23,7 @@ class ProofreadSpec(Settings):
     second_opinion: tuple[str, ...] = ()
     opinions: Count = Field(default=20, le=10_000)
     relabel: bool = False
+    propose_cuts: bool = True
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -61,7 +61,9 @@ class ProofreadJob:
     @property
     def key(self) -> str:
         targets = [(recipe.spec.name, recipe.content) for recipe in self.targets]
-        wanted = self.wanted.model_dump(include={"precision", "threshold", "learn_from_review", "review"})
+        wanted = self.wanted.model_dump(
+            include={"precision", "threshold", "learn_from_review", "review", "propose_cuts"}
+        )
         people = [(recipe.spec.name, recipe.people_content) for recipe in self.targets if recipe.spec.people]
         return digest(RULES, self.training_key, targets, wanted, *people)
 

@@ -28,8 +28,6 @@ MOST_PROPOSED = 100
 
 def proposals(tissue: Tissue, model: Model, workers: Workers, tally: Tally) -> pd.DataFrame | None:
     """A row for each point of each cut: its `box`, `rank` and `side`, with the cut's `segment` and `probability`."""
-    if not model.greys:
-        return None
     found = []
     for number, box in enumerate(tissue.boxes):
         if not can_be_fragmented(box):

@@ -140,6 +140,12 @@ class Ranking:
     def _has_supervoxels(self) -> bool:
         return any(recipe.spec.supervoxels for recipe in self.job.targets)
 
+    @property
+    def _proposes_cuts(self) -> bool:
+        """Between fragments of our own, which are made from a grey volume."""
+        greys, _ = self._needs
+        return self.job.wanted.propose_cuts and bool(greys) and not self._has_supervoxels
+
     def _require_supervoxels(self) -> None:
         """Of all datasets, or of no target."""
         having = names([recipe for recipe in self.job.recipes if recipe.spec.supervoxels])
@@ -194,8 +200,7 @@ class Ranking:
         decided = [(self._volumes[name][0].content, sorted(verdicts.items())) for name, verdicts in taught.items()]
         wanted, seed = self.job.wanted, workspace.study.seed
         for_cuts = self._has_supervoxels and (wanted.precision, wanted.threshold)
-        greys, _ = self._needs
-        proposes = bool(greys) and not self._has_supervoxels and any(map(can_be_fragmented, self.job.targets))
+        proposes = self._proposes_cuts and any(map(can_be_fragmented, self.job.targets))
         key = digest(self.job.training_key, self._needs, decided, for_cuts, proposes)
         kept = workspace.scratch("scorers", f"{key}.json")
         model, controls = None, Controls.among(load_arrays(kept.with_suffix(".npz")) or {})
@@ -234,7 +239,7 @@ class Ranking:
         own = VolumeRanking(tissue, model, self.job.wanted, tracing, self._taught.get(boxes[0].spec.name, {}).keys())
         segments = np.unique(np.concatenate([box.survey.table("segments").id for box in boxes]))
         ranked, (held, cuts_held) = own.ranked(int(segments[-1]), self.workers), self._reasons_to_hold(own)
-        if not own.cutting and not any(misfits(tissue.graph, tissue.membranes, model.membranes)):
+        if self._proposes_cuts and not any(misfits(tissue.graph, tissue.membranes, model.membranes)):
             ranked = replace(ranked, proposals=proposals(tissue, model, self.workers, self.tally))
         shared = Outcome(
             boxes=tuple(box.spec.name for box in boxes),
