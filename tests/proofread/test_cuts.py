@@ -285,7 +285,8 @@ def test_a_tracing_cuts_the_segments_that_hold_two_of_its_cells(cut):
 
 def test_a_model_of_version_2_opens(ranked_once, tmp_path):
     saved = json.loads((ranked_once / "results/tiny/proofread/model.json").read_text())
-    old = {key: value for key, value in saved.items() if key != "cuts"} | {"format": 2, "checksum": ""}
+    later = ("cuts", "fragment_trees")
+    old = {key: value for key, value in saved.items() if key not in later} | {"format": 2, "checksum": ""}
     (tmp_path / "model.json").write_text(json.dumps(old | {"checksum": digest(old)}))
     assert Model.load(tmp_path / "model.json").trees == tuple(saved["trees"])
 
