@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -267,7 +268,9 @@ def test_the_end_of_a_review_hands_over_its_decisions(ranked, launch):
     no, yes = (pair_of(join["segment_a"], join["segment_b"]) for join in (joins[0], joins[-1]))
     for pair, verdict in ((no, "no"), (yes, "yes")):
         Decisions(workspace).add(Decision("rest", *pair, verdict, "ana", "2026-01-01", outcome.volume))
-    process.send_signal(signal.SIGTERM)  # A background job, as in CI, ignores Ctrl-C.
+    for _ in range(20):  # A container is told to stop more than once.
+        process.send_signal(signal.SIGTERM)  # A background job, as in CI, ignores Ctrl-C.
+        time.sleep(0.02)
     assert process.wait(300) == 0
     merges = json.loads((workspace.for_tools("rest") / "cave.json").read_text())["merges"]
     assert {no, yes} & {pair_of(*merge["ids"]) for merge in merges} == {yes}

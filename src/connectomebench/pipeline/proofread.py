@@ -1,6 +1,7 @@
 """The steps of proofreading and review, and whether each has work to do."""
 
 import re
+import signal
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
@@ -132,6 +133,8 @@ def review(pipeline: Pipeline, port: int, reviewer: str, segment: str = "") -> N
         with serving(port), closing(Review(handover, reviewer, names, layout.region, segment)) as queue:
             page = Page(workspace, "review", names[0], reviewer)
             viewer = Viewer(queue, layout, page, workspace.out)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, _interrupt)
             say(f"Open {page.url} in a browser. Every decision is saved at once; Ctrl-C stops.", "bold")
             viewer.run(handover.write)
         tell_result(handover, result := handover.write())
@@ -139,6 +142,12 @@ def review(pipeline: Pipeline, port: int, reviewer: str, segment: str = "") -> N
         say(f"  {trust(result.done, result.outcome, result.applied(names[0]), Commands(workspace))}")
         say(f"  {queue.outlook}")
         say(f"  To bring the report up to date: {Commands(workspace).make('proofread')}")
+
+
+def _interrupt(*_: object) -> None:
+    """A container gets the signal, and then that of `docker stop`, which must not cut the hand-over short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def boxes_to_review(pipeline: Pipeline) -> tuple[list[Outcome], "Layout"]:
