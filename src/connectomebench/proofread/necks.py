@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from connectomebench.core.geometry import Box, Point
 from connectomebench.proofread.graph.features import features
-from connectomebench.proofread.graph.fragments import SEED_REACH, basins_of
+from connectomebench.proofread.graph.fragments import basins_of, seeds_of
 from connectomebench.proofread.graph.greys import Grey
 from connectomebench.proofread.graph.measuring import Measured, measure
 from connectomebench.proofread.graph.patchwork import Patchwork
@@ -134,8 +134,7 @@ def _fragments(mask: Mask, voxel_nm: Point) -> Numbers:
     """A watershed of the depth, whose basins meet where the piece narrows."""
     sides = np.divide(voxel_nm, np.prod(voxel_nm) ** (1 / 3))[::-1]
     heights = -ndimage.distance_transform_edt(np.pad(mask, 1), sides)[1:-1, 1:-1, 1:-1].astype(np.float32)
-    is_lowest = heights == ndimage.minimum_filter(heights, 2 * np.round(SEED_REACH / sides).astype(int) + 1)
-    return basins_of(heights, is_lowest, mask)
+    return basins_of(heights, seeds_of(heights, sides), mask)
 
 
 def _contacts(fragments: Numbers, voxel_nm: Point, centre: Floats) -> Floats:

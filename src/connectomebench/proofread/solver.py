@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from connectomebench.core.proofreading import SCORING
 from connectomebench.core.records import NO, YES, Reply, Subject, ViewKind
-from connectomebench.proofread.learn.trees import fitted, log_odds, missing_openmp
+from connectomebench.proofread.learn.trees import balancing, fitted, log_odds, missing_openmp
 from connectomebench.solvers.base import Context, Estimate, Learner, Training, Workload
 from connectomebench.tasks.questions import Question
 
@@ -41,7 +40,8 @@ class Proofreader(Learner):
         }
         features, is_yes = zip(*taught.values(), strict=True)
         names = [name for name in features[0] if name in questions[0].options[0].features()]
-        weights = _balancing(is_yes) if questions[0].task.subject == Subject.MERGE else None
+        # Merge errors can be rare in training, and are half of the questions.
+        weights = balancing(is_yes) if questions[0].task.subject == Subject.MERGE else None
         trees = fitted([[row[name] for name in names] for row in features], is_yes, weights, context.seed)
         replies = []
         for question in questions:
@@ -52,9 +52,3 @@ class Proofreader(Learner):
                 answers, odds = (YES, NO), np.append(odds, 1)
             replies.append(Reply.answering(answers[odds.argmax()], float(odds.max() / odds.sum())))
         return replies
-
-
-def _balancing(is_yes: Sequence[bool]) -> NDArray[np.float64]:
-    """Gives both answers the same weight. Merge errors can be rare in training, and are half of the questions."""
-    answers = np.array(is_yes, int)
-    return np.asarray(len(answers) / 2 / np.bincount(answers)[answers])

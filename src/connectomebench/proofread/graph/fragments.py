@@ -73,7 +73,7 @@ def _fragments(
     segments, own_ids = layout.automatic.labels(block)
     sides = np.divide(layout.voxel_nm, np.prod(layout.voxel_nm) ** (1 / 3))[::-1]
     heights = _heights(segments, sign * np.nan_to_num(layout.greys[role].read(block).astype(np.float32)), sides)
-    is_lowest = heights == ndimage.minimum_filter(heights, 2 * np.round(SEED_REACH / sides).astype(int) + 1)
+    is_lowest = seeds_of(heights, sides)
     labels = np.append(0, ids.searchsorted(own_ids[1:]) + 1).astype(np.uint32)[segments]
     last = len(ids) + number * SIDE**3 // LEAST_VOXELS
     for segment, (box, is_suspect) in enumerate(
@@ -90,6 +90,11 @@ def _heights(segments: Numbers, membranes: NDArray[np.float32], sides: NDArray[n
     smooth = ndimage.gaussian_filter(membranes, BLUR / sides)
     depths = ndimage.distance_transform_edt(~find_boundaries(segments), sides)
     return np.asarray(smooth / (smooth.std() or 1) - DEPTH_WEIGHT * depths, np.float32)
+
+
+def seeds_of(heights: NDArray[np.float32], sides: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The voxels that are the lowest within SEED_REACH."""
+    return np.asarray(heights == ndimage.minimum_filter(heights, 2 * np.round(SEED_REACH / sides).astype(int) + 1))
 
 
 def basins_of(heights: NDArray[np.float32], is_lowest: NDArray[np.bool_], is_own: NDArray[np.bool_]) -> Numbers:

@@ -11,7 +11,7 @@ from connectomebench.proofread.graph.features import features
 from connectomebench.proofread.graph.membranes import Membranes
 from connectomebench.proofread.graph.sums import Graph
 from connectomebench.proofread.learn.model import CutModel
-from connectomebench.proofread.learn.trees import fitted, log_odds
+from connectomebench.proofread.learn.trees import balancing, fitted, log_odds
 from connectomebench.scoring.proofreading import Assessment
 from connectomebench.volumes.layout import sized
 
@@ -103,8 +103,6 @@ def _told_apart(own: pd.DataFrame, other: pd.DataFrame, seed: int) -> float:
     folds, scores = both.index.to_numpy() % FOLDS, np.zeros(len(both))
     for fold in range(FOLDS):
         taught = is_own[folds != fold]
-        trees = fitted(
-            both[folds != fold], taught, 1 / np.bincount(taught)[taught.astype(int)] * len(taught) / 2, seed, ROUNDS
-        )
+        trees = fitted(both[folds != fold], taught, balancing(taught), seed, ROUNDS)
         scores[folds == fold] = log_odds(trees, both[folds == fold])
     return float(roc_auc_score(is_own, scores))

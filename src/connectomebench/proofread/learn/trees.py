@@ -55,6 +55,12 @@ def fitted(features: ArrayLike, is_join: ArrayLike, weights: ArrayLike | None, s
     return lightgbm.train(SETTINGS | {"min_data_in_leaf": leaf, "seed": seed % 2**31}, examples, rounds)
 
 
+def balancing(is_yes: ArrayLike) -> NDArray[np.float64]:
+    """Weights that give both answers the same say."""
+    answers = np.asarray(is_yes, int)
+    return np.asarray(len(answers) / 2 / np.bincount(answers)[answers])
+
+
 def log_odds(trees: Any, features: ArrayLike) -> NDArray[np.float64]:
     rows = np.asarray(features)
     if len(rows) >= MANY_ROWS and rows.dtype == np.float32:
